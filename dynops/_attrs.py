@@ -1,0 +1,258 @@
+"""Attr values: checked, put in one normal form, and turned into what TensorFlow takes.
+
+The normal form is hashable. By kind: bytes, int, float, bool, tf.DType, a tuple of dimensions (None
+for an unknown rank), a serialised TensorProto, and for a func the function itself or a serialised
+NameAttrList. A list is a tuple of these.
+"""
+
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from google.protobuf import text_format
+from typeguard import TypeCheckError, check_type
+
+from dynops import _text, _tf
+from dynops._errors import AttrError, DTypeError
+from dynops._spec import Attr, Spec
+
+_FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # other kinds name their own field
+_EXPECTED = {
+    "string": "a string",
+    "int": "an int",
+    "float": "a float",
+    "bool": "a bool",
+    "type": "a dtype",
+    "shape": "a shape",
+    "tensor": "a TensorProto or a constant value",
+    "func": "a concrete function (see tf.function's get_concrete_function) or a function's name",
+}
+_INT64 = range(-(2**63), 2**63)
+
+
+def _string(value: Any) -> bytes:
+    return bytes(tf.compat.as_bytes(check_type(value, str | bytes)))
+
+
+def _int(value: Any) -> int:
+    if isinstance(value, bool):
+        raise TypeError
+    return int(check_type(value, numbers.Integral))
+
+
+def _any_int(value: Any) -> int:
+    """What tf.raw_ops takes for an int: whatever int() takes, except text."""
+    if isinstance(value, str | bytes):
+        raise TypeError
+    return int(value)
+
+
+def _float(value: Any) -> float:
+    if isinstance(value, bool):
+        raise TypeError
+    return _any_float(value)
+
+
+def _any_float(value: Any) -> float:
+    return float(check_type(value, numbers.Real))
+
+
+def _bool(value: Any) -> bool:
+    return bool(check_type(value, bool))
+
+
+def _dtype(value: Any) -> tf.DType:
+    if value is None or isinstance(value, bool | float):  # as_dtype would take True or 1.0 for float32
+        raise TypeError
+    return tf.as_dtype(value).base_dtype
+
+
+def _shape(value: Any) -> tuple[int | None, ...] | None:
+    if isinstance(value, str | bytes):
+        raise TypeError
+    if isinstance(value, list | tuple):
+        value = [None if size == -1 else size for size in value]
+    shape = tf.TensorShape(value)
+    if shape.rank is None:
+        return None
+    if any(size >= _INT64.stop for size in shape.as_list() if size):
+        raise OverflowError
+    return tuple(shape.as_list())
+
+
+def _tensor(value: Any) -> bytes:
+    return bytes(tf.make_tensor_proto(value).SerializeToString(deterministic=True))
+
+
+def _any_tensor(value: Any) -> bytes:
+    """tf.raw_ops reads a str as a TensorProto in text format."""
+    return _tensor(text_format.Parse(value, _tf.TensorProto()) if isinstance(value, str) else value)
+
+
+def _func(value: Any) -> Any:
+    if isinstance(value, str | bytes):
+        value = _tf.NameAttrList(name=value)
+    if isinstance(value, _tf.NameAttrList):
+        return value.SerializeToString(deterministic=True)
+    if getattr(value, "input_signature", None) is not None:
+        value = value.get_concrete_function()
+    if not hasattr(value, "add_to_graph"):
+        raise TypeError
+    return value
+
+
+_STRICT: dict[str, Callable[[Any], Any]] = {
+    "string": _string,
+    "int": _int,
+    "float": _float,
+    "bool": _bool,
+    "type": _dtype,
+    "shape": _shape,
+    "tensor": _tensor,
+    "func": _func,
+}
+_LENIENT = _STRICT | {"int": _any_int, "float": _any_float, "tensor": _any_tensor}
+_BAD_VALUE = (TypeCheckError, TypeError, ValueError, OverflowError, text_format.ParseError)
+
+
+def normalise(spec: Spec, attr: Attr, value: Any, strict: bool) -> Any:
+    """Checks a value given for an attr. Builders are `strict`; raw_ops takes what tf.raw_ops takes."""
+    convert = (_STRICT if strict else _LENIENT)[attr.kind]
+
+    def one(item: Any, label: str) -> Any:
+        if attr.kind != "tensor" and isinstance(item, _tf.EagerTensor | np.ndarray | np.generic):
+            item = np.asarray(item).tolist()
+        try:
+            normal = convert(item)
+        except _BAD_VALUE:
+            expected = _EXPECTED[attr.kind]
+            raise AttrError(f"{spec.name}: {label} must be {expected}, not {_text.brief(item)}.") from None
+        _check_item(spec, attr, normal, label)
+        return normal
+
+    label = f"attr '{attr.keyword}'"
+    if not attr.is_list:
+        return one(value, label)
+    is_array = isinstance(value, np.ndarray | _tf.EagerTensor) and len(value.shape) > 0
+    if isinstance(value, str | bytes) or not (is_array or isinstance(value, Sequence | tf.TensorShape)):
+        raise AttrError(f"{spec.name}: {label} must be a {attr.type}, not {_text.brief(value)}.")
+    if attr.minimum is not None and len(value) < attr.minimum:
+        need = _text.count(attr.minimum, "entry")
+        raise AttrError(f"{spec.name}: {label} must have at least {need}, but has {len(value)}.")
+    return tuple(one(item, f"entry {index} of {label}") for index, item in enumerate(value))
+
+
+def _check_item(spec: Spec, attr: Attr, value: Any, label: str) -> None:
+    if attr.kind == "int":
+        if value not in _INT64:
+            raise AttrError(f"{spec.name}: {label} must fit in 64 bits.")
+        if not attr.is_list and attr.minimum is not None and value < attr.minimum:
+            raise AttrError(f"{spec.name}: {label} must be at least {attr.minimum}, not {value}.")
+    elif attr.allowed and (value.as_datatype_enum if attr.kind == "type" else value) not in attr.allowed:
+        got = value.name if attr.kind == "type" else _text.brief(_item_plain("string", value))
+        error = DTypeError if attr.kind == "type" else AttrError
+        raise error(f"{spec.name}: {label} must be {_text.listing(choices(attr))}, not {got}.")
+
+
+def choices(attr: Attr) -> list[str]:
+    """The allowed values, as they are shown to users."""
+    if attr.kind == "type":
+        return list(dict.fromkeys(tf.as_dtype(enum).name for enum in attr.allowed))
+    return [repr(_item_plain("string", value)) for value in attr.allowed]
+
+
+def _each(attr: Attr, convert: Callable[[str, Any], Any], value: Any) -> Any:
+    return [convert(attr.kind, item) for item in value] if attr.is_list else convert(attr.kind, value)
+
+
+def _field(attr: Attr, proto: Any) -> Any:
+    return getattr(proto.list if attr.is_list else proto, _FIELDS.get(attr.kind, attr.kind))
+
+
+def from_proto(attr: Attr, proto: Any) -> Any:
+    """The normal form of an AttrValue."""
+    value = _each(attr, _item_from_proto, _field(attr, proto))
+    return tuple(value) if attr.is_list else value
+
+
+def _item_from_proto(kind: str, item: Any) -> Any:
+    return item if kind in _FIELDS else _STRICT[kind](item)
+
+
+def to_proto(attr: Attr, value: Any) -> Any:
+    """The AttrValue of a value in normal form."""
+    content = {_FIELDS.get(attr.kind, attr.kind): _each(attr, _item_to_proto, value)}
+    return (
+        _tf.AttrValue(list=_tf.AttrValue.ListValue(**content)) if attr.is_list else _tf.AttrValue(**content)
+    )
+
+
+def _item_to_proto(kind: str, item: Any) -> Any:
+    if kind == "type":
+        return item.as_datatype_enum
+    if kind == "shape":
+        return tf.TensorShape(item).as_proto()
+    if kind == "tensor":
+        return _tf.TensorProto.FromString(item)
+    if kind == "func" and isinstance(item, bytes):
+        return _tf.NameAttrList.FromString(item)
+    if kind == "func":
+        return getattr(item, "_as_name_attr_list", None) or _tf.NameAttrList(name=item.name)
+    return item
+
+
+def to_eager(attr: Attr, value: Any) -> Any:
+    """What the eager runtime, and gradient functions after it, take for a value in normal form."""
+    return _each(attr, _item_to_eager, value)
+
+
+def _item_to_eager(kind: str, item: Any) -> Any:
+    if kind == "shape":
+        return None if item is None else list(item)
+    return item if kind == "func" and not isinstance(item, bytes) else _item_to_proto(kind, item)
+
+
+def as_get_attr(attr: Attr, value: Any) -> Any:
+    """What `tf.Operation.get_attr` would return for a value in normal form."""
+    stored = _field(attr, to_proto(attr, value))
+    return _each(attr, lambda kind, item: tf.as_dtype(item) if kind == "type" else item, stored)
+
+
+def plain(attr: Attr, value: Any) -> Any:
+    """A value in normal form as a user would write it; `normalise` takes it back."""
+    return _each(attr, _item_plain, value)
+
+
+def _item_plain(kind: str, item: Any) -> Any:
+    if kind == "string":
+        text = item.decode(errors="replace")
+        return text if text.encode() == item else item
+    return item if kind == "type" else _item_to_eager(kind, item)
+
+
+def show(attr: Attr, value: Any) -> str:
+    """A value in normal form as Python source, as far as it has one."""
+    shown = _each(attr, _item_show, value)
+    return f"[{', '.join(shown)}]" if attr.is_list else str(shown)
+
+
+def _item_show(kind: str, item: Any) -> str:
+    item = _item_plain(kind, item)
+    if kind == "tensor":
+        return f"<{tf.as_dtype(item.dtype).name} tensor of shape {tf.TensorShape(item.tensor_shape)}>"
+    if kind == "func":
+        return f"<function {_text.printable(tf.compat.as_str(item.name))}>"
+    if kind == "float" and float(np.float32(np.clip(item, -3e38, 3e38))) == item:
+        return repr(float(str(np.float32(item))))  # 0.2, not the 0.20000000298 that an OpDef holds
+    return repr(item)
+
+
+def functions(spec: Spec, values: dict[str, Any]) -> list[Any]:
+    """The function objects among attr values. A graph must hold them before a node can name them."""
+    found: list[Any] = []
+    for name, value in values.items():
+        if (attr := spec.attrs[name]).kind == "func":
+            found += value if attr.is_list else [value]
+    return [function for function in found if not isinstance(function, bytes)]

@@ -1,0 +1,140 @@
+"""The behaviour that all builders share. `_classes` adds what is particular to each op."""
+
+import pickle
+from typing import Any, ClassVar, TypeVar
+
+import tensorflow as tf
+
+from dynops import _attrs, _text, _tf
+from dynops._binding import Binder
+from dynops._errors import ArityError, CheckError
+from dynops._inst import graph_operations, unknown_member, untraced
+from dynops._site import Site
+
+B = TypeVar("B", bound="Builder")
+
+_PICKLE_FORMAT = 1
+_PROTOS = {"tensor": _tf.TensorProto, "func": _tf.NameAttrList}
+
+
+class Builder:
+    """An op with some of its attrs set: an immutable value that can be called any number of times.
+
+    `ops.X` is the subclass for the op X. It has a setter for each attr, `build_instance`, `build` and
+    the direct call.
+    """
+
+    __module__ = "dynops"
+    __slots__ = ("__weakref__", "_controls", "_site")
+    autograph_info__ = None
+
+    _root: ClassVar[Site]
+    _attr_binder: ClassVar[Binder]
+    _site: Site
+    _controls: tuple[tf.Operation, ...]
+
+    def __init__(self, /, *args: Any, **attrs: Any) -> None:
+        if type(self) is Builder:
+            raise CheckError(
+                "Builder is only a base class. Use the class of an op, such as dynops.ops.MatMul."
+            )
+        site = self._root
+        if args:
+            name = type(self).__name__
+            raise ArityError(f"{name} takes attrs by keyword. Inputs go to the builder: ops.{name}()(...).")
+        if attrs:
+            form = self._attr_binder.form(0, attrs)
+            site = site.with_attrs(form.attr_names, form.attrs(tuple(attrs.values())))
+        self._site = site
+        self._controls = ()
+
+    @classmethod
+    @untraced
+    def new(cls: type[B]) -> B:
+        """A builder with no attr set."""
+        return cls()
+
+    @untraced
+    def add_control_input(self: B, op: Any) -> B:
+        """A new builder whose operations run after `op`: an operation, a tensor or an Inst.
+
+        What ran eagerly has finished already, so it adds nothing.
+        """
+        return self._derive(self._site, self._controls + graph_operations(self._site.spec.name, op))
+
+    def _derive(self: B, site: Site, controls: tuple[tf.Operation, ...]) -> B:
+        builder = object.__new__(type(self))
+        builder._site = site
+        builder._controls = controls
+        return builder
+
+    def _key(self) -> tuple[Any, ...]:
+        return self._site.spec, tuple(self._site.attrs.items()), frozenset(self._controls)
+
+    def __eq__(self, other: object) -> bool:
+        return self._key() == other._key() if isinstance(other, Builder) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def __copy__(self: B) -> B:
+        return self
+
+    def __deepcopy__(self: B, memo: Any) -> B:
+        return self
+
+    def __repr__(self) -> str:
+        attrs = self._site.spec.attrs
+        shown = (
+            f"{attrs[n].keyword}={_text.clip(_attrs.show(attrs[n], v), 200)}"
+            for n, v in self._site.attrs.items()
+        )
+        controls = "".join(f".add_control_input(<{op.name}>)" for op in self._controls)
+        return f"ops.{type(self).__name__}({', '.join(shown)}){controls}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The format: the class `dynops.ops.X` by name, and the state (1, {attr's name: plain value})."""
+        spec = self._site.spec
+        if self._controls or _attrs.functions(spec, self._site.attrs):
+            held = "a control input" if self._controls else "a function"
+            raise _UnpicklableError(
+                f"{spec.name}: this builder holds {held}, which cannot leave the process."
+            )
+        state = {name: _stored(value) for name, value in self._site.attrs.items()}
+        return type(self), (), (_PICKLE_FORMAT, state)
+
+    def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
+        spec = self._root.spec
+        version, attrs = state
+        if version != _PICKLE_FORMAT:
+            raise CheckError(f"{spec.name}: this pickle has format {version}, which needs a later dynops.")
+        if unknown := attrs.keys() - spec.attrs.keys():
+            raise CheckError(
+                f"{spec.name}: TensorFlow {tf.__version__} has no attr {_text.brief(min(unknown))}."
+            )
+        values = [_restored(spec.attrs[name].kind, value) for name, value in attrs.items()]
+        self._site = self._root.with_attrs(tuple(attrs), values)
+
+    def __getattr__(self, name: str) -> Any:
+        unknown_member(self, name, "setter or method")
+
+
+class _UnpicklableError(CheckError, pickle.PicklingError):
+    pass
+
+
+def _stored(value: Any) -> Any:
+    """The normal form of attr values is plain data already, except for dtypes."""
+    if isinstance(value, tuple):
+        return tuple(map(_stored, value))
+    return value.name if isinstance(value, tf.DType) else value
+
+
+def _restored(kind: str, value: Any) -> Any:
+    if kind not in _PROTOS:
+        return value
+    return (
+        [_restored(kind, item) for item in value]
+        if isinstance(value, tuple)
+        else _PROTOS[kind].FromString(value)
+    )

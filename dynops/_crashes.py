@@ -1,0 +1,96 @@
+"""Calls that are known to kill the interpreter, and the way around each.
+
+Two tables, by op. A wrong shape is refused before dispatch; a valid call takes a detour through
+native ops that give its result.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from dynops import _shapes, _spec, _tf, _values
+from dynops._errors import ShapeError
+from dynops._plan import Plan
+from dynops._rules import Shape
+
+# Ops whose eager kernels crash on a shape that their shape function refuses, with their siblings. It
+# is no gate for all ops, because it is slow and refuses some calls that kernels run.
+SHAPE_CHECKED = frozenset(
+    {
+        "Conv2DBackpropFilter",
+        "Conv2DBackpropFilterV2",
+        "Conv2DBackpropInput",
+        "Conv2DBackpropInputV2",
+        "Conv3DBackpropFilterV2",
+        "Conv3DBackpropInputV2",
+        "DepthwiseConv2dNativeBackpropFilter",
+        "DepthwiseConv2dNativeBackpropInput",
+        "RaggedGather",
+    }
+)
+
+
+def _check_partitions(plan: Plan, shapes: Sequence[Shape]) -> None:
+    for position, (kind, shape) in enumerate(zip(plan.attrs["row_partition_types"], shapes[3:])):
+        if kind != b"FIRST_DIM_SIZE" and shape is not None and len(shape) != 1:
+            raise ShapeError(
+                f"{plan.spec.name}: 'row_partition_tensors'[{position}] must be a vector, "
+                f"but has shape {_shapes.show(shape)}."
+            )
+
+
+# Wrong shapes that the op's shape function lets through. Each check takes the flat inputs' shapes.
+SHAPE_CHECKS: dict[str, Callable[[Plan, Sequence[Shape]], None]] = {"RaggedTensorToTensor": _check_partitions}
+
+
+class Detour(NamedTuple):
+    """A composition that stands in for a kernel on the calls that would crash it."""
+
+    at_risk: Callable[[Plan], bool]  # asked once for each signature
+    needed: Callable[[Sequence[Any]], bool]  # asked on each call at risk, of the flat inputs
+    body: Callable[[Plan, list[tf.Tensor]], list[tf.Tensor]]  # from flat inputs to flat outputs
+
+
+def _may_be_strong(inputs: Sequence[Any]) -> bool:
+    strong_hash = inputs[-2]
+    if not isinstance(strong_hash, _tf.EagerTensor | bool):
+        if _values.is_variable(_values.token(strong_hash)):
+            return True
+        strong_hash = tf.get_static_value(strong_hash)
+    return strong_hash is None or bool(tf.make_ndarray(tf.make_tensor_proto(strong_hash)).any())
+
+
+def _cross_as_sparse(plan: Plan, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """A dense column hashes exactly as the same column does when passed as a sparse one."""
+    indices, values, shapes, dense, num_buckets, strong_hash, salt = _spec.group(plan.inputs, inputs)
+    for position, column in enumerate(dense):
+        if column.shape.rank not in (None, 2):
+            raise ShapeError(
+                f"{plan.spec.name}: 'dense_inputs'[{position}] must be a matrix, but has rank {column.shape.rank}."
+            )
+    dense_shapes = [tf.shape(column, tf.int64) for column in dense]
+    crossed = tf.raw_ops.SparseCrossHashed(
+        indices=indices + [tf.where(tf.ones(shape, tf.bool)) for shape in dense_shapes],
+        values=values + [tf.reshape(column, [-1]) for column in dense],
+        shapes=shapes + dense_shapes,
+        dense_inputs=[],
+        num_buckets=num_buckets,
+        strong_hash=strong_hash,
+        salt=salt,
+    )
+    return list(crossed)
+
+
+DETOURS = {
+    # The keyed hash of an int64 dense column takes each value for an address.
+    "SparseCrossHashed": Detour(
+        lambda plan: tf.int64 in plan.attrs["dense_types"], _may_be_strong, _cross_as_sparse
+    ),
+    # oneDNN's kernel crashes on an empty input.
+    "Dequantize": Detour(
+        lambda plan: True,
+        lambda inputs: 0 in (_shapes.static(inputs[0]) or ()),
+        lambda plan, inputs: [tf.zeros(tf.shape(inputs[0]), plan.attrs["dtype"])],
+    ),
+}

@@ -1,0 +1,204 @@
+"""Adding a checked call to a graph."""
+
+import contextlib
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _attrs, _shapes, _spec, _text, _tf
+from dynops._cache import Cache
+from dynops._dispatch import convert, function, results, route
+from dynops._errors import CheckError, ShapeError
+from dynops._inst import Input
+from dynops._plan import Plan
+from dynops._tf import SymbolicTensor, nothing_records
+from dynops._values import FORM, PACKED, SYMBOLIC
+
+_MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
+
+
+class Step:
+    """All that can be worked out once for the graph calls of one plan."""
+
+    def __init__(self, plan: Plan, strict: bool) -> None:
+        spec = plan.spec
+        self.plan = plan
+        self.stand_in = route.stand_in(plan)
+        self.guard = route.guard(plan, eager=False)
+        self.finish = results.finisher(spec, strict)
+        self.functions = _attrs.functions(spec, plan.attrs)
+        self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
+        self.has_lists = any(arg.is_list for arg in spec.inputs)
+        self.refs = [index for index, member in enumerate(plan.members) if member.arg.is_ref]
+        self.takes_tensors = all(token & FORM == SYMBOLIC for token in plan.tokens)
+        self.is_plain = self.takes_tensors and not (
+            self.stand_in or self.guard or self.functions or self.refs
+        )
+        self.inferred: Cache[list[tf.TensorShape]] = Cache()
+
+
+def add(step: Step, inputs: Sequence[Any], name: str | None, pinned: bool) -> tuple[tf.Operation, Any]:
+    """Adds the node, and returns it with the call's result.
+
+    It goes into the default graph. As with tf.raw_ops, tensors of another graph take it there instead,
+    unless the graph is a function's or is `pinned` by a Scope.
+    """
+    plan = step.plan
+    graph = _tf.get_default_graph()
+    flat = _spec.flatten(plan.spec.inputs, inputs) if step.has_lists else list(inputs)
+    if name:
+        check_name(plan.spec.name, name, graph)
+    else:
+        name = step.default_name
+
+    plain = step.is_plain
+    if plain:
+        for tensor in flat:
+            if tensor.graph is not graph:
+                plain = False
+    if plain:
+        node, outputs = add_node(plan, graph, flat, name)
+    else:
+        home = _home(plan, graph, flat, pinned)
+        with contextlib.nullcontext() if home is graph else home.as_default():
+            node, outputs = _add_with_helpers(step, home, flat, name)
+
+    if not outputs and (not plan.outputs or (len(plan.outputs) == 1 and plan.spec.is_stateful)):
+        return node, node  # as tf.raw_ops: without it, the caller would have nothing to run
+    result = results.grouped(plan, outputs)
+    return node, step.finish(result) if step.finish else result
+
+
+def check_name(owner: str, name: Any, graph: tf.Graph) -> None:
+    pattern = _tf.VALID_SCOPE_NAME if graph.get_name_scope() else _tf.VALID_OP_NAME
+    if not (isinstance(name, str) and pattern.fullmatch(name)):
+        raise CheckError(
+            f"{owner}: {_text.brief(name)} is no valid name in a graph. "
+            "Use letters, digits and '_./-', and start with a letter or digit."
+        )
+
+
+def add_node(
+    plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str
+) -> tuple[tf.Operation, list[Any]]:
+    """Adds the native node, and tells op callbacks and tapes of it."""
+    spec = plan.spec
+    try:
+        # No input types are passed, because the plan has checked them.
+        node = graph._create_op_internal(spec.name, inputs, None, (), name, plan.protos, spec.op_def)
+    except ValueError as error:
+        if not isinstance(error.__context__, tf.errors.InvalidArgumentError):
+            raise  # not from the shape function
+        raise _shapes.refusal(plan, [_shapes.static(tensor) for tensor in inputs], error) from None
+    outputs = _announce(graph, node, plan.protos)
+    if outputs and not nothing_records():
+        attrs = tuple(item for attr in plan.attrs for item in (attr, node.get_attr(attr)))
+        _tf.record_gradient(spec.name, node.inputs, attrs, outputs)
+    return node, outputs
+
+
+def _announce(graph: tf.Graph, node: tf.Operation, attrs: dict[str, Any]) -> list[Any]:
+    """The node's outputs, or what op callbacks put in their place."""
+    state = _tf.context.context()._thread_local_data
+    replaced = None
+    if state.op_callbacks and not state.invoking_op_callbacks:
+        replaced = _tf.invoke_op_callbacks(
+            node.type, tuple(node.inputs), attrs, tuple(node.outputs), op_name=node.name, graph=graph
+        )
+    return list(node.outputs if replaced is None else replaced)
+
+
+def _home(plan: Plan, graph: tf.Graph, inputs: list[Any], pinned: bool) -> tf.Graph:
+    if graph.building_function:
+        return graph  # it captures the tensors of outer graphs
+    home = graph if pinned else None
+    for member, value in zip(plan.members, inputs):
+        for item in tf.nest.flatten(value) if member.token & FORM == PACKED else [value]:
+            element = item._as_graph_element() if hasattr(item, "_as_graph_element") else item
+            if isinstance(element, SymbolicTensor):
+                home = home or element.graph
+                if element.graph is not home:
+                    other = "the scope" if pinned else "the inputs before it"
+                    raise CheckError(f"{plan.spec.name}: {member.label} is from another graph than {other}.")
+    return home or graph
+
+
+def _add_with_helpers(
+    step: Step, graph: tf.Graph, inputs: list[Any], name: str
+) -> tuple[tf.Operation, list[Any]]:
+    """Adds a node that needs constants, captures, functions or a stand-in.
+
+    No node can be taken out of a graph, so whatever may refuse the call comes before the first is added.
+    """
+    plan = step.plan
+    staged = [convert.stage(plan, index, value, graph) for index, value in enumerate(inputs)]
+    if step.guard:
+        step.guard.check([staged[index].shape for index in step.guard.positions])
+    stand_in = step.stand_in
+    if stand_in and stand_in.needed and not stand_in.needed(inputs):
+        stand_in = None
+    own_tensors = step.takes_tensors and all(tensor.graph is graph for tensor in inputs)
+    shapes = _trial(step, staged) if stand_in or step.functions or not own_tensors else []
+    if stand_in:
+        ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
+        concrete = function.traced(plan, stand_in.body, ranks)
+
+    with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
+        tensors = [
+            convert.in_graph(plan, index, item, f"{arg.name}_{position}" if arg.is_list else arg.name)
+            for index, (item, (arg, position, _)) in enumerate(zip(staged, plan.members))
+        ]
+        if stand_in:
+            node, outputs = _call(concrete, graph, tensors, scope)
+            for output, shape in zip(outputs, shapes):
+                output.set_shape(shape)
+            return node, outputs
+        for referenced in step.functions:
+            referenced.add_to_graph(graph)
+        for index in step.refs:
+            stack.enter_context(graph.colocate_with(tensors[index]))
+        return add_node(plan, graph, tensors, scope)
+
+
+def _trial(step: Step, staged: list[convert.Staged]) -> list[tf.TensorShape]:
+    """Runs the shape function outside the graph. Of the constants, it sees those that may be sizes or axes."""
+    plan = step.plan
+    shapes = [item.shape for item in staged]
+    constants = [
+        item.constant if _may_be_sizes(item, dtype) else None for item, dtype in zip(staged, plan.dtypes)
+    ]
+    key = (*shapes, *(constant and constant.SerializeToString() for constant in constants))
+    if (found := step.inferred.get(key)) is not None:
+        return found
+    try:
+        return step.inferred.keep(key, _shapes.infer(plan, shapes, constants), len(key))
+    except ShapeError:
+        # A few shape functions refuse an input whose value they do not know, so look those up too.
+        for index, (item, dtype) in enumerate(zip(staged, plan.dtypes)):
+            if isinstance(item.value, tf.Tensor | Input) and _may_be_sizes(item, dtype):
+                value = tf.get_static_value(getattr(item.value, "tensor", item.value))
+                constants[index] = None if value is None else tf.make_tensor_proto(value, dtype)
+    return _shapes.infer(plan, shapes, constants)
+
+
+def _may_be_sizes(item: convert.Staged, dtype: tf.DType) -> bool:
+    shape: Any = item.shape
+    return dtype.is_integer and shape is not None and None not in shape and math.prod(shape) <= _MAX_SIZES
+
+
+def _call(
+    concrete: Any, graph: tf.Graph, inputs: list[tf.Tensor], name: str
+) -> tuple[tf.Operation, list[Any]]:
+    if concrete.outputs and not nothing_records():
+        # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
+        # picks the node's name.
+        outputs = list(concrete(*inputs))
+        return outputs[0].op, outputs
+    concrete.add_to_graph(graph)
+    inputs = [*inputs, *concrete.captured_inputs]
+    op_type, attrs = function.call_node(concrete, [tensor.dtype.base_dtype for tensor in inputs])
+    node = graph._create_op_internal(op_type, inputs, name=name, attrs=attrs)
+    node._gradient_function = concrete._get_gradient_function()
+    return node, _announce(graph, node, attrs)

@@ -1,0 +1,124 @@
+"""Docstrings and signatures, in dynops' terms."""
+
+import inspect
+import textwrap
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _attrs, _prose, _rules, _text
+from dynops._spec import Arg, Attr, Spec
+
+_P = inspect.Parameter
+SELF = _P("self", _P.POSITIONAL_ONLY)
+NAME = _P("name", _P.KEYWORD_ONLY, default=None)
+SCOPE = _P("scope", _P.KEYWORD_ONLY, default=None)
+VALUE = _P("value", _P.POSITIONAL_OR_KEYWORD)
+
+
+def arg_type(arg: Arg) -> str:
+    """Such as 'float32', 'T', 'N * int64' or 'list of Tin'."""
+    if arg.type_list_attr:
+        text = f"list of {arg.type_list_attr}"
+    else:
+        text = arg.type_attr or tf.as_dtype(arg.dtype).base_dtype.name
+        text = f"{arg.number_attr} * {text}" if arg.number_attr else text
+    return f"ref {text}" if arg.is_ref else text
+
+
+def default(attr: Attr) -> str | None:
+    return None if attr.default is None else _attrs.show(attr, _attrs.from_proto(attr, attr.default))
+
+
+def attr_terms(spec: Spec, attr: Attr) -> str:
+    """Where an attr's value comes from, and what it may be."""
+    if attr.inferred:
+        terms = ["inferred"]
+    elif attr.name in _rules.derivable(spec):
+        terms = ["derived by builders"]
+    else:
+        terms = ["required" if attr.default is None else f"default {default(attr)}"]
+    if attr.minimum:
+        terms.append(f"at least {_text.count(attr.minimum, 'entry') if attr.is_list else attr.minimum}")
+    if attr.allowed:
+        terms.append(f"one of {', '.join(_attrs.choices(attr))}")
+    return "; ".join(terms)
+
+
+def ties(spec: Spec) -> list[str]:
+    """Which lengths and dtypes must agree, as sentences."""
+    found = []
+    for attr in spec.attrs.values():
+        args = (*spec.inputs, *spec.outputs)
+        tied = [a.keyword for a in args if attr.name in (a.type_attr, a.number_attr, a.type_list_attr)]
+        if len(tied) > 1:
+            what = "length" if attr.kind == "int" else "length and dtypes" if attr.is_list else "dtype"
+            found.append(f"{_text.listing(tied, 'and')} have the same {what} ({attr.name}).")
+    return found + [f"{_text.listing(names, 'and')} agree in length." for names in _rules.relations(spec)]
+
+
+def _section(title: str, lines: Iterable[str]) -> str:
+    body = (textwrap.fill(line, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for line in lines)
+    text = "\n".join(body)
+    return text and f"{title}:\n{text}"
+
+
+def arg_line(spec: Spec, arg: Arg) -> str:
+    return f"{arg.keyword} ({arg_type(arg)}): {_prose.of(spec).notes.get(arg.name, '')}".rstrip(": ")
+
+
+def attr_line(spec: Spec, attr: Attr) -> str:
+    note = _prose.of(spec).notes.get(attr.name, "")
+    return f"{attr.keyword} ({attr.type}; {attr_terms(spec, attr)}): {note}".rstrip(": ")
+
+
+def op_doc(spec: Spec, role: str) -> str:
+    """The whole documentation of an op. `role` says what the documented object is."""
+    prose = _prose.of(spec)
+    parts = [
+        prose.summary or f"The op {spec.name}.",
+        role,
+        _section("Inputs", (arg_line(spec, arg) for arg in spec.inputs)),
+        _section("Outputs", (arg_line(spec, arg) for arg in spec.outputs)),
+        _section("Attrs", (attr_line(spec, attr) for attr in spec.attrs.values())),
+        _section("Ties", ties(spec)),
+        prose.description,
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def arguments_doc(spec: Spec) -> str:
+    lines = "".join(f"\n    {arg_line(spec, arg)}" for arg in spec.inputs)
+    return (
+        f"Args:{lines}\n    scope: a dynops.Scope to build in, instead of TensorFlow's ambient state."
+        "\n    name: the operation's name."
+    )
+
+
+def inputs(spec: Spec) -> list[inspect.Parameter]:
+    return [_P(arg.keyword, _P.POSITIONAL_OR_KEYWORD) for arg in spec.inputs]
+
+
+def attr_parameters(attrs: Iterable[Attr], kind: Any, preset: Mapping[str, Any]) -> list[inspect.Parameter]:
+    """Parameters with the defaults in force. A keyword-only attr with none may be left unset."""
+
+    def shown(attr: Attr) -> Any:
+        if attr.default is None or attr.inferred:
+            return None if kind is _P.KEYWORD_ONLY else _P.empty
+        if attr.kind in ("tensor", "func"):
+            return None
+        value = preset[attr.name] if attr.name in preset else _attrs.from_proto(attr, attr.default)
+        return float(_attrs.show(attr, value)) if attr.type == "float" else _attrs.plain(attr, value)
+
+    return [_P(attr.keyword, kind, default=shown(attr)) for attr in attrs]
+
+
+class Lazy:
+    """A class attribute that is worked out when it is read, since most classes are made unread."""
+
+    def __init__(self, make: Any, classes_only: bool = False) -> None:
+        self._make, self._classes_only = make, classes_only
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return None if self._classes_only and instance is not None else self._make()

@@ -1,0 +1,192 @@
+"""What a call leaves behind: the Inst, its inputs, and the record of an eager operation."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, NoReturn
+
+import tensorflow as tf
+
+from dynops import _attrs, _spec, _text, _tf
+from dynops._errors import CheckError, UnknownMemberError
+from dynops._plan import Plan
+
+
+def untraced(function: Any) -> Any:
+    """Keeps AutoGraph from converting a function. Unlike `do_not_convert`, this adds no call layer."""
+    function.autograph_info__ = None
+    return function
+
+
+def unknown_member(owner: object, name: str, kind: str) -> NoReturn:
+    """Raises the error for a misspelt setter or accessor."""
+    members = [member for member in dir(type(owner)) if not member.startswith("_")]
+    hint = "" if name.startswith("_") else _text.suggestion(name, members)
+    raise UnknownMemberError(f"{type(owner).__name__} has no {kind} {_text.brief(name)}.{hint}")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class EagerOperation:
+    """A record of an op that has run, with those members of `tf.Operation` that make sense for it."""
+
+    type: str
+    name: str
+    inputs: tuple[tf.Tensor, ...]
+    outputs: tuple[tf.Tensor, ...]
+    _plan: Plan
+
+    @untraced
+    def get_attr(self, name: str) -> Any:
+        """The value of an attr, as `tf.Operation.get_attr` gives it."""
+        attrs = self._plan.spec.attrs
+        if name not in attrs:
+            raise CheckError(
+                f"{self.type} has no attr {_text.brief(name)}.{_text.suggestion(str(name), attrs)}"
+            )
+        return _attrs.as_get_attr(attrs[name], self._plan.attrs[name])
+
+    def __repr__(self) -> str:
+        return f"<eager operation {self.name!r} type={self.type}>"
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Input(_tf.TensorLike):
+    """One input of an operation. It is accepted wherever TensorFlow takes a tensor.
+
+    Attributes:
+        operation: the `op` of the Inst that it came from.
+        index: its position among that operation's flat inputs.
+    """
+
+    __module__ = "dynops"
+    __array_priority__ = 100
+
+    operation: Any
+    index: int
+
+    @property
+    def tensor(self) -> tf.Tensor:
+        """The tensor that the operation reads."""
+        return self.operation.inputs[self.index]
+
+    @property
+    def dtype(self) -> tf.DType:
+        """The tensor's dtype."""
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> tf.TensorShape:
+        """The tensor's shape."""
+        return self.tensor.shape
+
+    def __tf_tensor__(self, dtype: tf.DType | None = None, name: str | None = None) -> tf.Tensor:
+        return tf.convert_to_tensor(self.tensor, dtype, name=name)
+
+    def __tf_tracing_type__(self, context: Any) -> Any:
+        return tf.TensorSpec(self.shape, self.dtype)
+
+    def __array__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.tensor.__array__(*args)
+
+    def _as_graph_element(self) -> tf.Tensor:
+        return self.tensor
+
+    def __repr__(self) -> str:
+        return f"<Input {self.index} of {self.operation.name!r}: {_edge(self.tensor)}>"
+
+
+class Inst:
+    """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output."""
+
+    __module__ = "dynops"
+    # Until it is asked for, the record of an eager operation is just its name and grouped inputs.
+    __slots__ = ("_inputs", "_name", "_op", "_plan", "_result")
+
+    _plan: Plan
+    _result: Any  # what calling the builder would have returned
+    _op: Any
+    _inputs: Any
+    _name: str | None
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> "Inst":
+        raise CheckError(f"A {cls.__name__} is made by a builder's build_instance.")
+
+    @property
+    def op(self) -> Any:
+        """The `tf.Operation` or, eagerly, a record with `type`, `name`, `inputs`, `outputs` and `get_attr`."""
+        if self._op is None:
+            spec = self._plan.spec
+            inputs = _spec.flatten(spec.inputs, self._inputs)
+            outputs = _spec.flatten(spec.outputs, map(self._output, range(len(spec.outputs))))
+            self._op = EagerOperation(spec.name, self._name or spec.name, (*inputs,), (*outputs,), self._plan)
+        return self._op
+
+    def _output(self, position: int) -> Any:
+        if len(self._plan.outputs) > 1:
+            return self._result[position]
+        return () if self._result is self._op else self._result
+
+    def _input(self, position: int) -> Input | tuple[Input, ...]:
+        span, op = self._plan.inputs[position], self.op
+        return (
+            Input(op, span)
+            if isinstance(span, int)
+            else tuple(Input(op, i) for i in range(span.start, span.stop))
+        )
+
+    def _as_graph_element(self) -> Any:
+        return self.op
+
+    def __copy__(self) -> "Inst":
+        return self
+
+    def __deepcopy__(self, memo: Any) -> "Inst":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        raise CheckError(
+            f"A {type(self).__name__} holds an operation and cannot be pickled; pickle its builder."
+        )
+
+    def __repr__(self) -> str:
+        spec = self._plan.spec
+        inputs = _edges(spec.inputs, _spec.group(self._plan.inputs, list(self.op.inputs)))
+        outputs = _edges(spec.outputs, map(self._output, range(len(spec.outputs))))
+        return f"<{type(self).__name__} {self.op.name!r} ({inputs}) -> ({outputs})>"
+
+    def __getattr__(self, name: str) -> Any:
+        unknown_member(self, name, "accessor")
+
+
+def _edge(tensor: tf.Tensor) -> str:
+    return f"{tensor.dtype.name}{'[...]' if tensor.shape.rank is None else tensor.shape.as_list()}"
+
+
+def _edges(args: Iterable[_spec.Arg], values: Iterable[Any]) -> str:
+    def show(arg: _spec.Arg, value: Any) -> str:
+        if not arg.is_list:
+            return _edge(value)
+        more = [f"... {len(value) - 6} more"] if len(value) > 6 else []
+        return f"[{', '.join([*map(_edge, value[:6]), *more])}]"
+
+    return ", ".join(f"{arg.keyword}: {show(arg, value)}" for arg, value in zip(args, values))
+
+
+def graph_operations(owner: str, values: Any) -> tuple[tf.Operation, ...]:
+    """The operations to wait for, given operations, tensors or Insts. What ran eagerly needs no wait."""
+    found = []
+    for value in tf.nest.flatten(values):
+        item = value._as_graph_element() if isinstance(value, Inst | Input) else value
+        if isinstance(item, tf.Operation | _tf.SymbolicTensor):
+            found.append(item if isinstance(item, tf.Operation) else item.op)
+        elif not isinstance(item, EagerOperation | _tf.EagerTensor | None):
+            raise CheckError(
+                f"{owner}: a control input must be an operation, a tensor or an Inst, not {_text.brief(value)}."
+            )
+    return tuple(found)
+
+
+def check_controls(owner: str, controls: Iterable[tf.Operation], graph: tf.Graph) -> None:
+    """A function's graph can wait for operations of the graphs around it; any other only for its own."""
+    for op in controls:
+        if op.graph is not graph and not graph.building_function:
+            raise CheckError(f"{owner}: the control input {_text.brief(op.name)} is from another graph.")

@@ -1,0 +1,74 @@
+"""Name to Spec, live: a miss is never cached, so ops loaded later appear at once."""
+
+import functools
+import importlib.resources
+import inspect
+import re
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _text, _tf
+from dynops._errors import UnknownOpError
+from dynops._spec import Spec, parse, python_name
+
+_op_defs: dict[str, Any] = {}
+_size = 0
+_specs: dict[str, Spec] = {}
+
+
+def _refresh() -> dict[str, Any]:
+    """Reads the whole registry: unlike the look-up of one op, this keeps the ops' documentation."""
+    global _op_defs, _size
+    buffer = _tf.TF_GetAllOpList()
+    try:
+        op_list = _tf.OpList.FromString(_tf.TF_GetBuffer(buffer))
+    finally:
+        _tf.TF_DeleteBuffer(buffer)
+    if len(op_list.op) != _size:  # the registry only grows
+        by_name = {op_def.name: op_def for op_def in op_list.op}
+        _op_defs = {python_name(name): op_def for name, op_def in by_name.items()} | by_name
+        _size = len(by_name)
+    return _op_defs
+
+
+def known(name: str) -> Spec | None:
+    """The op with this name or Python name, among those that were registered at the last refresh."""
+    spec = _specs.get(name)
+    if spec is None and (op_def := (_op_defs or _refresh()).get(name)) is not None:
+        exported = vars(tf.raw_ops).get(op_def.name)
+        spec = _specs.get(op_def.name) or parse(op_def, exported and inspect.unwrap(exported))
+        spec = _specs[name] = _specs.setdefault(op_def.name, spec)  # atomic: threads agree on one
+    return spec
+
+
+def find(name: str) -> Spec | None:
+    """The op with this name or Python name, if there is one now."""
+    return known(name) or (known(name) if name in _refresh() else None)
+
+
+def get(name: str) -> Spec:
+    """As `find`, but a miss is an error with suggestions."""
+    spec = find(name)
+    if spec is None:
+        raise unknown(name)
+    return spec
+
+
+def unknown(name: str, suffix: str = "") -> UnknownOpError:
+    """The error for a name that `find` missed. `suffix` is put back on each suggestion."""
+    hint = _text.suggestion(name + suffix, (python_name(op) + suffix for op in listed()))
+    return UnknownOpError(f"No op named {_text.brief(name)} is registered.{hint}")
+
+
+def listed() -> list[str]:
+    """The ops worth showing: all but the internal ones and those of TensorFlow's own tests."""
+    names = {op_def.name for op_def in _refresh().values()} - _test_ops()
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+@functools.cache
+def _test_ops() -> frozenset[str]:
+    # Read rather than imported: importing it takes 0.2 s and registers its own dispatchers.
+    source = importlib.resources.files("tensorflow") / "python" / "framework" / "test_ops.py"
+    return frozenset(re.findall(r'_apply_op_helper\(\s*"([^"]+)"', source.read_text(encoding="utf-8")))
