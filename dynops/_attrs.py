@@ -184,9 +184,7 @@ def _item_from_proto(kind: str, item: Any) -> Any:
 def to_proto(attr: Attr, value: Any) -> Any:
     """The AttrValue of a value in normal form."""
     content = {_FIELDS.get(attr.kind, attr.kind): _each(attr, _item_to_proto, value)}
-    return (
-        _tf.AttrValue(list=_tf.AttrValue.ListValue(**content)) if attr.is_list else _tf.AttrValue(**content)
-    )
+    return _tf.AttrValue(list=_tf.AttrValue.ListValue(**content)) if attr.is_list else _tf.AttrValue(**content)
 
 
 def _item_to_proto(kind: str, item: Any) -> Any:

@@ -39,17 +39,13 @@ class Binder:
         op, parameters = self.spec.name, self.parameters
         if positional > len(parameters):
             names = f" ({_text.listing((p.keyword for p in parameters), 'and', 12)})" if parameters else ""
-            raise ArityError(
-                f"{op} takes {_text.count(len(parameters), 'argument')}{names}, but got {positional}."
-            )
+            raise ArityError(f"{op} takes {_text.count(len(parameters), 'argument')}{names}, but got {positional}.")
 
         by_keyword = {word: parameter for parameter in parameters for word in _spec.spellings(parameter)}
         positions = {parameter.name: position for position, parameter in enumerate(parameters[:positional])}
         for position, keyword in enumerate(keywords, positional):
             if keyword not in by_keyword:
-                raise ArityError(
-                    f"{op} has no argument {_text.brief(keyword)}.{self._hint(keyword, by_keyword)}"
-                )
+                raise ArityError(f"{op} has no argument {_text.brief(keyword)}.{self._hint(keyword, by_keyword)}")
             if positions.setdefault(by_keyword[keyword].name, position) != position:
                 raise ArityError(f"{op}: '{keyword}' is given twice.")
         if missing := [repr(p.keyword) for p in parameters[: self.required] if p.name not in positions]:

@@ -35,9 +35,7 @@ class Builder:
 
     def __init__(self, /, *args: Any, **attrs: Any) -> None:
         if type(self) is Builder:
-            raise CheckError(
-                "Builder is only a base class. Use the class of an op, such as dynops.ops.MatMul."
-            )
+            raise CheckError("Builder is only a base class. Use the class of an op, such as dynops.ops.MatMul.")
         site = self._root
         if args:
             name = type(self).__name__
@@ -85,10 +83,7 @@ class Builder:
 
     def __repr__(self) -> str:
         attrs = self._site.spec.attrs
-        shown = (
-            f"{attrs[n].keyword}={_text.clip(_attrs.show(attrs[n], v), 200)}"
-            for n, v in self._site.attrs.items()
-        )
+        shown = (f"{attrs[n].keyword}={_text.clip(_attrs.show(attrs[n], v), 200)}" for n, v in self._site.attrs.items())
         controls = "".join(f".add_control_input(<{op.name}>)" for op in self._controls)
         return f"ops.{type(self).__name__}({', '.join(shown)}){controls}"
 
@@ -97,9 +92,7 @@ class Builder:
         spec = self._site.spec
         if self._controls or _attrs.functions(spec, self._site.attrs):
             held = "a control input" if self._controls else "a function"
-            raise _UnpicklableError(
-                f"{spec.name}: this builder holds {held}, which cannot leave the process."
-            )
+            raise _UnpicklableError(f"{spec.name}: this builder holds {held}, which cannot leave the process.")
         state = {name: _stored(value) for name, value in self._site.attrs.items()}
         return type(self), (), (_PICKLE_FORMAT, state)
 
@@ -109,9 +102,7 @@ class Builder:
         if version != _PICKLE_FORMAT:
             raise CheckError(f"{spec.name}: this pickle has format {version}, which needs a later dynops.")
         if unknown := attrs.keys() - spec.attrs.keys():
-            raise CheckError(
-                f"{spec.name}: TensorFlow {tf.__version__} has no attr {_text.brief(min(unknown))}."
-            )
+            raise CheckError(f"{spec.name}: TensorFlow {tf.__version__} has no attr {_text.brief(min(unknown))}.")
         values = [_restored(spec.attrs[name].kind, value) for name, value in attrs.items()]
         self._site = self._root.with_attrs(tuple(attrs), values)
 
@@ -133,8 +124,4 @@ def _stored(value: Any) -> Any:
 def _restored(kind: str, value: Any) -> Any:
     if kind not in _PROTOS:
         return value
-    return (
-        [_restored(kind, item) for item in value]
-        if isinstance(value, tuple)
-        else _PROTOS[kind].FromString(value)
-    )
+    return [_restored(kind, item) for item in value] if isinstance(value, tuple) else _PROTOS[kind].FromString(value)

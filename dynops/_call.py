@@ -47,9 +47,7 @@ def call(
 
     tokens: list[Any] = []
     for value in inputs:
-        tokens.append(
-            datatype_enum(value) if type(value) is EagerTensor else site.tokenisers[len(tokens)](value)
-        )
+        tokens.append(datatype_enum(value) if type(value) is EagerTensor else site.tokenisers[len(tokens)](value))
     signature = tuple(tokens)
     step: eager.Step | None = site.eager_steps.get(signature)
     if step is None:
@@ -141,9 +139,7 @@ def signature_of(site: Site, inputs: Sequence[Any]) -> Signature:
 
 def _unstacked(site: Site, inputs: Sequence[Any], signature: Signature) -> list[Any] | None:
     """The inputs with each tensor that stands for a list split up, where tf.raw_ops would do that."""
-    stacked = [
-        i for i, arg in enumerate(site.spec.inputs) if arg.is_list and not isinstance(signature[i], tuple)
-    ]
+    stacked = [i for i, arg in enumerate(site.spec.inputs) if arg.is_list and not isinstance(signature[i], tuple)]
     if site.strict or not stacked:
         return None
     inputs = list(inputs)
@@ -175,12 +171,8 @@ def _delegate(site: Site, inputs: Sequence[Any], name: str | None, inst_class: t
     if inst_class is not None:
         raise DTypeError(f"{prefix}, not a tensor, so no single operation is built. Call the builder itself.")
     arguments = {arg.keyword: value for arg, value in zip(spec.inputs, inputs)}
-    arguments |= {
-        a.keyword: _attrs.plain(a, site.attrs[a.name]) for a in spec.explicit_attrs if a.name in site.attrs
-    }
+    arguments |= {a.keyword: _attrs.plain(a, site.attrs[a.name]) for a in spec.explicit_attrs if a.name in site.attrs}
     try:
         return getattr(tf.raw_ops, spec.name)(**arguments, name=name)
     except (TypeError, ValueError) as error:
-        raise DTypeError(
-            f"{prefix}, which the op refused: {_text.printable(_text.clip(str(error), 300))}"
-        ) from error
+        raise DTypeError(f"{prefix}, which the op refused: {_text.printable(_text.clip(str(error), 300))}") from error

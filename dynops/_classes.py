@@ -132,9 +132,7 @@ def _setter(attr: Attr) -> Callable[[Builder, Any], Builder]:
 def _caller(binder: Binder, inst_class: type[Inst] | None) -> Callable[..., Any]:
     arity, forms = len(binder.parameters), binder.forms
 
-    def method(
-        self: Builder, /, *args: Any, scope: Scope | None = None, name: str | None = None, **kwargs: Any
-    ) -> Any:
+    def method(self: Builder, /, *args: Any, scope: Scope | None = None, name: str | None = None, **kwargs: Any) -> Any:
         inputs: Any = args
         if kwargs or len(args) != arity:
             form = forms.get((len(args), *kwargs)) or binder.form(len(args), kwargs)

@@ -84,9 +84,7 @@ def _cross_as_sparse(plan: Plan, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
 
 DETOURS = {
     # The keyed hash of an int64 dense column takes each value for an address.
-    "SparseCrossHashed": Detour(
-        lambda plan: tf.int64 in plan.attrs["dense_types"], _may_be_strong, _cross_as_sparse
-    ),
+    "SparseCrossHashed": Detour(lambda plan: tf.int64 in plan.attrs["dense_types"], _may_be_strong, _cross_as_sparse),
     # oneDNN's kernel crashes on an empty input.
     "Dequantize": Detour(
         lambda plan: True,

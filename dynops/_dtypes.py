@@ -93,9 +93,7 @@ def _converts(token: Token, dtype: tf.DType, strict: bool) -> bool:
 
 def _refuse(spec: Spec, member: Member, dtype: tf.DType, why: str) -> DTypeError:
     if is_binding(member.token) or dtype == tf.string:
-        advice = (
-            " Cast it with tf.cast." if _OTHER not in map(_family, (dtype, dtype_of(member.token))) else ""
-        )
+        advice = " Cast it with tf.cast." if _OTHER not in map(_family, (dtype, dtype_of(member.token))) else ""
     else:
         advice = " Converting it would lose data." if _family(dtype_of(member.token)) != _OTHER else ""
     return DTypeError(f"{spec.name}: {member} but must be {dtype.name}{why}.{advice}")
@@ -133,9 +131,7 @@ def resolve(spec: Spec, attr: Attr, members: Sequence[Member], given: Any, polic
                 f"{spec.name}: {source} but {member}; both must have type {attr.name}. Cast one with tf.cast."
             )
     if attr.allowed and dtype.as_datatype_enum not in attr.allowed:
-        raise DTypeError(
-            f"{spec.name}: {source}, but {attr.name} must be {_text.listing(_attrs.choices(attr))}."
-        )
+        raise DTypeError(f"{spec.name}: {source}, but {attr.name} must be {_text.listing(_attrs.choices(attr))}.")
     return dtype
 
 

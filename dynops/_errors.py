@@ -77,9 +77,7 @@ class GraphOnlyError(NoKernelError, RuntimeError):
     """An op with ref arguments was called eagerly, for which `tf.raw_ops` raises RuntimeError."""
 
 
-class RemovedError(
-    NoKernelError, NotImplementedError, tf.errors.UnimplementedError, tf.errors.InvalidArgumentError
-):
+class RemovedError(NoKernelError, NotImplementedError, tf.errors.UnimplementedError, tf.errors.InvalidArgumentError):
     """The op was removed. `tf.raw_ops` raises one of the other three classes, by op and mode."""
 
 

@@ -39,9 +39,7 @@ class EagerOperation:
         """The value of an attr, as `tf.Operation.get_attr` gives it."""
         attrs = self._plan.spec.attrs
         if name not in attrs:
-            raise CheckError(
-                f"{self.type} has no attr {_text.brief(name)}.{_text.suggestion(str(name), attrs)}"
-            )
+            raise CheckError(f"{self.type} has no attr {_text.brief(name)}.{_text.suggestion(str(name), attrs)}")
         return _attrs.as_get_attr(attrs[name], self._plan.attrs[name])
 
     def __repr__(self) -> str:
@@ -127,11 +125,7 @@ class Inst:
 
     def _input(self, position: int) -> Input | tuple[Input, ...]:
         span, op = self._plan.inputs[position], self.op
-        return (
-            Input(op, span)
-            if isinstance(span, int)
-            else tuple(Input(op, i) for i in range(span.start, span.stop))
-        )
+        return Input(op, span) if isinstance(span, int) else tuple(Input(op, i) for i in range(span.start, span.stop))
 
     def _as_graph_element(self) -> Any:
         return self.op
@@ -143,9 +137,7 @@ class Inst:
         return self
 
     def __reduce__(self) -> NoReturn:
-        raise CheckError(
-            f"A {type(self).__name__} holds an operation and cannot be pickled; pickle its builder."
-        )
+        raise CheckError(f"A {type(self).__name__} holds an operation and cannot be pickled; pickle its builder.")
 
     def __repr__(self) -> str:
         spec = self._plan.spec

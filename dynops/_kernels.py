@@ -138,9 +138,7 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> NoKernelError | None:
     compiled = "It runs under XLA: call it inside tf.function(jit_compile=True)."
     xla_accepts = accepts(on_xla(everywhere), attrs)
     if not kernels:
-        others = sorted(
-            {k.device_type for k in everywhere if not k.device_type.startswith("XLA")} - {*devices}
-        )
+        others = sorted({k.device_type for k in everywhere if not k.device_type.startswith("XLA")} - {*devices})
         if xla_accepts:
             advice = compiled
         elif others:

@@ -14,9 +14,7 @@ _registry = wrapt.lazy_import("dynops._registry")
 _spec = wrapt.lazy_import("dynops._spec")
 
 
-def hooks(
-    module: str, maker: str, suffixes: tuple[str, ...]
-) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+def hooks(module: str, maker: str, suffixes: tuple[str, ...]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """`maker` is the module whose `named` makes a member. Each op has a member for each suffix."""
     named = wrapt.lazy_import(maker, "named")
 

@@ -81,9 +81,7 @@ def make(
         names = _text.listing([repr(arg.number_attr) for arg in spec.outputs if arg.number_attr], "and")
         raise AttrError(f"{spec.name}: {names} would give {total:,} outputs; the limit is {MAX_OUTPUTS:,}.")
     dtypes = [dtype.base_dtype for dtype in _spec.flat_dtypes(spec.inputs, attrs)]
-    return Plan(
-        spec, attrs, tokens, dtypes, _spec.spans(spec.inputs, attrs), _spec.spans(spec.outputs, attrs), sizes
-    )
+    return Plan(spec, attrs, tokens, dtypes, _spec.spans(spec.inputs, attrs), _spec.spans(spec.outputs, attrs), sizes)
 
 
 def _members(spec: Spec, grouped: Sequence[Any]) -> list[Member]:
@@ -130,9 +128,7 @@ def _common_length(spec: Spec, attr: Attr, tied: list[Arg], lists: Mapping[str, 
     return length
 
 
-def _infer_dtypes(
-    spec: Spec, members: list[Member], given: Mapping[str, Any], policy: Policy
-) -> dict[str, Any]:
+def _infer_dtypes(spec: Spec, members: list[Member], given: Mapping[str, Any], policy: Policy) -> dict[str, Any]:
     shared = collections.defaultdict(list)  # by attr and, in a type list, position
     for member in members:
         if member.arg.type_list_attr:
@@ -159,10 +155,6 @@ def _complete(spec: Spec, attrs: dict[str, Any], derived: set[str]) -> None:
             attrs[name] = _attrs.from_proto(attr, attr.default)
         elif attr.inferred:
             empty = next(arg.keyword for arg in spec.inputs if arg.type_attr == name)
-            raise DTypeError(
-                f"{spec.name}: '{empty}' is empty, so {name} cannot be inferred; set it on a builder."
-            )
+            raise DTypeError(f"{spec.name}: '{empty}' is empty, so {name} cannot be inferred; set it on a builder.")
         else:
-            raise AttrError(
-                f"{spec.name}: attr '{attr.keyword}' ({attr.type}) has no default and is not set."
-            )
+            raise AttrError(f"{spec.name}: attr '{attr.keyword}' ({attr.type}) has no default and is not set.")

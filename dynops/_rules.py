@@ -70,14 +70,10 @@ def relations(spec: Spec) -> list[list[str]]:
 def derivable(spec: Spec) -> set[str]:
     """The attrs that a builder works out from others."""
     attrs = (spec.attrs.get(name) for names in relations(spec) for name in names)
-    return {
-        a.name for a in attrs if a and not a.inferred and (a.type == "int" or a.name.endswith("split_types"))
-    }
+    return {a.name for a in attrs if a and not a.inferred and (a.type == "int" or a.name.endswith("split_types"))}
 
 
-def _sides(
-    spec: Spec, names: list[str], attrs: Mapping[str, Any], lists: Mapping[str, int]
-) -> Iterator[_Side]:
+def _sides(spec: Spec, names: list[str], attrs: Mapping[str, Any], lists: Mapping[str, int]) -> Iterator[_Side]:
     for name in names:
         if name in lists:
             yield _Side(lists[name], f"'{name}' has {_text.count(lists[name], 'tensor')}", True)

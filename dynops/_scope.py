@@ -72,9 +72,7 @@ class Scope:
         try:
             tf.DeviceSpec.from_string(name)
         except ValueError:
-            raise CheckError(
-                f"Scope: {_text.brief(name)} is no device name, such as '/device:CPU:0'."
-            ) from None
+            raise CheckError(f"Scope: {_text.brief(name)} is no device name, such as '/device:CPU:0'.") from None
         return self._with(device=name)
 
     @untraced

@@ -43,9 +43,7 @@ def refusal(plan: Plan, shapes: Sequence[Shape], error: Exception) -> ShapeError
     for arg, shape in zip(plan.spec.inputs, _spec.group(plan.inputs, shapes)):
         shown = [show(item) for item in (shape[:4] if arg.is_list else [shape])]
         if shown:
-            found.append(
-                f"'{arg.keyword}' {' '.join(shown)}{' ...' if arg.is_list and len(shape) > 4 else ''}"
-            )
+            found.append(f"'{arg.keyword}' {' '.join(shown)}{' ...' if arg.is_list and len(shape) > 4 else ''}")
     inputs = f" Shapes: {_text.clip(', '.join(found), 240)}." if found else ""
     return ShapeError(f"{plan.spec.name}: {_text.printable(reason)}.{inputs}")
 

@@ -40,9 +40,7 @@ class Site:
         site = self.variants.get(key)
         if site is None:
             site = self._extended(names, values)
-            self.variants.keep(
-                key, site, sum(len(v) for v in site.attrs.values() if isinstance(v, tuple | bytes))
-            )
+            self.variants.keep(key, site, sum(len(v) for v in site.attrs.values() if isinstance(v, tuple | bytes)))
         return site
 
     def _extended(self, names: tuple[str, ...], values: Sequence[Any]) -> "Site":

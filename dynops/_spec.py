@@ -79,9 +79,7 @@ def parse(op_def: Any, wrapper: Callable[..., Any] | None) -> Spec:
     """Reads an OpDef. Only the wrapper's parameters tell which arguments tf.raw_ops renames."""
     input_defs, attr_defs = list(op_def.input_arg), list(op_def.attr)
     inferred = {name for a in input_defs for name in (a.type_attr, a.number_attr, a.type_list_attr)}
-    explicit = sorted(
-        (a for a in attr_defs if a.name not in inferred), key=lambda a: a.HasField("default_value")
-    )
+    explicit = sorted((a for a in attr_defs if a.name not in inferred), key=lambda a: a.HasField("default_value"))
     renamed = {}
     if wrapper is not None:
         parameters = wrapper.__code__.co_varnames[: wrapper.__code__.co_argcount - 1]

@@ -146,9 +146,7 @@ def _object_token(value: Any) -> Token:
     if hasattr(kind, "__array__") and not converts:
         enum = _numpy_enum(np.asarray(value).dtype)
         return ARRAY_LIKE | enum if enum else UNKNOWN
-    return _converted_token(
-        LITERAL if isinstance(value, int | float | complex | str | bytes) else OBJECT, value
-    )
+    return _converted_token(LITERAL if isinstance(value, int | float | complex | str | bytes) else OBJECT, value)
 
 
 def dtype_of(found: Token) -> tf.DType:

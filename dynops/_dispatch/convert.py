@@ -100,9 +100,7 @@ def stage(plan: Plan, index: int, value: Any, graph: tf.Graph) -> Staged:
         if form in _CONSTANT_FORMS or (form == TENSOR and not graph.building_function):
             if form == TENSOR and dtype in (tf.resource, tf.variant):
                 raise TypeError("an eager handle cannot become a constant; use tf.function")
-            proto = tf.make_tensor_proto(
-                value.as_list() if isinstance(value, tf.TensorShape) else value, dtype
-            )
+            proto = tf.make_tensor_proto(value.as_list() if isinstance(value, tf.TensorShape) else value, dtype)
             return Staged(value, tuple(dim.size for dim in proto.tensor_shape.dim), proto)
         if form == PACKED:
             if not graph.building_function:
@@ -133,6 +131,4 @@ def in_graph(plan: Plan, index: int, staged: Staged, name: str) -> tf.Tensor:
     """Finishes the conversion in the default graph."""
     if staged.constant is not None:
         return tf.constant(staged.constant, name=name)
-    return (
-        staged.value if plan.tokens[index] & FORM == SYMBOLIC else _general(plan, index, staged.value, name)
-    )
+    return staged.value if plan.tokens[index] & FORM == SYMBOLIC else _general(plan, index, staged.value, name)

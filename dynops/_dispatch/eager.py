@@ -36,16 +36,12 @@ class Step:
 
         # The runtime infers the other attrs from the inputs, but no dtype from an empty list.
         inferable = {arg.type_attr for arg in spec.inputs if _spec.length(arg, plan.attrs)}
-        names = [
-            n for n, a in spec.attrs.items() if not a.inferred or (a.type == "type" and n not in inferable)
-        ]
+        names = [n for n, a in spec.attrs.items() if not a.inferred or (a.type == "type" and n not in inferable)]
         self.attrs = _flat_attrs(plan, names)
 
         self.to_tensors = _conversions(plan, lambda index: False, copy_lists=True)
         needs_tensors = self.guard or self.stand_in
-        self.conversions = _conversions(
-            plan, (lambda index: False) if needs_tensors else _left_to_runtime(plan)
-        )
+        self.conversions = _conversions(plan, (lambda index: False) if needs_tensors else _left_to_runtime(plan))
 
 
 def _flat_attrs(plan: Plan, names: Sequence[str]) -> tuple[Any, ...]:
@@ -66,9 +62,7 @@ def _left_to_runtime(plan: Plan) -> Callable[[int], bool]:
         if token & FORM == VARIABLE:
             return bool(plan.dtypes[index] != tf.resource)
         same = plan.dtypes[index] == _values.dtype_of(token)
-        return (
-            token & FORM == SCALAR and same and not arg.is_list and bool(arg.dtype or arg.type_attr in pinned)
-        )
+        return token & FORM == SCALAR and same and not arg.is_list and bool(arg.dtype or arg.type_attr in pinned)
 
     return left
 
@@ -139,9 +133,7 @@ def run_slowly(step: Step, inputs: Sequence[Any], name: str | None) -> Any:
     attrs = _flat_attrs(plan, list(plan.attrs))
     try:
         # Looked up on each call, because adding an op callback rebinds it.
-        outputs = _tf.execute.execute(
-            step.op, len(plan.output_dtypes), flat, attrs, _tf.context.context(), name
-        )
+        outputs = _tf.execute.execute(step.op, len(plan.output_dtypes), flat, attrs, _tf.context.context(), name)
     except tf.errors.NotFoundError as error:
         raise _kernels.missing(plan.spec, plan.attrs) or error from None
     if outputs and not _tf.nothing_records():

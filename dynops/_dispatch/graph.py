@@ -33,9 +33,7 @@ class Step:
         self.has_lists = any(arg.is_list for arg in spec.inputs)
         self.refs = [index for index, member in enumerate(plan.members) if member.arg.is_ref]
         self.takes_tensors = all(token & FORM == SYMBOLIC for token in plan.tokens)
-        self.is_plain = self.takes_tensors and not (
-            self.stand_in or self.guard or self.functions or self.refs
-        )
+        self.is_plain = self.takes_tensors and not (self.stand_in or self.guard or self.functions or self.refs)
         self.inferred: Cache[list[tf.TensorShape]] = Cache()
 
 
@@ -80,9 +78,7 @@ def check_name(owner: str, name: Any, graph: tf.Graph) -> None:
         )
 
 
-def add_node(
-    plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str
-) -> tuple[tf.Operation, list[Any]]:
+def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
     """Adds the native node, and tells op callbacks and tapes of it."""
     spec = plan.spec
     try:
@@ -125,9 +121,7 @@ def _home(plan: Plan, graph: tf.Graph, inputs: list[Any], pinned: bool) -> tf.Gr
     return home or graph
 
 
-def _add_with_helpers(
-    step: Step, graph: tf.Graph, inputs: list[Any], name: str
-) -> tuple[tf.Operation, list[Any]]:
+def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str) -> tuple[tf.Operation, list[Any]]:
     """Adds a node that needs constants, captures, functions or a stand-in.
 
     No node can be taken out of a graph, so whatever may refuse the call comes before the first is added.
@@ -166,9 +160,7 @@ def _trial(step: Step, staged: list[convert.Staged]) -> list[tf.TensorShape]:
     """Runs the shape function outside the graph. Of the constants, it sees those that may be sizes or axes."""
     plan = step.plan
     shapes = [item.shape for item in staged]
-    constants = [
-        item.constant if _may_be_sizes(item, dtype) else None for item, dtype in zip(staged, plan.dtypes)
-    ]
+    constants = [item.constant if _may_be_sizes(item, dtype) else None for item, dtype in zip(staged, plan.dtypes)]
     key = (*shapes, *(constant and constant.SerializeToString() for constant in constants))
     if (found := step.inferred.get(key)) is not None:
         return found
@@ -188,9 +180,7 @@ def _may_be_sizes(item: convert.Staged, dtype: tf.DType) -> bool:
     return dtype.is_integer and shape is not None and None not in shape and math.prod(shape) <= _MAX_SIZES
 
 
-def _call(
-    concrete: Any, graph: tf.Graph, inputs: list[tf.Tensor], name: str
-) -> tuple[tf.Operation, list[Any]]:
+def _call(concrete: Any, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
     if concrete.outputs and not nothing_records():
         # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
         # picks the node's name.

@@ -62,23 +62,17 @@ def _checked_outputs(plan: Plan, result: Any) -> list[tf.Tensor]:
     elif not isinstance(result, list | tuple):
         result = [] if result is None or isinstance(result, tf.Operation) else [result]
     if len(result) != len(spec.outputs):
-        raise ArityError(
-            f"{prefix} {_text.count(len(result), 'output')}, but the op has {len(spec.outputs)}."
-        )
+        raise ArityError(f"{prefix} {_text.count(len(result), 'output')}, but the op has {len(spec.outputs)}.")
 
     flat = []
     for arg, value in zip(spec.outputs, result):
         dtypes = _spec.flat_dtypes([arg], plan.attrs)
         if arg.is_list and not (isinstance(value, list | tuple) and len(value) == len(dtypes)):
-            raise ArityError(
-                f"{prefix} {_text.brief(value)} for '{arg.keyword}', which is a list of {len(dtypes)}."
-            )
+            raise ArityError(f"{prefix} {_text.brief(value)} for '{arg.keyword}', which is a list of {len(dtypes)}.")
         for item, dtype in zip(value if arg.is_list else [value], dtypes):
             if not tf.is_tensor(item) or item.dtype != dtype:
                 got = item.dtype.name if tf.is_tensor(item) else _text.brief(item)
-                raise DTypeError(
-                    f"{prefix} {got} for '{arg.keyword}', which must be a tensor of {dtype.name}."
-                )
+                raise DTypeError(f"{prefix} {got} for '{arg.keyword}', which must be a tensor of {dtype.name}.")
             flat.append(tf.convert_to_tensor(item))
     return flat
 
@@ -94,9 +88,7 @@ def fallback(op_name: str) -> Callable[[F], F]:
         Error: the op has a fallback already, or the function cannot take the op's inputs.
     """
     if not isinstance(op_name, str):
-        raise CheckError(
-            f'fallback takes an op\'s name, as in @fallback("OpName"), not {_text.brief(op_name)}.'
-        )
+        raise CheckError(f'fallback takes an op\'s name, as in @fallback("OpName"), not {_text.brief(op_name)}.')
     spec = _registry.get(op_name)
 
     def register(function: F) -> F:
