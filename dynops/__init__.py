@@ -10,17 +10,20 @@ from dynops import ops, raw_ops
 
 if _typing.TYPE_CHECKING:
     from dynops._builder import Builder
+    from dynops._discovery import describe, infer, search
     from dynops._errors import (
         ArityError,
         AttrError,
         DTypeError,
         Error,
+        ModelError,
         NoKernelError,
         ShapeError,
         UnknownOpError,
     )
     from dynops._fallbacks import fallback
     from dynops._inst import Input, Inst
+    from dynops._models import check_model, upgrade_model
     from dynops._scope import Scope
 
 __version__ = "0.1.0"
@@ -32,13 +35,19 @@ __all__ = [
     "Error",
     "Input",
     "Inst",
+    "ModelError",
     "NoKernelError",
     "Scope",
     "ShapeError",
     "UnknownOpError",
+    "check_model",
+    "describe",
     "fallback",
+    "infer",
     "ops",
     "raw_ops",
+    "search",
+    "upgrade_model",
 ]
 
 _HOMES = {
@@ -46,7 +55,12 @@ _HOMES = {
     "Input": "_inst",
     "Inst": "_inst",
     "Scope": "_scope",
+    "check_model": "_models",
+    "describe": "_discovery",
     "fallback": "_fallbacks",
+    "infer": "_discovery",
+    "search": "_discovery",
+    "upgrade_model": "_models",
 } | {name: "_errors" for name in __all__ if name.endswith("Error")}
 
 

@@ -85,3 +85,7 @@ class ModelError(Error, ValueError):
     """A SavedModel cannot be read, or cannot be upgraded."""
 
     __module__ = "dynops"
+
+
+class UnrepairableError(ModelError):
+    """A SavedModel was read, but has a problem that no fallback mends."""

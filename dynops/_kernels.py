@@ -13,7 +13,7 @@ from dynops._spec import Spec
 
 Kernel = Any  # a KernelDef
 
-_XLA = "XLA_CPU_JIT"
+XLA = "XLA_CPU_JIT"
 # Replacements that an OpDef's deprecation note gives wrongly or not at all.
 _REPLACEMENTS = {
     "PlaceholderV2": "Placeholder",
@@ -52,13 +52,13 @@ def local_devices() -> set[str]:
 def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> list[Kernel]:
     """Those kernels that a node with this kernel label can use on any of the device types."""
     types = set(devices)
-    if types - {_XLA}:
+    if types - {XLA}:
         types.add("DEFAULT")  # serves every real device that has no kernel of its own
     return [kernel for kernel in kernels if kernel.device_type in types and kernel.label == label]
 
 
 def on_xla(kernels: Iterable[Kernel]) -> list[Kernel]:
-    return on(kernels, [_XLA])
+    return on(kernels, [XLA])
 
 
 def accepts(kernels: Iterable[Kernel], attrs: Mapping[str, Any]) -> bool:
@@ -110,11 +110,14 @@ def replacement(spec: Spec) -> str | None:
     return next((other.name for other in specs if other.removal is None and not other.ref_args), None)
 
 
+def removal_advice(spec: Spec) -> str:
+    other = replacement(spec)
+    return f"Use {other}." if other else _text.printable(_text.clip(spec.removal or "", 300)).rstrip(".") + "."
+
+
 def refuse_removed(spec: Spec) -> None:
     if spec.removal is not None:
-        other = replacement(spec)
-        advice = f"Use {other}" if other else _text.printable(_text.clip(spec.removal, 300)).rstrip(".")
-        raise RemovedError(f"{spec.name} was removed from TensorFlow. {advice}.")
+        raise RemovedError(f"{spec.name} was removed from TensorFlow. {removal_advice(spec)}")
 
 
 def refuse_graph_only(spec: Spec) -> None:

@@ -57,8 +57,8 @@ def make(
     graph: bool,
 ) -> Plan:
     """Checks a call. `given` has the attrs that the caller set; `inputs` serves only to word errors."""
-    for arg, tokens, value in zip(spec.inputs, signature, inputs):
-        _check_form(spec, arg, tokens, value)
+    for arg, found, value in zip(spec.inputs, signature, inputs):
+        _check_form(spec, arg, found, value)
     members = _members(spec, signature)
     tokens = [member.token for member in members]
     policy = Policy(strict, not graph and _dtypes.takes_fast_path(tokens), graph)

@@ -5,16 +5,16 @@ import re
 import textwrap
 from typing import NamedTuple
 
-from dynops._spec import Spec
+from dynops._spec import Arg, Attr, Spec
 
-_SECTION = re.compile(r"\n\n  (?:Args|Returns):\n")
-_ENTRY = re.compile(r"^    (\w+): ", re.MULTILINE)
+_SECTION = re.compile(r"\n\n {0,2}(?:Args|Returns):\n")
+_ENTRY = re.compile(r"^(\w+): ", re.MULTILINE)
 # The generator starts each entry by restating its type and default, which dynops has from the OpDef.
 _GENERATED = re.compile(
     r"""(?:\s*(?:
-        (?:An?\ (?:optional\ |mutable\ )?(?:list\ |`|function\ decorated|tuple\ of)
+        (?:An?\ (?:optional\ |mutable\ )?(?:list\ |(?=`)|function\ decorated|tuple\ of)
           |Must\ (?:be\ one\ of\ the\ following|have\ the\ same\ type)
-          |Has\ the\ same\ type|Defaults\ to\ [`\[]|The\ created\ Operation)
+          |Has\ the\ same\ type|Defaults\ to\ (?=[`\[])|The\ created\ Operation)
         (?:`[^`]*`|[^`.\n]|\.(?=\S))*\.?
     ))*\s*""",
     re.VERBOSE,
@@ -28,27 +28,46 @@ class Prose(NamedTuple):
     notes: dict[str, str]  # on inputs, outputs and attrs, by their names in the OpDef
 
 
+def _is_own(spec: Spec) -> bool:
+    return bool(spec.op_def.summary or spec.op_def.description) or spec.wrapper is None
+
+
+def _sections(spec: Spec) -> tuple[str, str, str]:
+    """A wrapper's docstring as the text, the arguments and the result."""
+    head, *sections = _SECTION.split(getattr(spec.wrapper, "__doc__", None) or "")
+    # The text may have sections of its own; the generated two come last.
+    arguments, returns = ["", "", *sections][-2:]
+    return "\n\n".join([head, *sections[:-2]]), arguments, returns
+
+
+def overview(spec: Spec) -> tuple[str, str]:
+    """The summary and the description, not tidied."""
+    if _is_own(spec):
+        return spec.op_def.summary, spec.op_def.description
+    summary, _, description = _sections(spec)[0].partition("\n\n")
+    return "" if summary.startswith("TODO: add doc") else summary, description
+
+
 @functools.cache  # bounded by the number of ops
 def of(spec: Spec) -> Prose:
-    op_def = spec.op_def
-    if op_def.summary or op_def.description or spec.wrapper is None:
-        notes = {d.name: _line(d.description) for d in (*op_def.input_arg, *op_def.output_arg, *op_def.attr)}
-        return Prose(_line(op_def.summary), _CONTROL.sub("", op_def.description.strip()), notes)
+    summary, description = overview(spec)
+    return Prose(_line(summary), _CONTROL.sub("", textwrap.dedent(description).strip()), _notes(spec))
 
-    head, *sections = _SECTION.split(spec.wrapper.__doc__ or "")
-    # A description may have sections of its own; the generated two come last.
-    summary, _, description = "\n\n".join([head, *sections[:-2]]).partition("\n\n")
-    arguments, returns = ["", "", *sections][-2:]
-    entries = _ENTRY.split(f"{arguments}\n{returns}" if len(spec.outputs) > 1 else arguments)
+
+def _notes(spec: Spec) -> dict[str, str]:
+    if _is_own(spec):
+        op_def = spec.op_def
+        return {d.name: _line(d.description) for d in (*op_def.input_arg, *op_def.output_arg, *op_def.attr)}
+    _, arguments, returns = _sections(spec)
+    entries = _ENTRY.split(textwrap.dedent(arguments))
     by_keyword = dict(zip(entries[1::2], entries[2::2]))
     if len(spec.outputs) == 1:
         by_keyword[spec.outputs[0].keyword] = returns
-    notes = {}
-    for item in (*spec.inputs, *spec.outputs, *spec.explicit_attrs):
-        text = by_keyword.get(item.keyword, "").partition("\n    A tuple of `Tensor`")[0]
-        notes[item.name] = _line(_GENERATED.sub("", text, count=1))
-    summary = "" if summary.startswith("TODO: add doc") else _line(summary)
-    return Prose(summary, _CONTROL.sub("", textwrap.dedent(description).strip()), notes)
+    else:
+        entries = _ENTRY.split(textwrap.dedent(returns))
+        by_keyword.update(zip(entries[1::2], entries[2::2]))
+    items: tuple[Arg | Attr, ...] = (*spec.inputs, *spec.outputs, *spec.explicit_attrs)
+    return {item.name: _line(_GENERATED.sub("", by_keyword.get(item.keyword, ""), count=1)) for item in items}
 
 
 def _line(text: str) -> str:

@@ -22,14 +22,20 @@ def _refresh() -> dict[str, Any]:
     global _op_defs, _size
     buffer = _tf.TF_GetAllOpList()
     try:
-        op_list = _tf.OpList.FromString(_tf.TF_GetBuffer(buffer))
+        serialised = _tf.TF_GetBuffer(buffer)
     finally:
         _tf.TF_DeleteBuffer(buffer)
-    if len(op_list.op) != _size:  # the registry only grows
-        by_name = {op_def.name: op_def for op_def in op_list.op}
+    if len(serialised) != _size:  # the registry only grows
+        by_name = {op_def.name: op_def for op_def in _tf.OpList.FromString(serialised).op}
         _op_defs = {python_name(name): op_def for name, op_def in by_name.items()} | by_name
-        _size = len(by_name)
+        _size = len(serialised)
     return _op_defs
+
+
+def version() -> int:
+    """Takes in any ops loaded since the last refresh, and returns a number that changes when it does."""
+    _refresh()
+    return _size
 
 
 def known(name: str) -> Spec | None:

@@ -44,8 +44,8 @@ _SAME_LENGTH = {
     "SparseCrossHashed": ["indices values"],
     "RaggedTensorToTensor": ["row_partition_tensors row_partition_types"],
 }
-# Tensors with a fixed number of elements.
-_FIXED_SIZE = {"SparseCrossHashed": {"salt": 2}}
+# Tensors with a fixed number of elements. The kernels read them without looking, and crash on empty ones.
+_FIXED_SIZE = {"SparseCrossHashed": {"num_buckets": 1, "strong_hash": 1, "salt": 2}, "SparseCrossV2": {"sep": 1}}
 
 
 class _Side(NamedTuple):

@@ -1,6 +1,6 @@
 """An op with some attrs set, and the plans made for it. Each builder and each raw_ops call has one."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,7 +59,7 @@ class _NotFrozenError(Exception):
     """The value is of a kind that no cache may hold, such as a function or a tensor."""
 
 
-def _freeze(value: Any) -> Hashable:
+def _freeze(value: Any) -> object:
     """A key that tells apart values which Python calls equal and TensorFlow does not: 1, 1.0 and True."""
     kind = type(value)
     if isinstance(value, (list, tuple)):

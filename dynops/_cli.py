@@ -1,0 +1,108 @@
+"""The command `dynops`."""
+
+import argparse
+import contextlib
+import dataclasses
+import io
+import json
+import os
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import wrapt
+from rich.console import Console
+
+import dynops
+from dynops import _display, _text
+
+# Deferred, so that --help and --version answer at once.
+tf = wrapt.lazy_import("tensorflow")
+_errors = wrapt.lazy_import("dynops._errors")
+
+_PIPED_WIDTH = 120
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="dynops",
+        description="Find and read about TensorFlow ops; check and upgrade SavedModels.",
+        epilog="Exit status: 0 success, 1 problems found or no match, 2 bad input.",
+    )
+    parser.add_argument("--version", action="version", version=f"dynops {dynops.__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
+        sub.add_argument("--load", action="append", default=[], metavar="LIBRARY.so", help="load custom ops first")
+        return sub
+
+    command("show", "describe an op").add_argument("op", metavar="OP", help="its name, such as MatMul")
+    search = command("search", "find ops by their names and documentation")
+    search.add_argument("text", nargs="+", metavar="TEXT")
+    search.add_argument("--dtype", help="only ops that run on this dtype")
+    search.add_argument("--device", help="only ops that run on CPU, GPU, TPU or XLA")
+    search.add_argument("--differentiable", action=argparse.BooleanOptionalAction, help="only ops with a gradient")
+    model = "a model's folder, or its saved_model.pb or .pbtxt"
+    command("check", "report what keeps a saved model from running").add_argument("path", metavar="PATH", help=model)
+    upgrade = command("upgrade", "copy a saved model, with fallbacks for its missing kernels")
+    upgrade.add_argument("source", metavar="SOURCE", help=model)
+    upgrade.add_argument("destination", metavar="DESTINATION", help="a folder that does not exist yet")
+    return parser
+
+
+@contextlib.contextmanager
+def _silenced() -> Iterator[None]:
+    """Drops what is written to stderr. Some of TensorFlow's start-up lines obey no log level."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with open(os.devnull, "wb") as null, os.fdopen(os.dup(2), "wb") as original:
+        os.dup2(null.fileno(), 2)
+        try:
+            yield
+        finally:
+            os.dup2(original.fileno(), 2)
+
+
+def _run(options: argparse.Namespace) -> tuple[Any, bool]:
+    """The command's report, and whether it is good news."""
+    for library in options.load:
+        try:
+            tf.load_op_library(str(Path(library).expanduser().resolve()))
+        except (tf.errors.OpError, OSError) as error:
+            raise dynops.Error(f"cannot load {library}: {_text.clip(str(error), 300)}") from error
+    if options.command == "show":
+        return dynops.describe(options.op), True
+    if options.command == "search":
+        filters = {name: getattr(options, name) for name in ("dtype", "device", "differentiable")}
+        found = dynops.search(" ".join(options.text), **filters)
+        return found, bool(found)
+    if options.command == "check":
+        report = dynops.check_model(options.path)
+        return report, report.ok
+    return dynops.upgrade_model(options.source, options.destination), True
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an upgrade clears up after itself
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with _silenced():
+            tf.config.list_logical_devices()
+        report, good = _run(options)
+    except KeyboardInterrupt:
+        print("dynops: interrupted", file=sys.stderr)
+        return 130
+    except dynops.Error as error:
+        print(f"dynops: {_text.printable(str(error))}", file=sys.stderr)
+        return 1 if isinstance(error, _errors.UnrepairableError) else 2
+    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    if options.json:
+        console.out(json.dumps(report, indent=2, default=dataclasses.asdict), highlight=False)
+    else:
+        _display.show(report, console)
+    return 0 if good else 1

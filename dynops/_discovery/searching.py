@@ -1,0 +1,110 @@
+"""`dynops.search`."""
+
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _fallbacks, _kernels, _registry, _spec, _text
+from dynops._discovery import description, ranking
+from dynops._discovery.description import Description
+from dynops._display import Block, Displayable, Grid
+from dynops._errors import CheckError, DTypeError
+from dynops._inst import untraced
+from dynops._kernels import Kernel
+from dynops._spec import Spec
+
+MAX_RESULTS = 20
+MAX_QUERY = 500  # characters
+_CUT_OFF = 0.2  # of the best score
+_TIERS = {description.NATIVE: 0, description.FALLBACK: 0, description.XLA_ONLY: 1, description.GRAPH_ONLY: 1}
+
+
+class Results(Displayable, list[Description]):
+    """A list of descriptions that prints with a line for each."""
+
+    def _blocks(self) -> list[Block]:
+        rows = [(found.name, found.status, _text.clip(found.summary, 120)) for found in self]
+        return [Grid(("op", "runs here", "summary"), rows) if rows else "No op matches."]
+
+
+@functools.lru_cache(maxsize=1)
+def _catalogue(registry_version: int) -> tuple[dict[str, Spec], ranking.Index, Mapping[str, list[Kernel]]]:
+    specs = {name: _registry.get(name) for name in _registry.listed()}
+    return specs, ranking.Index(specs.values()), _kernels.by_op()
+
+
+@untraced
+def search(text: str, *, dtype: Any = None, device: str | None = None, differentiable: bool | None = None) -> Results:
+    """The descriptions of up to 20 ops whose names or documentation match `text`, best first.
+
+    Ops that run here come before those that do not, but an op's exact name puts it first.
+
+    Args:
+        text: a few words. With none, the filters alone choose.
+        dtype: keeps the ops that can run on this dtype.
+        device: keeps the ops that can run on this type of device: "CPU", "GPU", "TPU" or "XLA".
+        differentiable: keeps the ops that have a gradient, or those that do not.
+    """
+    if not isinstance(text, str) or len(text) > MAX_QUERY:
+        raise CheckError(f"search takes a string of up to {MAX_QUERY} characters, not {_text.brief(text)}.")
+    dtype_name, device_type = _dtype_name(dtype), _device_type(device)
+    specs, index, kernels = _catalogue(_registry.version())
+    local = _kernels.local_devices()
+
+    def passes(name: str) -> bool:
+        spec = specs[name]
+        if differentiable is not None and (description.gradient(spec) == "registered") != differentiable:
+            return False
+        return not (dtype_name or device_type) or _runs(spec, kernels[name], dtype_name, device_type, local)
+
+    text = text.strip()
+    scores = index.scores(text) if text else dict.fromkeys(specs, 1.0)
+    ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
+    best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))
+    found = [description.described(specs[n], {}, kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]
+    return Results(sorted(found, key=lambda one: (one.name != text, _TIERS.get(one.status, 2))))
+
+
+def _dtype_name(dtype: Any) -> str | None:
+    try:
+        return None if dtype is None else tf.as_dtype(dtype).name
+    except TypeError:
+        raise DTypeError(f"search: {_text.brief(dtype)} is no dtype, such as 'float32'.") from None
+
+
+def _device_type(device: str | None) -> str | None:
+    if device is None:
+        return None
+    known = sorted({"CPU", "GPU", "TPU", "XLA"} | _kernels.local_devices())
+    named = set(str(device).upper().replace("/", ":").split(":")).intersection(known)
+    if len(named) != 1:
+        raise CheckError(f"search: the device must be {_text.listing(known)}, not {_text.brief(device)}.")
+    return named.pop()
+
+
+def _runs(spec: Spec, kernels: Sequence[Kernel], dtype: str | None, device: str | None, local: set[str]) -> bool:
+    by_device = description.by_device(kernels) if spec.removal is None else {}
+    places = [device] if device else sorted(local & by_device.keys()) or ["XLA"]
+    usable = [kernel for place in places for kernel in by_device.get(place, ())]
+    if usable:
+        taken = _kernels.dtypes(spec, usable)
+    elif device in (None, "CPU") and _fallbacks.lookup(spec.name):
+        taken = {a.name: [tf.as_dtype(e).name for e in a.allowed] for a in spec.attrs.values() if a.kind == "type"}
+    else:
+        return False
+    return dtype is None or any(_takes(arg, dtype, taken) for arg in _data_args(spec))
+
+
+def _data_args(spec: Spec) -> list[_spec.Arg]:
+    """The arguments that carry an op's data rather than its axes or sizes: those of type T, if it has one."""
+    args = [*spec.inputs, *spec.outputs]
+    return [arg for arg in args if arg.type_attr == "T"] or args
+
+
+def _takes(arg: _spec.Arg, dtype: str, taken: Mapping[str, list[str]]) -> bool:
+    if arg.dtype:
+        return bool(tf.as_dtype(arg.dtype).name == dtype)
+    return dtype in (taken.get(arg.type_attr or arg.type_list_attr) or [dtype])
