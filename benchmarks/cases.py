@@ -1,0 +1,171 @@
+"""The calls that `run.py` times. Each case does the same work in several ways, the first being tf.raw_ops."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops import Scope, _tf, ops, raw_ops
+
+BASELINE, RAW, BUILDER = "tf.raw_ops", "dynops.raw_ops", "builder"
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    sides: dict[str, Callable[[], Any]]
+    # Entered afresh around each timed batch, outside the clock.
+    context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
+    # Turns a side's result into values to compare.
+    evaluate: Callable[[Any], Any] = lambda result: result
+
+
+def three_ways(op: str, inputs: dict[str, Any], attrs: dict[str, Any]) -> dict[str, Callable[[], Any]]:
+    """One call by keyword on tf.raw_ops and on dynops.raw_ops, and by position on a reused builder."""
+    builder = getattr(ops, op)(**attrs)
+    theirs, ours = getattr(tf.raw_ops, op), getattr(raw_ops, op)
+    arguments, values = inputs | attrs, tuple(inputs.values())
+    return {BASELINE: lambda: theirs(**arguments), RAW: lambda: ours(**arguments), BUILDER: lambda: builder(*values)}
+
+
+def cross_inputs() -> dict[str, Any]:
+    tags = tf.sparse.from_dense([["a", "b"], ["c", ""]])
+    return {
+        "indices": [tags.indices] * 2,
+        "values": [tags.values] * 2,
+        "shapes": [tags.dense_shape] * 2,
+        "dense_inputs": [tf.constant([["x"], ["y"]])],
+        "num_buckets": tf.constant(1000, tf.int64),
+        "strong_hash": tf.constant(False),
+        "salt": tf.constant([1, 2], tf.int64),
+    }
+
+
+def parser(keys: Callable[[list[Any], tf.DType], Any]) -> dict[str, Callable[[], Any]]:
+    example = tf.train.SequenceExample()
+    example.context.feature["tags"].bytes_list.value.extend([b"a", b"b"])
+    example.context.feature["age"].int64_list.value.append(30)
+    example.feature_lists.feature_list["clicks"].feature.add().int64_list.value.append(7)
+    names = {
+        "debug_name": [],
+        "context_sparse_keys": ["tags"],
+        "context_dense_keys": ["age"],
+        "context_ragged_keys": [],
+        "feature_list_sparse_keys": [],
+        "feature_list_dense_keys": ["clicks"],
+        "feature_list_ragged_keys": [],
+    }
+    inputs = {
+        "serialized": tf.constant([example.SerializeToString()] * 2),
+        **{name: keys(value, tf.string) for name, value in names.items()},
+        "feature_list_dense_missing_assumed_empty": keys([False], tf.bool),
+        "context_dense_defaults": [tf.constant(0, tf.int64)],
+    }
+    attrs = {
+        "Ncontext_sparse": 1,
+        "context_sparse_types": [tf.string],
+        "context_dense_shapes": [[]],
+        "Nfeature_list_dense": 1,
+        "feature_list_dense_types": [tf.int64],
+        "feature_list_dense_shapes": [[]],
+    }
+    return three_ways("ParseSequenceExampleV2", inputs, attrs)
+
+
+def eager_cases() -> Iterator[Case]:
+    x, y, matrix = tf.constant([1.0, 2.0]), tf.constant([3.0, 4.0]), tf.ones([4, 4])
+    add, context = ops.AddV2(), _tf.context.context()
+    sides = {
+        BASELINE: lambda: tf.raw_ops.AddV2(x=x, y=y),
+        RAW: lambda: raw_ops.AddV2(x=x, y=y),
+        BUILDER: lambda: add(x, y),
+        "build_instance": lambda: add.build_instance(x, y),
+        "new builder": lambda: ops.AddV2()(x, y),
+        "tf.add": lambda: tf.add(x, y),
+        "bare fast path": lambda: _tf.fast_path_execute(context, "AddV2", None, x, y),
+    }
+    yield Case("AddV2", sides, evaluate=lambda result: result.z() if isinstance(result, ops.AddV2Inst) else result)
+
+    sides = three_ways("MatMul", {"a": matrix, "b": matrix}, {"transpose_a": True})
+    yield Case("MatMul with an attr", sides | {"new builder": lambda: ops.MatMul().transpose_a(True)(matrix, matrix)})
+    yield Case("SparseCrossHashed", three_ways("SparseCrossHashed", cross_inputs(), {}))
+    yield Case("SparseCrossHashed, list salt", three_ways("SparseCrossHashed", cross_inputs() | {"salt": [1, 2]}, {}))
+    yield Case("ParseSequenceExampleV2", parser(tf.constant))
+    yield Case("ParseSequenceExampleV2, key lists", parser(lambda value, dtype: value))
+
+    @contextlib.contextmanager
+    def taped() -> Iterator[None]:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            yield
+
+    yield Case("AddV2 under a tape", three_ways("AddV2", {"x": x, "y": y}, {}), taped)
+    large = np.ones((1000, 1000), np.float32)
+    for name, first, second in (
+        ("Variables", tf.Variable(x), tf.Variable(y)),
+        ("a Python float", x, 1.0),
+        ("NumPy arrays", x.numpy(), y.numpy()),
+        ("4 MB NumPy arrays", large, large),
+        ("4 MB tensors", tf.constant(large), tf.constant(large)),
+    ):
+        yield Case(f"AddV2, {name}", three_ways("AddV2", {"x": first, "y": second}, {}))
+
+
+def graph_case(name: str, op: str, inputs: dict[str, Any]) -> Case:
+    """Adding one node, to a graph that is new for each batch."""
+    live: dict[str, Any] = {}
+    builder = getattr(ops, op)()
+
+    @contextlib.contextmanager
+    def new_graph() -> Iterator[None]:
+        values = tf.nest.map_structure(lambda v: (v.numpy(), v.dtype) if tf.is_tensor(v) else v, inputs)
+        with tf.Graph().as_default() as graph:
+            constant = lambda old, new: tf.constant(*new) if tf.is_tensor(old) else old  # noqa: E731
+            live["inputs"] = tf.__internal__.nest.map_structure_up_to(inputs, constant, inputs, values)
+            live["values"], live["scope"] = tuple(live["inputs"].values()), Scope(graph)
+            yield
+
+    def run(result: Any) -> Any:
+        with tf.compat.v1.Session() as session:
+            return session.run(result)
+
+    theirs, ours = getattr(tf.raw_ops, op), getattr(raw_ops, op)
+    sides = {
+        BASELINE: lambda: theirs(**live["inputs"]),
+        RAW: lambda: ours(**live["inputs"]),
+        BUILDER: lambda: builder(*live["values"]),
+        "with a Scope": lambda: builder(*live["values"], scope=live["scope"]),
+    }
+    return Case(name, sides, new_graph, run)
+
+
+def graph_cases() -> Iterator[Case]:
+    x = tf.constant([1.0, 2.0])
+    yield graph_case("Graph node: AddV2", "AddV2", {"x": x, "y": x})
+    yield graph_case("Graph node: AddV2, a Python float", "AddV2", {"x": x, "y": 1.0})
+    yield graph_case("Graph node: SparseCrossHashed", "SparseCrossHashed", cross_inputs())
+
+    def trace(add: Callable[..., Any], mul: Callable[..., Any]) -> Any:
+        def chain(first: tf.Tensor) -> tf.Tensor:
+            value = first
+            for _ in range(100):
+                value = mul(x=add(x=value, y=first), y=first)
+            return value
+
+        return tf.function(chain, autograph=False).get_concrete_function(tf.TensorSpec([2]))
+
+    pairs = {
+        BASELINE: (tf.raw_ops.AddV2, tf.raw_ops.Mul),
+        RAW: (raw_ops.AddV2, raw_ops.Mul),
+        BUILDER: (ops.AddV2(), ops.Mul()),
+    }
+    half = tf.constant([0.5, 0.25])
+    tracers = {side: functools.partial(trace, *pair) for side, pair in pairs.items()}
+    yield Case("Tracing 200 ops", dict(tracers), evaluate=lambda function: function(half))
+    yield Case("Running 200 traced ops", {side: functools.partial(tracer(), half) for side, tracer in tracers.items()})

@@ -1,0 +1,43 @@
+"""The results of `run.py` as a table and as a chart."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from cases import BUILDER, RAW
+from matplotlib.figure import Figure
+from rich.console import Console
+from rich.table import Table
+
+
+def print_tables(results: dict[str, Any]) -> None:
+    table = Table("case", "tf.raw_ops, µs", "side", "ratio", "quartiles", box=None)
+    for case in results["cases"]:
+        labels = [case["name"], f"{case['baseline_us']:,.1f}"]
+        for side, found in case["ratios"].items():
+            table.add_row(*labels, side, f"{found['ratio']:.2f}", f"{found['low']:.2f}-{found['high']:.2f}")
+            labels = ["", ""]
+    first_uses = Table("first uses", "ms", box=None)
+    for name, value in results["first_uses_ms"].items():
+        first_uses.add_row(name, f"{value:,.2f}")
+    Console(width=110).print(table, "", first_uses)
+
+
+def draw(results: dict[str, Any], path: Path) -> None:
+    cases = results["cases"]
+    figure = Figure(figsize=(9, 1.2 + 0.42 * len(cases)), layout="constrained")
+    axes = figure.subplots()
+    for offset, side, colour in ((-0.19, RAW, "#9ecae1"), (0.19, BUILDER, "#2171b5")):
+        found = [case["ratios"][side] for case in cases]
+        spread = [[max(r["ratio"] - r["low"], 0) for r in found], [max(r["high"] - r["ratio"], 0) for r in found]]
+        rows = [row + offset for row in range(len(cases))]
+        bars = axes.barh(rows, [r["ratio"] for r in found], 0.38, xerr=spread, color=colour, ecolor="#555", label=side)
+        axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
+    axes.axvline(1, color="black", linewidth=1, zorder=0)
+    axes.set_yticks(range(len(cases)), [case["name"] for case in cases])
+    axes.set_ylim(len(cases) - 0.4, -0.6)
+    axes.set_xlabel("time over tf.raw_ops (less is faster); whiskers are quartiles")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper right", ncols=2, frameon=False)
+    figure.savefig(path, dpi=100)
