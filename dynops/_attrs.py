@@ -30,6 +30,8 @@ _EXPECTED = {
     "func": "a concrete function (see tf.function's get_concrete_function) or a function's name",
 }
 _INT64 = range(-(2**63), 2**63)
+_ATOMS = frozenset({bool, int, str, bytes, type(None), tf.DType})
+UNKEYED = object()
 
 
 def _string(value: Any) -> bytes:
@@ -254,3 +256,33 @@ def functions(spec: Spec, values: dict[str, Any]) -> list[Any]:
         if (attr := spec.attrs[name]).kind == "func":
             found += value if attr.is_list else [value]
     return [function for function in found if not isinstance(function, bytes)]
+
+
+def weight(values: dict[str, Any]) -> int:
+    """The total length of the lists and strings among attr values, for the cache."""
+    return sum(len(value) for value in values.values() if isinstance(value, tuple | bytes))
+
+
+def token(value: Any) -> Any:
+    """A cache key for a value that is not checked yet; UNKEYED if no cache may hold it, as with a function.
+
+    It tells apart values that Python calls equal and TensorFlow does not, such as 1, 1.0 and True.
+    """
+    kind = type(value)
+    if kind in _ATOMS:
+        return kind, value
+    if isinstance(value, (list, tuple)):
+        kinds = set(map(type, value))
+        if len(kinds) == 1 and kinds <= _ATOMS:
+            return list, kinds.pop(), *value
+        items = tuple(map(token, value))
+        return UNKEYED if UNKEYED in items else (list, None, *items)
+    if kind is float:
+        return value.hex()
+    if kind is type or isinstance(value, np.dtype):
+        return kind, value
+    if kind is tf.TensorShape:
+        return kind, None if value.rank is None else tuple(value)
+    if kind is _tf.TensorShapeProto:
+        return kind, value.SerializeToString()
+    return (kind, value.tobytes()) if isinstance(value, np.generic) else UNKEYED

@@ -3,37 +3,50 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dynops import _spec, _text
+from dynops import _attrs, _spec, _text, _values
 from dynops._cache import Cache
-from dynops._dispatch.eager import picker
 from dynops._errors import ArityError
 from dynops._spec import Arg, Attr, Spec
 
-Picker = Callable[[Sequence[Any]], Sequence[Any]]
-
 
 class Form(NamedTuple):
-    """How to read one way of writing a call. The pickers take the positional, then the keyword values."""
+    """One way of writing a call: where each thing is among the positional, then the keyword values."""
 
-    inputs: Picker
+    inputs: tuple[int, ...]
     attr_names: tuple[str, ...]
-    attrs: Picker
+    attrs: tuple[int, ...]
+
+
+def pick(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
+    return [values[position] for position in positions]
+
+
+class _Tokenisers(dict[int | str, Callable[[Any], Any]]):
+    """By position and by keyword, the function that gives an argument's part of a cache key."""
+
+    def __missing__(self, parameter: int | str) -> Callable[[Any], Any]:
+        return id  # there is no such parameter, which the binder will say when the key is not found
 
 
 class Binder:
-    """The parameters of one function. Each way of calling it is checked once, then found in `forms`."""
+    """The parameters of one function."""
 
-    __slots__ = ("forms", "parameters", "required", "spec")
+    __slots__ = ("_forms", "parameters", "required", "spec", "tokenisers")
 
     def __init__(self, spec: Spec, parameters: Iterable[Arg | Attr], required: int) -> None:
         self.spec = spec
         self.parameters = tuple(parameters)
         self.required = required  # how many of the first parameters are
-        self.forms: Cache[Form] = Cache()
+        self.tokenisers = _Tokenisers()
+        for position, p in enumerate(self.parameters):
+            tokenise = _attrs.token if isinstance(p, Attr) else _values.list_token if p.is_list else _values.token
+            self.tokenisers.update(dict.fromkeys((position, *_spec.spellings(p)), tokenise))
+        self._forms: Cache[Form] = Cache()
 
     def form(self, positional: int, keywords: Iterable[str]) -> Form:
+        """Checks a way of calling the function."""
         key = (positional, *keywords)
-        return self.forms.get(key) or self.forms.keep(key, self._check(positional, list(keywords)))
+        return self._forms.get(key) or self._forms.keep(key, self._check(positional, list(keywords)))
 
     def _check(self, positional: int, keywords: list[str]) -> Form:
         op, parameters = self.spec.name, self.parameters
@@ -54,7 +67,7 @@ class Binder:
 
         attrs = tuple(p.name for p in parameters if isinstance(p, Attr) and p.name in positions)
         inputs = [positions[p.name] for p in parameters if isinstance(p, Arg)]
-        return Form(picker(inputs), attrs, picker([positions[name] for name in attrs]))
+        return Form(tuple(inputs), attrs, tuple(positions[name] for name in attrs))
 
     def _hint(self, keyword: str, known: Iterable[str]) -> str:
         if any(keyword in _spec.spellings(arg) for arg in self.spec.inputs):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 import tensorflow as tf
 
 from dynops import _attrs, _text, _tf
-from dynops._binding import Binder
+from dynops._binding import Binder, pick
 from dynops._errors import ArityError, CheckError
 from dynops._inst import graph_operations, unknown_member, untraced
 from dynops._site import Site
@@ -42,7 +42,7 @@ class Builder:
             raise ArityError(f"{name} takes attrs by keyword. Inputs go to the builder: ops.{name}()(...).")
         if attrs:
             form = self._attr_binder.form(0, attrs)
-            site = site.with_attrs(form.attr_names, form.attrs(tuple(attrs.values())))
+            site = site.with_attrs(form.attr_names, pick(tuple(attrs.values()), form.attrs))
         self._site = site
         self._controls = ()
 

@@ -9,9 +9,8 @@ import tensorflow as tf
 from dynops import _help, _registry, _spec
 from dynops._binding import Binder
 from dynops._builder import Builder
-from dynops._call import call
+from dynops._call import entry
 from dynops._inst import Input, Inst, untraced
-from dynops._scope import Scope
 from dynops._site import Site
 from dynops._spec import Arg, Attr, Spec
 
@@ -94,7 +93,7 @@ def _builder_class(spec: Spec, inst_class: type[Inst]) -> type[Builder]:
         "__module__": _MODULE,
         "__doc__": _help.Lazy(lambda: _help.op_doc(spec, role)),
         "__signature__": _help.Lazy(signature, classes_only=True),
-        "_root": Site(spec, {}, strict=True),
+        "_root": Site(Binder(spec, spec.inputs, len(spec.inputs)), {}, strict=True),
         "_attr_binder": Binder(spec, spec.attrs.values(), 0),
     }
     cls = type(name, (Builder,), members)
@@ -104,12 +103,11 @@ def _builder_class(spec: Spec, inst_class: type[Inst]) -> type[Builder]:
         for keyword in _spec.spellings(attr):
             _add(cls, keyword, _setter(attr), doc, _ONE_VALUE, cls)
 
-    binder = Binder(spec, spec.inputs, len(spec.inputs))
     takes = inspect.Signature([_help.SELF, *_help.inputs(spec), _help.SCOPE, _help.NAME])
-    build_instance = _caller(binder, inst_class)
+    build_instance = entry(inst_class)
     arguments = _help.arguments_doc(spec)
     for member, method, result, returns in (
-        ("__call__", _caller(binder, None), "the outputs", None),
+        ("__call__", entry(None), "the outputs", None),
         ("build_instance", build_instance, f"an ops.{name}Inst", inst_class),
         ("build", lambda self, /, *a, **k: build_instance(self, *a, **k).op, "the operation", None),
     ):
@@ -127,16 +125,3 @@ def _builder_class(spec: Spec, inst_class: type[Inst]) -> type[Builder]:
 def _setter(attr: Attr) -> Callable[[Builder, Any], Builder]:
     names = (attr.name,)
     return lambda self, value: self._derive(self._site.with_attrs(names, (value,)), self._controls)
-
-
-def _caller(binder: Binder, inst_class: type[Inst] | None) -> Callable[..., Any]:
-    arity, forms = len(binder.parameters), binder.forms
-
-    def method(self: Builder, /, *args: Any, scope: Scope | None = None, name: str | None = None, **kwargs: Any) -> Any:
-        inputs: Any = args
-        if kwargs or len(args) != arity:
-            form = forms.get((len(args), *kwargs)) or binder.form(len(args), kwargs)
-            inputs = form.inputs((*args, *kwargs.values()))
-        return call(self._site, inputs, name, scope, self._controls, inst_class)
-
-    return method

@@ -96,7 +96,7 @@ class Inst:
     """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output."""
 
     __module__ = "dynops"
-    # Until it is asked for, the record of an eager operation is just its name and grouped inputs.
+    # Until it is asked for, the record of an eager operation is just its name and inputs.
     __slots__ = ("_inputs", "_name", "_op", "_plan", "_result")
 
     _plan: Plan
@@ -113,9 +113,8 @@ class Inst:
         """The `tf.Operation` or, eagerly, a record with `type`, `name`, `inputs`, `outputs` and `get_attr`."""
         if self._op is None:
             spec = self._plan.spec
-            inputs = _spec.flatten(spec.inputs, self._inputs)
             outputs = _spec.flatten(spec.outputs, map(self._output, range(len(spec.outputs))))
-            self._op = EagerOperation(spec.name, self._name or spec.name, (*inputs,), (*outputs,), self._plan)
+            self._op = EagerOperation(spec.name, self._name or spec.name, (*self._inputs,), (*outputs,), self._plan)
         return self._op
 
     def _output(self, position: int) -> Any:

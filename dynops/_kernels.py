@@ -1,6 +1,7 @@
 """Whether an op can run here, from TensorFlow's kernel registry, and what to use if it cannot."""
 
 import collections
+import functools
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -44,9 +45,10 @@ def by_op() -> Mapping[str, list[Kernel]]:
     return table
 
 
-def local_devices() -> set[str]:
+@functools.cache
+def local_devices() -> frozenset[str]:
     """The device types of this machine. Asking does not initialise the runtime."""
-    return {device.device_type for device in tf.config.list_physical_devices()}
+    return frozenset(device.device_type for device in tf.config.list_physical_devices())
 
 
 def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> list[Kernel]:

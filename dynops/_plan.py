@@ -45,7 +45,7 @@ class Plan:
     @property
     def weight(self) -> int:
         """The total length of the lists here, for the cache."""
-        return len(self.tokens) + sum(len(v) for v in self.attrs.values() if isinstance(v, tuple | bytes))
+        return len(self.tokens) + len(self.output_dtypes) + _attrs.weight(self.attrs)
 
 
 def make(

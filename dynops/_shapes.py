@@ -13,8 +13,8 @@ from dynops._rules import Shape
 
 def static(value: Any) -> Shape:
     """What is known of the shape of a tensor, a variable or a TensorSpec."""
-    shape = tf.TensorShape(getattr(value, "shape", None))
-    return None if shape.rank is None else tuple(shape.as_list())
+    shape = getattr(value, "shape", None)
+    return None if shape is None or getattr(shape, "rank", 0) is None else tuple(shape)
 
 
 def infer(plan: Plan, shapes: Sequence[Shape], constants: Sequence[Any] = ()) -> list[tf.TensorShape]:

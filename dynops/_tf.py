@@ -29,6 +29,7 @@ try:
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable, variable_accessed
+    from tensorflow.python.pywrap_tfe import TFE_Py_Execute as bare_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_FastPathExecute as fast_path_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty as nothing_records
     from tensorflow.python.types.core import Tensor as TensorLike
@@ -63,6 +64,7 @@ __all__ = [
     "TensorLike",
     "TensorProto",
     "TensorShapeProto",
+    "bare_execute",
     "context",
     "convert_to_tensor",
     "datatype_enum",

@@ -135,7 +135,7 @@ def by_device(kernels: Sequence[Kernel]) -> dict[str, list[Kernel]]:
     return {device: usable for device, usable in found.items() if usable}
 
 
-def status(spec: Spec, kernels: Sequence[Kernel], devices: set[str]) -> str:
+def status(spec: Spec, kernels: Sequence[Kernel], devices: frozenset[str]) -> str:
     if spec.removal is None and _kernels.on(kernels, devices):
         return GRAPH_ONLY if spec.ref_args else NATIVE
     if _fallbacks.lookup(spec.name):

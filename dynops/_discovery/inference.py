@@ -5,11 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._binding import Binder
-from dynops._call import call
+from dynops._binding import pick
 from dynops._discovery.description import builder_of
 from dynops._inst import Input, untraced
-from dynops._scope import Scope
 
 
 @untraced
@@ -21,9 +19,10 @@ def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
     Raises:
         ShapeError: the op refuses these shapes.
     """
-    site = builder_of(builder)._site
+    builder = builder_of(builder)
+    site = builder._site
     spec = site.spec
-    form = Binder(spec, spec.inputs, len(spec.inputs)).form(len(inputs), named_inputs)
+    form = site.binder.form(len(inputs), named_inputs)
 
     def stand_in(value: Any, is_ref: bool) -> Any:
         value = value.tensor if isinstance(value, Input) else value
@@ -35,10 +34,9 @@ def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
             return tf.raw_ops.Placeholder(shape=value.shape, dtype=value.dtype)
         return value
 
-    graph = _tf.FuncGraph("infer")
-    with graph.as_default():
-        values = form.inputs((*inputs, *named_inputs.values()))
-        result = call(site, [stand_in(v, arg.is_ref) for v, arg in zip(values, spec.inputs)], None, Scope(graph))
+    with _tf.FuncGraph("infer").as_default():
+        values = pick((*inputs, *named_inputs.values()), form.inputs)
+        result = builder._derive(site, ())(*(stand_in(value, arg.is_ref) for value, arg in zip(values, spec.inputs)))
     if isinstance(result, tf.Operation):
         return () if spec.outputs else None
     return tf.nest.map_structure(lambda output: tf.TensorSpec(output.shape, output.dtype.base_dtype), result)

@@ -85,7 +85,7 @@ def _device_type(device: str | None) -> str | None:
     return named.pop()
 
 
-def _runs(spec: Spec, kernels: Sequence[Kernel], dtype: str | None, device: str | None, local: set[str]) -> bool:
+def _runs(spec: Spec, kernels: Sequence[Kernel], dtype: str | None, device: str | None, local: frozenset[str]) -> bool:
     by_device = description.by_device(kernels) if spec.removal is None else {}
     places = [device] if device else sorted(local & by_device.keys()) or ["XLA"]
     usable = [kernel for place in places for kernel in by_device.get(place, ())]

@@ -20,12 +20,11 @@ from dynops._values import (
     LITERAL,
     PACKED,
     SCALAR,
-    SYMBOLIC,
     TENSOR,
 )
 
-Converter = Callable[[Any, str], Any]
-"""Takes a value and the name of the current device."""
+Converter = Callable[[Any, str | None], Any]
+"""Takes a value and the device to put it on, or None for the host."""
 
 _FAILURES = (TypeError, ValueError, OverflowError)
 _CONSTANT_FORMS = (ARRAY, EMPTY_ARRAY, ARRAY_LIKE, SCALAR, LITERAL, EMPTY)
@@ -39,7 +38,7 @@ def _failure(plan: Plan, index: int, error: Exception) -> CheckError:
     return ShapeError(message) if uneven else DTypeError(message)
 
 
-def _general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.Tensor:
+def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.Tensor:
     """TensorFlow's own conversion, which takes everything and is slow."""
     dtype = plan.dtypes[index]
     try:
@@ -57,20 +56,20 @@ def eager(plan: Plan, index: int) -> Converter | None:
     """What makes one flat input an eager tensor; None if it is one."""
     form, enum = plan.tokens[index] & FORM, plan.dtypes[index].as_datatype_enum
 
-    def literal(value: Any, device: str) -> Any:
+    def literal(value: Any, device: str | None) -> Any:
         try:
             return EagerTensor(value, device, enum)
         except _FAILURES:
-            return _general(plan, index, value)
+            return general(plan, index, value)
 
-    def array(value: Any, device: str) -> Any:
+    def array(value: Any, device: str | None) -> Any:
         try:
             return EagerTensor(value.copy(), device, enum)  # it could share the buffer of the original
         except _FAILURES:
-            return _general(plan, index, value)
+            return general(plan, index, value)
 
-    def other(value: Any, device: str) -> Any:
-        tensor = _general(plan, index, value)
+    def other(value: Any, device: str | None) -> Any:
+        tensor = general(plan, index, value)
         if type(tensor) is not EagerTensor:
             raise CheckError(
                 f"{plan.spec.name}: {plan.members[index].label} belongs to a graph, but this call is eager. "
@@ -125,10 +124,3 @@ def _packed_shape(value: Any, dtype: tf.DType) -> tf.TensorShape:
     for item in value:
         inner = inner.merge_with(_packed_shape(item, dtype))
     return tf.TensorShape([len(value)]).concatenate(inner)
-
-
-def in_graph(plan: Plan, index: int, staged: Staged, name: str) -> tf.Tensor:
-    """Finishes the conversion in the default graph."""
-    if staged.constant is not None:
-        return tf.constant(staged.constant, name=name)
-    return staged.value if plan.tokens[index] & FORM == SYMBOLIC else _general(plan, index, staged.value, name)

@@ -2,50 +2,51 @@
 
 import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from dynops import _attrs, _shapes, _spec, _text, _tf
+from dynops import _attrs, _shapes, _text, _tf
 from dynops._cache import Cache
-from dynops._dispatch import convert, function, results, route
+from dynops._dispatch import convert, function, layout, route
 from dynops._errors import CheckError, ShapeError
 from dynops._inst import Input
 from dynops._plan import Plan
 from dynops._tf import SymbolicTensor, nothing_records
-from dynops._values import FORM, PACKED, SYMBOLIC
+from dynops._values import FORM, SYMBOLIC
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
 
 
 class Step:
-    """All that can be worked out once for the graph calls of one plan."""
+    """All that can be worked out once for the graph calls with one key."""
 
-    def __init__(self, plan: Plan, strict: bool) -> None:
+    def __init__(self, plan: Plan, strict: bool, gather: Callable[[Sequence[Any]], list[Any]]) -> None:
         spec = plan.spec
         self.plan = plan
+        self.gather = gather
+        self.regroup = layout.regrouper(plan, strict)
         self.stand_in = route.stand_in(plan)
         self.guard = route.guard(plan, eager=False)
-        self.finish = results.finisher(spec, strict)
         self.functions = _attrs.functions(spec, plan.attrs)
         self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
-        self.has_lists = any(arg.is_list for arg in spec.inputs)
         self.refs = [index for index, member in enumerate(plan.members) if member.arg.is_ref]
         self.takes_tensors = all(token & FORM == SYMBOLIC for token in plan.tokens)
-        self.is_plain = self.takes_tensors and not (self.stand_in or self.guard or self.functions or self.refs)
+        self.is_plain = self.takes_tensors and not (self.stand_in or self.functions or self.refs)
+        # As in tf.raw_ops: without the node, the caller would have nothing to run.
+        self.returns_node = not plan.output_dtypes and len(spec.outputs) <= spec.is_stateful
         self.inferred: Cache[list[tf.TensorShape]] = Cache()
 
 
-def add(step: Step, inputs: Sequence[Any], name: str | None, pinned: bool) -> tuple[tf.Operation, Any]:
-    """Adds the node, and returns it with the call's result.
+def add(step: Step, inputs: list[Any], name: str | None) -> tuple[tf.Operation, Any]:
+    """Adds the node for these flat inputs, and returns it with the call's result.
 
     It goes into the default graph. As with tf.raw_ops, tensors of another graph take it there instead,
-    unless the graph is a function's or is `pinned` by a Scope.
+    unless the default graph is a function's, which captures them.
     """
     plan = step.plan
     graph = _tf.get_default_graph()
-    flat = _spec.flatten(plan.spec.inputs, inputs) if step.has_lists else list(inputs)
     if name:
         check_name(plan.spec.name, name, graph)
     else:
@@ -53,20 +54,18 @@ def add(step: Step, inputs: Sequence[Any], name: str | None, pinned: bool) -> tu
 
     plain = step.is_plain
     if plain:
-        for tensor in flat:
+        for tensor in inputs:
             if tensor.graph is not graph:
                 plain = False
     if plain:
-        node, outputs = add_node(plan, graph, flat, name)
+        if step.guard:
+            step.guard.check([_shapes.static(inputs[index]) for index in step.guard.positions])
+        node, outputs = add_node(plan, graph, inputs, name)
     else:
-        home = _home(plan, graph, flat, pinned)
+        home = graph if graph.building_function else _home(plan, inputs) or graph
         with contextlib.nullcontext() if home is graph else home.as_default():
-            node, outputs = _add_with_helpers(step, home, flat, name)
-
-    if not outputs and (not plan.outputs or (len(plan.outputs) == 1 and plan.spec.is_stateful)):
-        return node, node  # as tf.raw_ops: without it, the caller would have nothing to run
-    result = results.grouped(plan, outputs)
-    return node, step.finish(result) if step.finish else result
+            node, outputs = _add_with_helpers(step, home, inputs, name)
+    return node, node if step.returns_node else step.regroup(outputs)
 
 
 def check_name(owner: str, name: Any, graph: tf.Graph) -> None:
@@ -106,19 +105,24 @@ def _announce(graph: tf.Graph, node: tf.Operation, attrs: dict[str, Any]) -> lis
     return list(node.outputs if replaced is None else replaced)
 
 
-def _home(plan: Plan, graph: tf.Graph, inputs: list[Any], pinned: bool) -> tf.Graph:
-    if graph.building_function:
-        return graph  # it captures the tensors of outer graphs
-    home = graph if pinned else None
+def graphs_of(value: Any) -> list[tf.Graph]:
+    """The graphs of the symbolic tensors that a value is or holds."""
+    if type(value) is SymbolicTensor:
+        return [value.graph]
+    if isinstance(value, list | tuple):
+        return [graph for item in value if type(item) not in (int, float) for graph in graphs_of(item)]
+    element = value._as_graph_element() if hasattr(value, "_as_graph_element") else None
+    return [element.graph] if isinstance(element, SymbolicTensor) else []
+
+
+def _home(plan: Plan, inputs: list[Any]) -> tf.Graph | None:
+    home = None
     for member, value in zip(plan.members, inputs):
-        for item in tf.nest.flatten(value) if member.token & FORM == PACKED else [value]:
-            element = item._as_graph_element() if hasattr(item, "_as_graph_element") else item
-            if isinstance(element, SymbolicTensor):
-                home = home or element.graph
-                if element.graph is not home:
-                    other = "the scope" if pinned else "the inputs before it"
-                    raise CheckError(f"{plan.spec.name}: {member.label} is from another graph than {other}.")
-    return home or graph
+        for graph in graphs_of(value):
+            home = home or graph
+            if graph is not home:
+                raise CheckError(f"{plan.spec.name}: {member.label} is from another graph than the inputs before it.")
+    return home
 
 
 def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str) -> tuple[tf.Operation, list[Any]]:
@@ -141,7 +145,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
 
     with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
         tensors = [
-            convert.in_graph(plan, index, item, f"{arg.name}_{position}" if arg.is_list else arg.name)
+            _tensor(plan, index, item, graph, f"{arg.name}_{position}" if arg.is_list else arg.name)
             for index, (item, (arg, position, _)) in enumerate(zip(staged, plan.members))
         ]
         if stand_in:
@@ -154,6 +158,13 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
         for index in step.refs:
             stack.enter_context(graph.colocate_with(tensors[index]))
         return add_node(plan, graph, tensors, scope)
+
+
+def _tensor(plan: Plan, index: int, staged: convert.Staged, graph: tf.Graph, name: str) -> tf.Tensor:
+    if staged.constant is not None:
+        attrs = {"value": _tf.AttrValue(tensor=staged.constant), "dtype": _tf.AttrValue(type=staged.constant.dtype)}
+        return _announce(graph, graph._create_op_internal("Const", [], name=name, attrs=attrs), attrs)[0]
+    return staged.value if plan.tokens[index] & FORM == SYMBOLIC else convert.general(plan, index, staged.value, name)
 
 
 def _trial(step: Step, staged: list[convert.Staged]) -> list[tf.TensorShape]:

@@ -1,0 +1,54 @@
+"""Inputs from the form in which callers give them to a flat list, and outputs from a flat list back."""
+
+import collections
+import functools
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any
+
+from dynops import _spec
+from dynops._plan import Plan
+from dynops._spec import Spec
+
+_result_classes: dict[Spec, type] = {}
+
+
+def gatherer(spec: Spec, positions: Sequence[int], count: int) -> Callable[[Sequence[Any]], list[Any]]:
+    """What makes a new flat list of the inputs, which are at these positions among `count` values."""
+    layout = [(position, arg.is_list) for position, arg in zip(positions, spec.inputs)]
+    if layout == [(position, False) for position in range(count)]:
+        return list
+
+    def gather(values: Sequence[Any]) -> list[Any]:
+        flat: list[Any] = []
+        for position, is_list in layout:
+            if is_list:
+                flat += values[position]
+            else:
+                flat.append(values[position])
+        return flat
+
+    return gather
+
+
+def regrouper(plan: Plan, strict: bool) -> Callable[[list[Any]], Any]:
+    """What makes a call's result of its flat outputs. Builders have tuples where raw_ops has lists."""
+    outputs = plan.spec.outputs
+    if not outputs:
+        return lambda flat: None
+    if len(outputs) == 1:
+        return (tuple if strict else list) if outputs[0].is_list else itemgetter(0)
+    make: Callable[[Any], Any] = functools.partial(tuple.__new__, _result_class(plan.spec))
+    if not any(arg.is_list for arg in outputs):
+        return make
+    group: Callable[[Any], Any] = itemgetter(*plan.outputs)
+    return (lambda flat: make(group(tuple(flat)))) if strict else (lambda flat: make(group(flat)))
+
+
+def _result_class(spec: Spec) -> type:
+    """TensorFlow's own namedtuple where it has one, so that `tf.cond` may mix the two libraries."""
+    if spec not in _result_classes:
+        found = spec.wrapper and spec.wrapper.__globals__.get(f"_{spec.name}Output")
+        name, fields = _spec.python_name(spec.name), [arg.keyword for arg in spec.outputs]
+        _result_classes.setdefault(spec, found or collections.namedtuple(name, fields, rename=True))
+    return _result_classes[spec]
