@@ -5,6 +5,7 @@ for an unknown rank), a serialised TensorProto, and for a func the function itse
 NameAttrList. A list is a tuple of these.
 """
 
+import functools
 import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,7 +31,8 @@ _EXPECTED = {
     "func": "a concrete function (see tf.function's get_concrete_function) or a function's name",
 }
 _INT64 = range(-(2**63), 2**63)
-_ATOMS = frozenset({bool, int, str, bytes, type(None), tf.DType})
+_ATOMS = frozenset({bool, int, str, bytes, type(None)})
+_DType = tf.DType
 UNKEYED = object()
 
 
@@ -155,14 +157,14 @@ def _check_item(spec: Spec, attr: Attr, value: Any, label: str) -> None:
     elif attr.allowed and (value.as_datatype_enum if attr.kind == "type" else value) not in attr.allowed:
         got = value.name if attr.kind == "type" else _text.brief(_item_plain("string", value))
         error = DTypeError if attr.kind == "type" else AttrError
-        raise error(f"{spec.name}: {label} must be {_text.listing(choices(attr))}, not {got}.")
+        raise error(f"{spec.name}: {label} must be {_text.listing(choices(attr.allowed))}, not {got}.")
 
 
-def choices(attr: Attr) -> list[str]:
-    """The allowed values, as they are shown to users."""
-    if attr.kind == "type":
-        return list(dict.fromkeys(tf.as_dtype(enum).name for enum in attr.allowed))
-    return [repr(_item_plain("string", value)) for value in attr.allowed]
+@functools.cache  # bounded by the number of ops
+def choices(allowed: tuple[Any, ...]) -> tuple[str, ...]:
+    """An attr's allowed values, as they are shown to users."""
+    shown = (repr(_item_plain("string", v)) if isinstance(v, bytes) else tf.as_dtype(v).name for v in allowed)
+    return tuple(dict.fromkeys(shown))
 
 
 def _each(attr: Attr, convert: Callable[[str, Any], Any], value: Any) -> Any:
@@ -271,14 +273,15 @@ def token(value: Any) -> Any:
     kind = type(value)
     if kind in _ATOMS:
         return kind, value
+    if kind is _DType:
+        return kind, value._type_enum
     if isinstance(value, (list, tuple)):
-        kinds = set(map(type, value))
-        if len(kinds) == 1 and kinds <= _ATOMS:
-            return list, kinds.pop(), *value
-        items = tuple(map(token, value))
-        return UNKEYED if UNKEYED in items else (list, None, *items)
+        items: list[Any] = [list]
+        for item in value:
+            items.append(item if type(item) is int else token(item))
+        return UNKEYED if UNKEYED in items else tuple(items)
     if kind is float:
-        return value.hex()
+        return kind, value.hex()
     if kind is type or isinstance(value, np.dtype):
         return kind, value
     if kind is tf.TensorShape:

@@ -8,6 +8,8 @@ from dynops._cache import Cache
 from dynops._errors import ArityError
 from dynops._spec import Arg, Attr, Spec
 
+Tokeniser = Callable[[Any], Any]
+
 
 class Form(NamedTuple):
     """One way of writing a call: where each thing is among the positional, then the keyword values."""
@@ -15,32 +17,28 @@ class Form(NamedTuple):
     inputs: tuple[int, ...]
     attr_names: tuple[str, ...]
     attrs: tuple[int, ...]
+    tokenisers: tuple[Tokeniser, ...]  # for each value, what gives its part of a cache key
 
 
 def pick(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
     return [values[position] for position in positions]
 
 
-class _Tokenisers(dict[int | str, Callable[[Any], Any]]):
-    """By position and by keyword, the function that gives an argument's part of a cache key."""
-
-    def __missing__(self, parameter: int | str) -> Callable[[Any], Any]:
-        return id  # there is no such parameter, which the binder will say when the key is not found
+def _tokeniser(parameter: Arg | Attr) -> Tokeniser:
+    if isinstance(parameter, Attr):
+        return _attrs.token
+    return _values.list_token if parameter.is_list else _values.token
 
 
 class Binder:
     """The parameters of one function."""
 
-    __slots__ = ("_forms", "parameters", "required", "spec", "tokenisers")
+    __slots__ = ("_forms", "parameters", "required", "spec")
 
     def __init__(self, spec: Spec, parameters: Iterable[Arg | Attr], required: int) -> None:
         self.spec = spec
         self.parameters = tuple(parameters)
         self.required = required  # how many of the first parameters are
-        self.tokenisers = _Tokenisers()
-        for position, p in enumerate(self.parameters):
-            tokenise = _attrs.token if isinstance(p, Attr) else _values.list_token if p.is_list else _values.token
-            self.tokenisers.update(dict.fromkeys((position, *_spec.spellings(p)), tokenise))
         self._forms: Cache[Form] = Cache()
 
     def form(self, positional: int, keywords: Iterable[str]) -> Form:
@@ -67,7 +65,8 @@ class Binder:
 
         attrs = tuple(p.name for p in parameters if isinstance(p, Attr) and p.name in positions)
         inputs = [positions[p.name] for p in parameters if isinstance(p, Arg)]
-        return Form(tuple(inputs), attrs, tuple(positions[name] for name in attrs))
+        tokenisers = tuple(map(_tokeniser, (*parameters[:positional], *map(by_keyword.__getitem__, keywords))))
+        return Form(tuple(inputs), attrs, tuple(positions[name] for name in attrs), tokenisers)
 
     def _hint(self, keyword: str, known: Iterable[str]) -> str:
         if any(keyword in _spec.spellings(arg) for arg in self.spec.inputs):

@@ -1,5 +1,6 @@
 """The behaviour that all builders share. `_classes` adds what is particular to each op."""
 
+import functools
 import pickle
 from typing import Any, ClassVar, TypeVar
 
@@ -10,6 +11,7 @@ from dynops._binding import Binder, pick
 from dynops._errors import ArityError, CheckError
 from dynops._inst import graph_operations, unknown_member, untraced
 from dynops._site import Site
+from dynops._spec import Spec
 
 B = TypeVar("B", bound="Builder")
 
@@ -28,20 +30,19 @@ class Builder:
     __slots__ = ("__weakref__", "_controls", "_site")
     autograph_info__ = None
 
-    _root: ClassVar[Site]
-    _attr_binder: ClassVar[Binder]
+    _spec: ClassVar[Spec]
     _site: Site
     _controls: tuple[tf.Operation, ...]
 
     def __init__(self, /, *args: Any, **attrs: Any) -> None:
         if type(self) is Builder:
             raise CheckError("Builder is only a base class. Use the class of an op, such as dynops.ops.MatMul.")
-        site = self._root
+        site, attr_binder = _start(self._spec)
         if args:
             name = type(self).__name__
             raise ArityError(f"{name} takes attrs by keyword. Inputs go to the builder: ops.{name}()(...).")
         if attrs:
-            form = self._attr_binder.form(0, attrs)
+            form = attr_binder.form(0, attrs)
             site = site.with_attrs(form.attr_names, pick(tuple(attrs.values()), form.attrs))
         self._site = site
         self._controls = ()
@@ -97,17 +98,23 @@ class Builder:
         return type(self), (), (_PICKLE_FORMAT, state)
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
-        spec = self._root.spec
+        spec = self._spec
         version, attrs = state
         if version != _PICKLE_FORMAT:
             raise CheckError(f"{spec.name}: this pickle has format {version}, which needs a later dynops.")
         if unknown := attrs.keys() - spec.attrs.keys():
             raise CheckError(f"{spec.name}: TensorFlow {tf.__version__} has no attr {_text.brief(min(unknown))}.")
         values = [_restored(spec.attrs[name].kind, value) for name, value in attrs.items()]
-        self._site = self._root.with_attrs(tuple(attrs), values)
+        self._site = self._site.with_attrs(tuple(attrs), values)
 
     def __getattr__(self, name: str) -> Any:
         unknown_member(self, name, "setter or method")
+
+
+@functools.cache  # bounded by the number of ops; completion makes most classes, and few are ever called
+def _start(spec: Spec) -> tuple[Site, Binder]:
+    """The site of a builder with no attr set, and the parameters of its constructor."""
+    return Site(Binder(spec, spec.inputs, len(spec.inputs)), {}, strict=True), Binder(spec, spec.attrs.values(), 0)
 
 
 class _UnpicklableError(CheckError, pickle.PicklingError):

@@ -1,23 +1,35 @@
 """Plain dicts as caches, under one bound for all of them.
 
-A look-up is `dict.get`, with no bookkeeping, because it is on the path of every call. The bound is
+A look-up does no bookkeeping, because it is on the path of every call. The bound is
 enforced on insertion: when the budget is spent, every cache is emptied and fills again with what is
 still in use.
 """
 
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, TypeVar
 
 BUDGET = 8192  # entries
 _ITEMS_PER_ENTRY = 32  # an entry that describes long lists counts as several
 
+VALUE, NOTE = object(), object()  # keys in the dicts of a Trie
+
 V = TypeVar("V")
 
 _lock = threading.RLock()
-_filled: "list[weakref.ref[Cache[Any]]]" = []
+_filled: "list[weakref.ref[Cache[Any] | Trie]]" = []
 _spent = 0
+
+
+def _spend(cache: "Cache[Any] | Trie", entries: dict[Any, Any], items: int) -> None:
+    global _spent
+    weight = 1 + items // _ITEMS_PER_ENTRY
+    if _spent + weight > BUDGET:
+        clear()
+    if not entries:
+        _filled.append(weakref.ref(cache))
+    _spent += weight
 
 
 class Cache(dict[Hashable, V]):
@@ -27,16 +39,33 @@ class Cache(dict[Hashable, V]):
 
     def keep(self, key: Hashable, value: V, items: int = 0) -> V:
         """Stores and returns `value`. `items` is the total length of the lists that it describes."""
-        global _spent
-        weight = 1 + items // _ITEMS_PER_ENTRY
         with _lock:
-            if _spent + weight > BUDGET:
-                clear()
-            if not self:
-                _filled.append(weakref.ref(self))
+            _spend(self, self, items)
             self[key] = value
-            _spent += weight
         return value
+
+
+class Trie:
+    """A cache keyed by sequences, as nested dicts: walking it is faster than building a tuple to hash."""
+
+    __slots__ = ("__weakref__", "root")
+
+    def __init__(self) -> None:
+        self.root: dict[Any, Any] = {}
+
+    def keep(self, path: Iterable[tuple[Hashable, Any]], value: Any, items: int = 0) -> None:
+        """Stores `value` under VALUE, at the end of a path of keys. Each has a NOTE for the dict that it is in."""
+        with _lock:
+            _spend(self, self.root, items)
+            node = self.root
+            for key, note in path:
+                if note is not None:
+                    node[NOTE] = note
+                node = node.setdefault(key, {})
+            node[VALUE] = value
+
+    def clear(self) -> None:
+        self.root.clear()
 
 
 def clear() -> None:

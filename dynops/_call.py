@@ -14,12 +14,13 @@ import tensorflow as tf
 from dynops import _attrs, _dtypes, _foreign, _kernels, _plan, _text, _tf, _values
 from dynops._binding import pick
 from dynops._builder import Builder
+from dynops._cache import NOTE, VALUE
 from dynops._dispatch import eager, graph, layout
 from dynops._errors import CheckError
 from dynops._inst import Inst, check_controls
 from dynops._scope import Scope
 from dynops._site import Site
-from dynops._tf import EagerTensor, NotOkStatusException, bare_execute, context, nothing_records
+from dynops._tf import EagerTensor, NotOkStatusException, bare_execute, context, datatype_enum, nothing_records
 from dynops._values import Signature
 
 _new = object.__new__
@@ -32,38 +33,42 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
     """
 
     def call(self: Builder, /, *args: Any, scope: Scope | None = None, name: str | None = None, **kwargs: Any) -> Any:
-        site = self._site
         if scope is not None or self._controls:
             return _call_within(self, args, kwargs, name, scope, call)
-
-        tokens: list[Any] = []
-        for value in args:
-            tokens.append(value._datatype_enum() if type(value) is EagerTensor else site.tokenisers[len(tokens)](value))
-        if kwargs:
-            for keyword, value in kwargs.items():
-                tokens.append(value._datatype_enum() if type(value) is EagerTensor else site.tokenisers[keyword](value))
-            key = (*tokens, *kwargs)
-            args += (*kwargs.values(),)
-        else:
-            key = tuple(tokens)
-
         ctx = context._context or context.context()
         state = ctx._thread_local_data
         is_eager = state.is_eager
-        step = (site.eager_steps if is_eager else site.graph_steps).get(key)
+
+        # Each argument leads one level down. An eager tensor's token is its dtype; for any other value,
+        # the level has a note of the function that gives one.
+        level = (self._site.eager_steps if is_eager else self._site.graph_steps).root
+        inputs = [*args]
+        try:
+            for value in args:
+                level = level[datatype_enum(value) if type(value) is EagerTensor else level[NOTE](value)]
+            if kwargs:
+                for keyword in kwargs:
+                    value, level = kwargs[keyword], level[keyword]
+                    level = level[datatype_enum(value) if type(value) is EagerTensor else level[NOTE](value)]
+                    inputs.append(value)
+            step = level[VALUE]
+        except KeyError:
+            step = None
         if step is None:
-            step, args = _miss(site, key, args, kwargs, name, is_eager, inst_class is not None)
+            step, inputs = _miss(self._site, args, kwargs, name, is_eager, inst_class is not None)
             if step is None:
-                return args
-        inputs = step.gather(args)
+                return inputs
+        if step.gather is not None:
+            inputs = step.gather(inputs)
 
         if is_eager:
             node = None
             device = state.device_name
-            # An Inst outlives the call, so it needs the values of variables, not the variables.
-            for index, convert in step.conversions if inst_class is None else step.to_tensors:
-                # With no device asked for, a value stays on the host; placing it would cost a whole op.
-                inputs[index] = convert(inputs[index], device or None)
+            if step.to_tensors:
+                # An Inst outlives the call, so it needs the values of variables, not the variables.
+                for index, convert in step.conversions if inst_class is None else step.to_tensors:
+                    # With no device asked for, a value stays on the host; placing it would cost a whole op.
+                    inputs[index] = convert(inputs[index], device or None)
             if step.guard is not None:
                 step.guard(inputs)
             try:
@@ -88,24 +93,19 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
 
 
 def _miss(
-    site: Site,
-    key: tuple[Any, ...],
-    values: Sequence[Any],
-    keywords: dict[str, Any],
-    name: str | None,
-    is_eager: bool,
-    as_inst: bool,
+    site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], name: str | None, is_eager: bool, as_inst: bool
 ) -> tuple[Any, Any]:
     """Checks a call. Returns its step and the values to give it, or None and the result of tf.raw_ops."""
     spec = site.spec
-    form = site.binder.form(len(values) - len(keywords), keywords)
-    attr_values = pick(values, form.attrs)
-    attrs = site.merged(form.attr_names, attr_values)
-    inputs, signature = pick(values, form.inputs), tuple(pick(key, form.inputs))
+    form = site.binder.form(len(args), kwargs)
+    values = [*args, *kwargs.values()]
+    attrs = site.merged(form.attr_names, pick(values, form.attrs))
+    tokens = [tokenise(value) for tokenise, value in zip(form.tokenisers, values)]
+    inputs, signature = pick(values, form.inputs), tuple(pick(tokens, form.inputs))
     if _foreign.is_foreign(spec, signature):
         return None, _foreign.delegate(spec, attrs, inputs, name, as_inst)
 
-    keyed = _attrs.UNKEYED not in map(_attrs.token, attr_values)
+    keyed = _attrs.UNKEYED not in tokens
     positions: Sequence[int] = form.inputs
     if is_eager:
         _kernels.refuse_graph_only(spec)
@@ -115,7 +115,10 @@ def _miss(
     plan = _plan.make(spec, attrs, signature, pick(values, positions), site.strict, graph=not is_eager)
     step = (eager.Step if is_eager else graph.Step)(plan, site.strict, layout.gatherer(spec, positions, len(values)))
     if keyed:
-        (site.eager_steps if is_eager else site.graph_steps).keep(key, step, plan.weight)
+        path: list[tuple[Any, Any]] = list(zip(tokens[: len(args)], form.tokenisers))
+        for position, keyword in enumerate(kwargs, len(args)):
+            path += [(keyword, None), (tokens[position], form.tokenisers[position])]
+        (site.eager_steps if is_eager else site.graph_steps).keep(path, step, plan.weight)
     return step, values
 
 

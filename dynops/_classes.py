@@ -1,23 +1,21 @@
 """`ops.X` and `ops.XInst`, made from the op's Spec with `type()` and closures."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from dynops import _help, _registry, _spec
-from dynops._binding import Binder
 from dynops._builder import Builder
 from dynops._call import entry
 from dynops._inst import Input, Inst, untraced
-from dynops._site import Site
-from dynops._spec import Arg, Attr, Spec
+from dynops._spec import Attr, Spec
 
 _MODULE = "dynops.ops"
-_NO_ARGUMENTS = inspect.Signature([_help.SELF])
-_ONE_VALUE = inspect.Signature([_help.SELF, _help.VALUE])
-_ONE_OP = inspect.Signature([_help.SELF, _help.VALUE.replace(name="op")])
+_ONE_VALUE = (_help.SELF, _help.VALUE)
+_ONE_OP = (_help.SELF, _help.VALUE.replace(name="op"))
+_ACCESSORS = {kind: inspect.Signature([_help.SELF], return_annotation=kind) for kind in (tuple, Input, tf.Tensor)}
 
 _made: dict[Spec, tuple[type[Builder], type[Inst]]] = {}
 
@@ -41,14 +39,19 @@ def classes(spec: Spec) -> tuple[type[Builder], type[Inst]]:
     return _made[spec]
 
 
-def _add(owner: type, name: str, method: Any, doc: str, signature: inspect.Signature, returns: Any) -> None:
+def _add(owner: type, name: str, method: Any, doc: str, signature: inspect.Signature) -> None:
     """Makes `method` a member that `help` and every completer can read."""
     method.__name__, method.__qualname__, method.__module__ = name, f"{owner.__name__}.{name}", _MODULE
     method.__doc__ = doc
     # To follow a chain, jedi reads the annotations and IPython's own completer the signature.
-    method.__annotations__ = {} if returns is None else {"return": returns}
-    method.__signature__ = signature if returns is None else signature.replace(return_annotation=returns)
+    returns = signature.return_annotation
+    method.__annotations__ = {} if returns is signature.empty else {"return": returns}
+    method.__signature__ = signature
     setattr(owner, name, untraced(method))
+
+
+def _signature(parameters: Sequence[inspect.Parameter], returns: Any = inspect.Signature.empty) -> inspect.Signature:
+    return inspect.Signature(parameters, return_annotation=returns, __validate_parameters__=False)
 
 
 def _inst_class(spec: Spec) -> type[Inst]:
@@ -57,23 +60,23 @@ def _inst_class(spec: Spec) -> type[Inst]:
     doc = _help.Lazy(lambda: _help.op_doc(spec, role))
     cls = type(name + "Inst", (Inst,), {"__slots__": (), "__module__": _MODULE, "__doc__": doc})
 
-    def add(arg: Arg, read: Callable[[Inst, int], Any], position: int, what: str, returns: Any) -> None:
-        doc = f"The {what} {_help.arg_line(spec, arg)}"
-        for keyword in _spec.spellings(arg):
-            _add(
-                cls,
-                keyword,
-                lambda self: read(self, position),
-                doc,
-                _NO_ARGUMENTS,
-                tuple if arg.is_list else returns,
-            )
-
-    for position, arg in enumerate(spec.inputs):
-        add(arg, Inst._input, position, "input", Input)
-    for position, arg in enumerate(spec.outputs):
-        add(arg, Inst._output, position, "output", tf.Tensor)
+    for args, accessor, what, kind in (
+        (spec.inputs, _input, "input", Input),
+        (spec.outputs, _output, "output", tf.Tensor),
+    ):
+        for position, arg in enumerate(args):
+            text = f"The {what} {_help.arg_line(spec, arg)}"
+            for keyword in _spec.spellings(arg):
+                _add(cls, keyword, accessor(position), text, _ACCESSORS[tuple if arg.is_list else kind])
     return cls
+
+
+def _input(position: int) -> Callable[[Inst], Any]:
+    return lambda self: self._input(position)
+
+
+def _output(position: int) -> Callable[[Inst], Any]:
+    return lambda self: self._output(position)
 
 
 def _builder_class(spec: Spec, inst_class: type[Inst]) -> type[Builder]:
@@ -93,31 +96,30 @@ def _builder_class(spec: Spec, inst_class: type[Inst]) -> type[Builder]:
         "__module__": _MODULE,
         "__doc__": _help.Lazy(lambda: _help.op_doc(spec, role)),
         "__signature__": _help.Lazy(signature, classes_only=True),
-        "_root": Site(Binder(spec, spec.inputs, len(spec.inputs)), {}, strict=True),
-        "_attr_binder": Binder(spec, spec.attrs.values(), 0),
+        "_spec": spec,
     }
     cls = type(name, (Builder,), members)
 
+    sets = _signature(_ONE_VALUE, cls)
     for attr in spec.attrs.values():
         doc = f"A new builder with this attr set: {_help.attr_line(spec, attr)}"
         for keyword in _spec.spellings(attr):
-            _add(cls, keyword, _setter(attr), doc, _ONE_VALUE, cls)
+            _add(cls, keyword, _setter(attr), doc, sets)
 
-    takes = inspect.Signature([_help.SELF, *_help.inputs(spec), _help.SCOPE, _help.NAME])
-    build_instance = entry(inst_class)
-    arguments = _help.arguments_doc(spec)
-    for member, method, result, returns in (
-        ("__call__", entry(None), "the outputs", None),
-        ("build_instance", build_instance, f"an ops.{name}Inst", inst_class),
-        ("build", lambda self, /, *a, **k: build_instance(self, *a, **k).op, "the operation", None),
+    parameters = [_help.SELF, *_help.inputs(spec), _help.SCOPE, _help.NAME]
+    takes, arguments = _signature(parameters), _help.arguments_doc(spec)
+    for member, method, result, shown in (
+        ("__call__", entry(None), "the outputs", takes),
+        ("build_instance", entry(inst_class), f"an ops.{name}Inst", _signature(parameters, inst_class)),
+        ("build", lambda self, /, *a, **k: self.build_instance(*a, **k).op, "the operation", takes),
     ):
         doc = f"Checks the inputs, then runs {name} or adds it to a graph. Returns {result}.\n\n{arguments}"
-        _add(cls, member, method, doc, takes, returns)
+        _add(cls, member, method, doc, shown)
 
     # These two are inherited in all but their annotations, through which a completer follows a chain.
     control = Builder.add_control_input
-    _add(cls, control.__name__, lambda self, op: control(self, op), control.__doc__ or "", _ONE_OP, cls)
-    _add(cls, "new", lambda: cls(), Builder.new.__doc__ or "", inspect.Signature(), cls)
+    _add(cls, control.__name__, lambda self, op: control(self, op), control.__doc__ or "", _signature(_ONE_OP, cls))
+    _add(cls, "new", lambda: cls(), Builder.new.__doc__ or "", _signature((), cls))
     cls.new = staticmethod(cls.new)  # type: ignore[attr-defined]
     return cls
 

@@ -131,7 +131,9 @@ def resolve(spec: Spec, attr: Attr, members: Sequence[Member], given: Any, polic
                 f"{spec.name}: {source} but {member}; both must have type {attr.name}. Cast one with tf.cast."
             )
     if attr.allowed and dtype.as_datatype_enum not in attr.allowed:
-        raise DTypeError(f"{spec.name}: {source}, but {attr.name} must be {_text.listing(_attrs.choices(attr))}.")
+        raise DTypeError(
+            f"{spec.name}: {source}, but {attr.name} must be {_text.listing(_attrs.choices(attr.allowed))}."
+        )
     return dtype
 
 

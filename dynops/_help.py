@@ -1,5 +1,6 @@
 """Docstrings and signatures, in dynops' terms."""
 
+import functools
 import inspect
 import textwrap
 from collections.abc import Iterable, Mapping
@@ -42,7 +43,7 @@ def attr_terms(spec: Spec, attr: Attr) -> str:
     if attr.minimum:
         terms.append(f"at least {_text.count(attr.minimum, 'entry') if attr.is_list else attr.minimum}")
     if attr.allowed:
-        terms.append(f"one of {', '.join(_attrs.choices(attr))}")
+        terms.append(f"one of {', '.join(_attrs.choices(attr.allowed))}")
     return "; ".join(terms)
 
 
@@ -96,8 +97,13 @@ def arguments_doc(spec: Spec) -> str:
     )
 
 
+@functools.cache  # bounded by the number of ops, which share most names
+def _parameter(name: str) -> inspect.Parameter:
+    return _P(name, _P.POSITIONAL_OR_KEYWORD)
+
+
 def inputs(spec: Spec) -> list[inspect.Parameter]:
-    return [_P(arg.keyword, _P.POSITIONAL_OR_KEYWORD) for arg in spec.inputs]
+    return [_parameter(arg.keyword) for arg in spec.inputs]
 
 
 def attr_parameters(attrs: Iterable[Attr], kind: Any, preset: Mapping[str, Any]) -> list[inspect.Parameter]:

@@ -38,6 +38,26 @@ class Plan:
         return {name: _attrs.to_proto(self.spec.attrs[name], value) for name, value in self.attrs.items()}
 
     @functools.cached_property
+    def implied(self) -> set[str]:
+        """The type attrs that TensorFlow can read off an input tensor."""
+        return {member.arg.type_attr for member in self.members}
+
+    @functools.cached_property
+    def essential_attrs(self) -> list[str]:
+        """All attrs but those at their defaults, which TensorFlow fills in faster than it takes them.
+
+        It does so too late for attrs that size a list or choose a kernel, so those are always here.
+        """
+        sizing = {arg.number_attr for arg in (*self.spec.inputs, *self.spec.outputs)}
+        attrs = self.spec.attrs.items()
+        return [n for n, a in attrs if a.kind == "type" or n in sizing or self.protos[n] != a.default]
+
+    @functools.cached_property
+    def node_attrs(self) -> dict[str, Any]:
+        """The least from which a graph makes the whole node."""
+        return {name: self.protos[name] for name in self.essential_attrs if name not in self.implied}
+
+    @functools.cached_property
     def members(self) -> list[Member]:
         """Each flat input, with the argument that it belongs to."""
         return _members(self.spec, _spec.group(self.inputs, self.tokens))

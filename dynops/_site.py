@@ -5,22 +5,21 @@ from typing import Any
 
 from dynops import _attrs
 from dynops._binding import Binder
-from dynops._cache import Cache
+from dynops._cache import Cache, Trie
 
 
 class Site:
     """Immutable but for its caches. `strict` is true for builders and false for raw_ops."""
 
-    __slots__ = ("attrs", "binder", "eager_steps", "graph_steps", "spec", "strict", "tokenisers", "variants")
+    __slots__ = ("attrs", "binder", "eager_steps", "graph_steps", "spec", "strict", "variants")
 
     def __init__(self, binder: Binder, attrs: dict[str, Any], strict: bool) -> None:
         self.spec = binder.spec
         self.binder = binder  # of the parameters of a call
-        self.tokenisers = binder.tokenisers
         self.attrs = attrs
         self.strict = strict
-        self.eager_steps: Cache[Any] = Cache()
-        self.graph_steps: Cache[Any] = Cache()
+        self.eager_steps = Trie()
+        self.graph_steps = Trie()
         self.variants: Cache[Site] = Cache()
 
     def with_attrs(self, names: tuple[str, ...], values: Sequence[Any]) -> "Site":

@@ -52,8 +52,10 @@ _numpy_enums: dict[Any, int] = {}
 def token(value: Any) -> Token:
     """The token of a value given for one tensor."""
     kind = type(value)
-    if kind is EagerTensor:
-        return datatype_enum(value)
+    if kind in _BY_TYPE:
+        return _BY_TYPE[kind]
+    if kind is SymbolicTensor:
+        return SYMBOLIC | value._dtype._type_enum
     if kind is int:
         return SCALAR | (_INT32 if -(2**31) <= value < 2**31 else _INT64)
     if kind is list or kind is tuple:
@@ -61,20 +63,18 @@ def token(value: Any) -> Token:
     if kind is np.ndarray:
         enum = _numpy_enums.get(value.dtype) or _numpy_enum(value.dtype)
         return (ARRAY if value.size else EMPTY_ARRAY) | enum if enum else UNKNOWN
-    if kind is SymbolicTensor:
-        return SYMBOLIC | value.dtype._type_enum
     if kind is ResourceVariable:
         return VARIABLE | value._dtype._type_enum
-    return _BY_TYPE.get(kind) or _object_token(value)
+    return datatype_enum(value) if kind is EagerTensor else _object_token(value)
 
 
 def list_token(value: Any) -> Token | tuple[Token, ...]:
     """The tokens of a value given for a list of tensors; a single token if it is no list."""
-    if isinstance(value, (list, tuple)):
-        try:
-            return tuple(map(datatype_enum, value))
-        except TypeError:  # not all are eager tensors
-            return tuple(map(token, value))
+    if type(value) is list or isinstance(value, (tuple, list)):
+        tokens = []
+        for item in value:  # faster than map() for the short lists that are usual
+            tokens.append(datatype_enum(item) if type(item) is EagerTensor else token(item))
+        return tuple(tokens)
     return token(value)
 
 

@@ -1,13 +1,12 @@
 """Running a checked call eagerly: what is worked out beforehand, and the less usual ways to the runtime."""
 
-from collections.abc import Callable, Iterable, Sequence
-from operator import itemgetter
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 import tensorflow as tf
 
 from dynops import _attrs, _kernels, _spec, _tf
-from dynops._cache import Cache
+from dynops._cache import Trie
 from dynops._dispatch import convert, function, graph, layout, route
 from dynops._plan import Plan
 from dynops._tf import fast_path_execute, shape_tuple
@@ -33,7 +32,7 @@ class Step:
         "to_tensors",
     )
 
-    def __init__(self, plan: Plan, strict: bool, gather: Callable[[Sequence[Any]], list[Any]]) -> None:
+    def __init__(self, plan: Plan, strict: bool, gather: layout.Gather) -> None:
         spec = plan.spec
         _tf.context.ensure_initialized()
         self.plan = plan
@@ -56,20 +55,10 @@ class Step:
             )
         self.is_bare = len(self.conversions) == len(self.to_tensors) and not self.stand_in
 
-        # The runtime fills in defaults, except those that size the outputs or choose the kernel.
-        sizing = {arg.number_attr for arg in (*spec.inputs, *spec.outputs)}
-        self.bare_attrs = _flat_attrs(
-            plan, (n for n, a in spec.attrs.items() if a.kind == "type" or n in sizing or not _is_default(plan, a))
-        )
+        self.bare_attrs = _flat_attrs(plan, plan.essential_attrs)
         # Gradient functions need every attr. The fast path infers some, but no dtype from an empty list.
-        inferable = {arg.type_attr for arg in spec.inputs if _spec.length(arg, plan.attrs)}
-        self.recorded_attrs = _flat_attrs(
-            plan, (n for n, a in spec.attrs.items() if not a.inferred or (a.type == "type" and n not in inferable))
-        )
-
-
-def _is_default(plan: Plan, attr: _spec.Attr) -> bool:
-    return attr.default is not None and plan.protos[attr.name] == attr.default
+        names = (n for n, a in spec.attrs.items() if not a.inferred or (a.type == "type" and n not in plan.implied))
+        self.recorded_attrs = _flat_attrs(plan, names)
 
 
 def _flat_attrs(plan: Plan, names: Iterable[str]) -> tuple[Any, ...]:
@@ -86,15 +75,18 @@ def _guard(plan: Plan) -> Callable[[list[Any]], None] | None:
     guard = route.guard(plan, eager=True)
     if guard is None:
         return None
-    first, *others = guard.positions
-    watched: Callable[[list[Any]], Any] = itemgetter(first, *others) if others else itemgetter(slice(first, first + 1))
-    passed: Cache[bool] = Cache()
+    positions, passed = guard.positions, Trie()
 
     def check(inputs: list[Any]) -> None:
-        shapes = (*map(shape_tuple, watched(inputs)),)
-        if shapes not in passed:
-            guard.check(shapes)
-            passed.keep(shapes, True, len(shapes))
+        level = passed.root
+        try:
+            for index in positions:
+                level = level[shape_tuple(inputs[index])]
+            return
+        except KeyError:
+            shapes = [shape_tuple(inputs[index]) for index in positions]
+        guard.check(shapes)
+        passed.keep(((shape, None) for shape in shapes), True, 8 * len(shapes))
 
     return check
 

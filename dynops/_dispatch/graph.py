@@ -2,7 +2,6 @@
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -22,7 +21,7 @@ _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
 class Step:
     """All that can be worked out once for the graph calls with one key."""
 
-    def __init__(self, plan: Plan, strict: bool, gather: Callable[[Sequence[Any]], list[Any]]) -> None:
+    def __init__(self, plan: Plan, strict: bool, gather: layout.Gather) -> None:
         spec = plan.spec
         self.plan = plan
         self.gather = gather
@@ -82,7 +81,7 @@ def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) ->
     spec = plan.spec
     try:
         # No input types are passed, because the plan has checked them.
-        node = graph._create_op_internal(spec.name, inputs, None, (), name, plan.protos, spec.op_def)
+        node = graph._create_op_internal(spec.name, inputs, None, (), name, plan.node_attrs, spec.op_def)
     except ValueError as error:
         if not isinstance(error.__context__, tf.errors.InvalidArgumentError):
             raise  # not from the shape function
@@ -96,7 +95,7 @@ def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) ->
 
 def _announce(graph: tf.Graph, node: tf.Operation, attrs: dict[str, Any]) -> list[Any]:
     """The node's outputs, or what op callbacks put in their place."""
-    state = _tf.context.context()._thread_local_data
+    state = _tf.context._context._thread_local_data
     replaced = None
     if state.op_callbacks and not state.invoking_op_callbacks:
         replaced = _tf.invoke_op_callbacks(

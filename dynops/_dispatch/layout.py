@@ -10,14 +10,16 @@ from dynops import _spec
 from dynops._plan import Plan
 from dynops._spec import Spec
 
+Gather = Callable[[Sequence[Any]], list[Any]] | None
+
 _result_classes: dict[Spec, type] = {}
 
 
-def gatherer(spec: Spec, positions: Sequence[int], count: int) -> Callable[[Sequence[Any]], list[Any]]:
-    """What makes a new flat list of the inputs, which are at these positions among `count` values."""
+def gatherer(spec: Spec, positions: Sequence[int], count: int) -> Gather:
+    """What makes a flat list of the inputs, which are at these positions among `count` values; None if they are one."""
     layout = [(position, arg.is_list) for position, arg in zip(positions, spec.inputs)]
     if layout == [(position, False) for position in range(count)]:
-        return list
+        return None
 
     def gather(values: Sequence[Any]) -> list[Any]:
         flat: list[Any] = []
