@@ -8,13 +8,14 @@ import tensorflow as tf
 
 from dynops import _attrs, _text, _tf
 from dynops._binding import Binder, pick
-from dynops._errors import ArityError, CheckError
-from dynops._inst import graph_operations, unknown_member, untraced
+from dynops._errors import ArityError, CheckError, UnknownMemberError
+from dynops._inst import Suggester, graph_operations, untraced
 from dynops._site import Site
 from dynops._spec import Spec
 
 B = TypeVar("B", bound="Builder")
 
+_set = object.__setattr__
 _PICKLE_FORMAT = 1
 _PROTOS = {"tensor": _tf.TensorProto, "func": _tf.NameAttrList}
 
@@ -27,7 +28,7 @@ class Builder:
     """
 
     __module__ = "dynops"
-    __slots__ = ("__weakref__", "_controls", "_site")
+    __getattr__ = Suggester("setter or method")
     autograph_info__ = None
 
     _spec: ClassVar[Spec]
@@ -44,8 +45,8 @@ class Builder:
         if attrs:
             form = attr_binder.form(0, attrs)
             site = site.with_attrs(form.attr_names, pick(tuple(attrs.values()), form.attrs))
-        self._site = site
-        self._controls = ()
+        _set(self, "_site", site)
+        _set(self, "_controls", ())
 
     @classmethod
     @untraced
@@ -63,8 +64,8 @@ class Builder:
 
     def _derive(self: B, site: Site, controls: tuple[tf.Operation, ...]) -> B:
         builder = object.__new__(type(self))
-        builder._site = site
-        builder._controls = controls
+        _set(builder, "_site", site)
+        _set(builder, "_controls", controls)
         return builder
 
     def _key(self) -> tuple[Any, ...]:
@@ -105,10 +106,10 @@ class Builder:
         if unknown := attrs.keys() - spec.attrs.keys():
             raise CheckError(f"{spec.name}: TensorFlow {tf.__version__} has no attr {_text.brief(min(unknown))}.")
         values = [_restored(spec.attrs[name].kind, value) for name, value in attrs.items()]
-        self._site = self._site.with_attrs(tuple(attrs), values)
+        _set(self, "_site", self._site.with_attrs(tuple(attrs), values))
 
-    def __getattr__(self, name: str) -> Any:
-        unknown_member(self, name, "setter or method")
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise UnknownMemberError(f"A builder is immutable. Its setters return a new one: builder.{name}(value).")
 
 
 @functools.cache  # bounded by the number of ops; completion makes most classes, and few are ever called

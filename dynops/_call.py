@@ -76,8 +76,8 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
                     outputs = bare_execute(handle, device, step.op, inputs, step.bare_attrs, step.output_count)
                 else:
                     outputs = eager.run(step, ctx, inputs, name)
-            except NotOkStatusException as status:
-                eager.fail(step, status, name)
+            except (NotOkStatusException, tf.errors.OpError) as failure:
+                raise eager.reworded(step, failure, name) from None
             result = step.regroup(outputs)
         else:
             node, result = graph.add(step, inputs, name)

@@ -58,7 +58,7 @@ def _inst_class(spec: Spec) -> type[Inst]:
     name = _spec.python_name(spec.name)
     role = f"The result of ops.{name}().build_instance(...), with an accessor for each input and output."
     doc = _help.Lazy(lambda: _help.op_doc(spec, role))
-    cls = type(name + "Inst", (Inst,), {"__slots__": (), "__module__": _MODULE, "__doc__": doc})
+    cls = type(name + "Inst", (Inst,), {"__module__": _MODULE, "__doc__": doc})
 
     for args, accessor, what, kind in (
         (spec.inputs, _input, "input", Input),
@@ -92,7 +92,6 @@ def _builder_class(spec: Spec, inst_class: type[Inst]) -> type[Builder]:
         return inspect.Signature(parameters, return_annotation=cls)
 
     members = {
-        "__slots__": (),
         "__module__": _MODULE,
         "__doc__": _help.Lazy(lambda: _help.op_doc(spec, role)),
         "__signature__": _help.Lazy(signature, classes_only=True),

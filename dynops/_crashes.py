@@ -62,24 +62,31 @@ def _may_be_strong(inputs: Sequence[Any]) -> bool:
 
 
 def _cross_as_sparse(plan: Plan, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """A dense column hashes exactly as the same column does when passed as a sparse one."""
+    """With a strong hash, passes the dense columns as sparse ones, after the others."""
     indices, values, shapes, dense, num_buckets, strong_hash, salt = _spec.group(plan.inputs, inputs)
     for position, column in enumerate(dense):
         if column.shape.rank not in (None, 2):
             raise ShapeError(
                 f"{plan.spec.name}: 'dense_inputs'[{position}] must be a matrix, but has rank {column.shape.rank}."
             )
-    dense_shapes = [tf.shape(column, tf.int64) for column in dense]
-    crossed = tf.raw_ops.SparseCrossHashed(
-        indices=indices + [tf.where(tf.ones(shape, tf.bool)) for shape in dense_shapes],
-        values=values + [tf.reshape(column, [-1]) for column in dense],
-        shapes=shapes + dense_shapes,
-        dense_inputs=[],
-        num_buckets=num_buckets,
-        strong_hash=strong_hash,
-        salt=salt,
-    )
-    return list(crossed)
+
+    def cross(**arguments: Any) -> list[tf.Tensor]:
+        return list(tf.raw_ops.SparseCrossHashed(num_buckets=num_buckets, salt=salt, **arguments))
+
+    def strong() -> list[tf.Tensor]:
+        dense_shapes = [tf.shape(column, tf.int64) for column in dense]
+        return cross(
+            indices=indices + [tf.where(tf.ones(shape, tf.bool)) for shape in dense_shapes],
+            values=values + [tf.reshape(column, [-1]) for column in dense],
+            shapes=shapes + dense_shapes,
+            dense_inputs=[],
+            strong_hash=True,
+        )
+
+    def weak() -> list[tf.Tensor]:  # the kernel is safe here, and hashes dense and sparse integers differently
+        return cross(indices=indices, values=values, shapes=shapes, dense_inputs=dense, strong_hash=False)
+
+    return list(tf.cond(tf.reshape(strong_hash, []), strong, weak))
 
 
 DETOURS = {

@@ -13,7 +13,9 @@ from dynops._values import COMPOSITE, FORM, Signature
 
 def is_foreign(spec: Spec, signature: Signature) -> bool:
     """Whether an input is of a type that one of the op's dispatchers may take."""
-    has_dispatchers = hasattr(vars(tf.raw_ops).get(spec.name), _tf.FALLBACK_DISPATCH_ATTR)
+    # What tf.raw_ops exports is a copy, without attributes, of the function that the dispatchers hang on.
+    original = spec.wrapper and spec.wrapper.__globals__.get(spec.wrapper.__name__)
+    has_dispatchers = hasattr(original, _tf.FALLBACK_DISPATCH_ATTR)
     return has_dispatchers and any(token & FORM == COMPOSITE for token in _values.leaves(signature))
 
 

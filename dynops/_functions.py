@@ -33,14 +33,12 @@ def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
 class _RawBuilder(Builder):
     """What a raw_ops function is bound to: a lenient builder whose calls take attrs too."""
 
-    __slots__ = ()
-
     def __init__(self, spec: Spec) -> None:
         required = len(spec.inputs) + sum(attr.default is None for attr in spec.explicit_attrs)
         binder = Binder(spec, (*spec.inputs, *spec.explicit_attrs), required)
         defaults = _wrapper_defaults(spec)
-        self._site = Site(binder, {}, strict=False).with_attrs(tuple(defaults), list(defaults.values()))
-        self._controls = ()
+        site = Site(binder, {}, strict=False).with_attrs(tuple(defaults), list(defaults.values()))
+        vars(self).update(_site=site, _controls=())
 
     def __repr__(self) -> str:
         return "dynops.raw_ops"

@@ -1,6 +1,7 @@
 """What a call leaves behind: the Inst, its inputs, and the record of an eager operation."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -17,11 +18,22 @@ def untraced(function: Any) -> Any:
     return function
 
 
-def unknown_member(owner: object, name: str, kind: str) -> NoReturn:
-    """Raises the error for a misspelt setter or accessor."""
-    members = [member for member in dir(type(owner)) if not member.startswith("_")]
-    hint = "" if name.startswith("_") else _text.suggestion(name, members)
-    raise UnknownMemberError(f"{type(owner).__name__} has no {kind} {_text.brief(name)}.{hint}")
+class Suggester:
+    """A `__getattr__` that raises an error with suggestions, and that only instances can see.
+
+    IPython's own completer does not follow a chain of calls through a class that has a `__getattr__`,
+    nor through one that has `__slots__`.
+    """
+
+    def __init__(self, kind: str) -> None:
+        self._kind = kind
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return None if instance is None else functools.partial(self._refuse, owner)
+
+    def _refuse(self, owner: type, name: str) -> NoReturn:
+        hint = "" if name.startswith("_") else _text.suggestion(name, (m for m in dir(owner) if not m.startswith("_")))
+        raise UnknownMemberError(f"{owner.__name__} has no {self._kind} {_text.brief(name)}.{hint}")
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -96,12 +108,11 @@ class Inst:
     """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output."""
 
     __module__ = "dynops"
-    # Until it is asked for, the record of an eager operation is just its name and inputs.
-    __slots__ = ("_inputs", "_name", "_op", "_plan", "_result")
+    __getattr__ = Suggester("accessor")
 
     _plan: Plan
     _result: Any  # what calling the builder would have returned
-    _op: Any
+    _op: Any  # eagerly None until it is asked for, when it is made from the next two
     _inputs: Any
     _name: str | None
 
@@ -143,9 +154,6 @@ class Inst:
         inputs = _edges(spec.inputs, _spec.group(self._plan.inputs, list(self.op.inputs)))
         outputs = _edges(spec.outputs, map(self._output, range(len(spec.outputs))))
         return f"<{type(self).__name__} {self.op.name!r} ({inputs}) -> ({outputs})>"
-
-    def __getattr__(self, name: str) -> Any:
-        unknown_member(self, name, "accessor")
 
 
 def _edge(tensor: tf.Tensor) -> str:

@@ -13,6 +13,7 @@ try:
     from tensorflow.python.eager.backprop import record_gradient
     from tensorflow.python.eager.core import _FallbackException as FallbackException
     from tensorflow.python.eager.core import _NotOkStatusException as NotOkStatusException
+    from tensorflow.python.eager.core import _status_to_exception as status_to_exception
     from tensorflow.python.framework.composite_tensor import CompositeTensor
     from tensorflow.python.framework.func_graph import FuncGraph
     from tensorflow.python.framework.kernels import get_all_registered_kernels, get_registered_kernels_for_op
@@ -25,7 +26,6 @@ try:
         SymbolicTensor,
         convert_to_tensor,
         get_default_graph,
-        raise_from_not_ok_status,
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable, variable_accessed
@@ -77,8 +77,8 @@ __all__ = [
     "gradient_registry",
     "invoke_op_callbacks",
     "nothing_records",
-    "raise_from_not_ok_status",
     "record_gradient",
     "shape_tuple",
+    "status_to_exception",
     "variable_accessed",
 ]

@@ -1,13 +1,15 @@
 """Running a checked call eagerly: what is worked out beforehand, and the less usual ways to the runtime."""
 
+import re
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 import tensorflow as tf
 
 from dynops import _attrs, _kernels, _spec, _tf
 from dynops._cache import Trie
 from dynops._dispatch import convert, function, graph, layout, route
+from dynops._errors import Error
 from dynops._plan import Plan
 from dynops._tf import fast_path_execute, shape_tuple
 from dynops._values import FORM, VARIABLE
@@ -112,18 +114,24 @@ def _run_slowly(step: Step, context: Any, inputs: list[Any], name: str | None) -
     plan = step.plan
     inputs = list(map(tf.convert_to_tensor, inputs))
     attrs = _flat_attrs(plan, plan.attrs)
-    try:
-        # Looked up on each call, because adding an op callback rebinds it.
-        outputs = _tf.execute.execute(step.op, step.output_count, inputs, attrs, context, name)
-    except tf.errors.NotFoundError as error:
-        raise _kernels.missing(plan.spec, plan.attrs) or error from None
+    # Looked up on each call, because adding an op callback rebinds it.
+    outputs = _tf.execute.execute(step.op, step.output_count, inputs, attrs, context, name)
     if outputs and not _tf.nothing_records():
         _tf.record_gradient(step.op, inputs, attrs, outputs)
     return list(outputs)
 
 
-def fail(step: Step, status: Any, name: str | None) -> NoReturn:
-    """Raises the runtime's error. Only now is it worth asking the registry whether a kernel is missing."""
-    if status.code == tf.errors.NOT_FOUND and (error := _kernels.missing(step.plan.spec, step.plan.attrs)):
-        raise error from None
-    raise _tf.raise_from_not_ok_status(status, name)
+def reworded(step: Step, failure: Exception, name: str | None) -> Exception:
+    """The error to raise for one of the runtime's. Only now is it worth asking whether a kernel is missing."""
+    error = _tf.status_to_exception(failure) if isinstance(failure, _tf.NotOkStatusException) else failure
+    if not isinstance(error, tf.errors.OpError) or isinstance(error, Error):
+        return error
+    if step.stand_in:
+        # A failed assertion comes wrapped in the stack of the function's tracing, which helps no one.
+        found = re.search(r"assertion failed: \[(.*?)\](.*)", error.message)
+        return type(error)(None, None, "".join(found.groups())) if found else error
+    if isinstance(error, tf.errors.NotFoundError) and (missing := _kernels.missing(step.plan.spec, step.plan.attrs)):
+        return missing
+    if name:
+        error._message += f" name: {name}"
+    return error

@@ -75,6 +75,7 @@ def aggregate_stats(
     stats = tf.concat([gradients, hessians], 1)
     count, dims = tf.shape(stats)[1], tf.shape(feature)[1]
     slots = num_buckets + 2  # for the ids -1 to num_buckets
+    checks.summary_attrs(max_splits, num_buckets, max_splits * slots)
     checks.rows("node_ids", tf.size(node_ids), feature=feature)
     checks.fits("'max_splits' and 'num_buckets'", max_splits, slots, dims, count)
     checks.within("'node_ids'", node_ids, 0, max_splits - 1)
@@ -100,6 +101,7 @@ def make_stats_summary(
     node_ids, gradients, hessians = row_stats(checks, node_ids, gradients, hessians)
     buckets = checks.stacked(1, "bucketized_features_list", bucketized_features_list)
     features = tf.constant(len(bucketized_features_list))
+    checks.summary_attrs(max_splits, num_buckets, max_splits * num_buckets)
     checks.rows("node_ids", tf.size(node_ids), bucketized_features_list=buckets[0])
     checks.require(tf.size(gradients) >= tf.size(node_ids), "'gradients' must have a column")
     checks.require(tf.size(hessians) >= tf.size(node_ids), "'hessians' must have a column")

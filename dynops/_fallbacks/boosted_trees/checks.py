@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._errors import ShapeError
+from dynops._errors import AttrError, ShapeError
 
 MAX_ELEMENTS = 2**31 - 1  # of a summary, whose positions are int32
 
@@ -18,7 +18,7 @@ class Checks:
         self._pending: list[tf.Operation] = []
 
     def require(self, condition: tf.Tensor, message: str, *found: tf.Tensor) -> None:
-        data = [f"{self.op}: {message}", *found]
+        data = [f"{self.op}: {message}".replace("'", "`"), *found]  # Assert would put a backslash before each quote
         self._pending.append(tf.raw_ops.Assert(condition=condition, data=data, summarize=8))
 
     def after(self, *tensors: tf.Tensor) -> Any:
@@ -65,6 +65,14 @@ class Checks:
         least, most = tf.reduce_min(values), tf.reduce_max(values)
         bounds, seen = tf.stack([low, high]), tf.stack([least, most])
         self.require((least >= low) & (most <= high), f"{what} must lie within", bounds, "but span", seen)
+
+    def summary_attrs(self, max_splits: int, num_buckets: int, per_dim: int) -> None:
+        """Refuses, while tracing, attrs that make even one dim's part of a summary too large."""
+        if per_dim > MAX_ELEMENTS:
+            raise AttrError(
+                f"{self.op}: 'max_splits' ({max_splits}) and 'num_buckets' ({num_buckets}) are too large "
+                f"for a summary, which has at most {MAX_ELEMENTS:,} elements."
+            )
 
     def fits(self, what: str, *sizes: Any) -> None:
         total = tf.reduce_prod([tf.cast(size, tf.float64) for size in sizes])

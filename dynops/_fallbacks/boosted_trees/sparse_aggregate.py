@@ -20,6 +20,7 @@ def sparse_aggregate_stats(
     num_buckets: int,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     checks = Checks("BoostedTreesSparseAggregateStats")
+    checks.summary_attrs(max_splits, num_buckets, max(max_splits, num_buckets + 1))
     node_ids, gradients, hessians = row_stats(checks, node_ids, gradients, hessians)
     (indices,) = checks.rank(2, feature_indices=feature_indices)
     (buckets,) = checks.rank(1, feature_values=feature_values)

@@ -1,0 +1,65 @@
+"""Calls that kill the interpreter on tf.raw_ops. Each runs in a child process."""
+
+from helpers import child
+
+
+def test_strong_hash_of_int64_dense_columns():
+    child("""
+        import numpy as np, tensorflow as tf
+        from dynops import Scope, ops, raw_ops
+
+        tags = tf.sparse.from_dense([["a", "b"], ["c", ""]])
+        dense = [tf.constant([[1, 2], [3, 4]], tf.int64), tf.constant([["x"], ["y"]])]
+        columns = [tags, *map(tf.sparse.from_dense, dense)]
+
+        def cross(module, columns, dense, strong):
+            return module.SparseCrossHashed(
+                indices=[c.indices for c in columns], values=[c.values for c in columns],
+                shapes=[c.dense_shape for c in columns], dense_inputs=dense,
+                num_buckets=1000, strong_hash=strong, salt=[1, 7])
+
+        def ours(strong):
+            return cross(raw_ops, [tags], dense, strong)
+
+        traced = tf.function(ours, input_signature=[tf.TensorSpec([], tf.bool)])
+        wanted = {True: cross(tf.raw_ops, columns, [], True), False: cross(tf.raw_ops, [tags], dense, False)}
+        for strong, want in wanted.items():
+            for got in (ours(strong), ours(tf.Variable(strong)), traced(strong), tf.function(ours)(strong)):
+                for one, other in zip(got, want, strict=True):
+                    np.testing.assert_array_equal(one, other)
+
+        def build(strong):
+            return ops.SparseCrossHashed().build_instance([], [], [], dense, 10, strong, [1, 7], scope=Scope())
+
+        assert build(False).op.type == build(tf.constant(False)).op.type == "SparseCrossHashed"
+        assert [i.index for i in build(True).dense_inputs()] == [0, 1]
+    """)
+
+
+def test_wrong_shapes_are_refused():
+    source = """
+        import pytest, tensorflow as tf
+        import dynops
+        from dynops import raw_ops as r
+
+        image, volume = tf.ones([1, 1, 1, 1]), tf.ones([1, 1, 1, 1, 1])
+        for slip in [
+            lambda: r.Conv2DBackpropInput(1, image, image, [1] * 4, "SAME"),
+            lambda: r.Conv2DBackpropInput([[1, 1, 1, 1]], image, image, [1] * 4, "SAME"),
+            lambda: r.Conv2DBackpropFilter(image, [[1, 1, 1, 1]], image, [1] * 4, "SAME"),
+            lambda: r.Conv3DBackpropInputV2([[1] * 5], volume, volume, [1] * 5, "SAME"),
+            lambda: r.DepthwiseConv2dNativeBackpropInput(1, image, image, [1] * 4, "SAME"),
+            lambda: r.RaggedGather([tf.constant([0, 1], tf.int64)], [1], 0, 1),
+            lambda: r.RaggedTensorToTensor(tf.constant([1]), tf.ones(1), 0.0, tf.constant([0, 1]), ["ROW_SPLITS"] * 2),
+            lambda: r.SparseCrossHashed([], [], [], [[["a"]]], [], False, [1, 2]),
+            lambda: r.SparseCrossV2([], [], [], [[["a"]]], []),
+            lambda: r.ParseSingleSequenceExample("", [], [], [], [], ["k"], [], "", feature_list_dense_types=["int64"]),
+        ]:
+            for _ in range(2):
+                with pytest.raises(dynops.Error):
+                    slip()
+        assert r.Conv2DBackpropInput([1, 1, 1, 1], image, image, [1] * 4, "SAME").shape == image.shape
+        empty = tf.bitcast(tf.zeros([0, 2], tf.int8), tf.qint8)
+        assert r.Dequantize(empty, -1.0, 1.0, mode="SCALED").shape == [0, 2]
+    """
+    child(source, TF_ENABLE_ONEDNN_OPTS="1")
