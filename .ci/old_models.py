@@ -18,7 +18,7 @@ def array(tensor):
 
 def compare(model, expected):
     loaded = tf.saved_model.load(model)
-    calls = json.loads(Path(expected).read_text())["calls"]
+    calls = json.loads(Path(expected).read_text())
     assert calls
     for call in calls:
         inputs = {name: array(tensor) for name, tensor in call["inputs"].items()}

@@ -28,7 +28,7 @@ class Builder:
     """
 
     __module__ = "dynops"
-    __getattr__ = Suggester("setter or method")
+    __getattr__ = Suggester("setter or method")  # type: ignore[misc]
     autograph_info__ = None
 
     _spec: ClassVar[Spec]

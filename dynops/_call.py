@@ -67,8 +67,7 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
             if step.to_tensors:
                 # An Inst outlives the call, so it needs the values of variables, not the variables.
                 for index, convert in step.conversions if inst_class is None else step.to_tensors:
-                    # With no device asked for, a value stays on the host; placing it would cost a whole op.
-                    inputs[index] = convert(inputs[index], device or None)
+                    inputs[index] = convert(inputs[index], device)
             if step.guard is not None:
                 step.guard(inputs)
             try:

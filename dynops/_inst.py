@@ -108,7 +108,7 @@ class Inst:
     """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output."""
 
     __module__ = "dynops"
-    __getattr__ = Suggester("accessor")
+    __getattr__ = Suggester("accessor")  # type: ignore[misc]
 
     _plan: Plan
     _result: Any  # what calling the builder would have returned

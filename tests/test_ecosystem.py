@@ -159,19 +159,21 @@ def test_mirrored_strategy():
 def test_ops_run_on_a_server_in_another_process():
     child("""
         import socket, subprocess, sys
+        from subprocess import PIPE
         import tensorflow as tf
         from dynops import Scope, ops
 
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = "127.0.0.1:%d" % probe.getsockname()[1]
-        serve = f"import tensorflow as tf; s = tf.distribute.Server({{'worker': ['{address}']}}); print(flush=True); input()"
-        with subprocess.Popen([sys.executable, "-c", serve], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        serve = f"import tensorflow as tf; s = tf.distribute.Server({{'worker': ['{address}']}}); print(); input()"
+        with subprocess.Popen([sys.executable, "-uc", serve], stdin=PIPE, stdout=PIPE) as server:
             try:
                 server.stdout.readline()
                 device = "/job:worker/replica:0/task:0/device:CPU:0"
                 scope = Scope().with_device(device)
-                buckets = ops.BoostedTreesBucketize()([ops.Square()([1.0, 3.0], scope=scope)], [[2.0, 9.0]], scope=scope)
+                squares = ops.Square()([1.0, 3.0], scope=scope)
+                buckets = ops.BoostedTreesBucketize()([squares], [[2.0, 9.0]], scope=scope)
                 with tf.compat.v1.Session("grpc://" + address, scope.graph) as session:
                     assert session.run(buckets[0]).tolist() == [0, 1]
                 tf.config.experimental_connect_to_host(address)

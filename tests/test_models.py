@@ -96,7 +96,7 @@ def test_upgraded_models_run_without_dynops(broken, tmp_path):
     (text / "saved_model.pb").unlink()
     (text / "saved_model.pbtxt").write_text(text_format.MessageToString(model), "utf-8-sig", newline="\r\n")
 
-    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    with tf.Graph().as_default():
         x = tf.compat.v1.placeholder(tf.float32)
         (top,) = tf.raw_ops.BoostedTreesBucketize(float_values=[x], bucket_boundaries=[[1.0, 2.0, 3.0]])
         signature = tf.compat.v1.saved_model.predict_signature_def({"x": x}, {"top": top})

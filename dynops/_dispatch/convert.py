@@ -23,9 +23,10 @@ from dynops._values import (
     TENSOR,
 )
 
-Converter = Callable[[Any, str | None], Any]
-"""Takes a value and the device to put it on, or None for the host."""
+Converter = Callable[[Any, str], Any]
+"""Takes a value and the name of the current device."""
 
+_NOT_NUMBERS = {list, tuple, str, bytes}
 _FAILURES = (TypeError, ValueError, OverflowError)
 _CONSTANT_FORMS = (ARRAY, EMPTY_ARRAY, ARRAY_LIKE, SCALAR, LITERAL, EMPTY)
 
@@ -56,19 +57,21 @@ def eager(plan: Plan, index: int) -> Converter | None:
     """What makes one flat input an eager tensor; None if it is one."""
     form, enum = plan.tokens[index] & FORM, plan.dtypes[index].as_datatype_enum
 
-    def literal(value: Any, device: str | None) -> Any:
+    # With None for a device, a value stays on the host, where "" would cost a whole op to place it.
+    # Python numbers come from a cache instead, whose look-up crashes on None in TensorFlow 2.16.
+    def literal(value: Any, device: str) -> Any:
         try:
-            return EagerTensor(value, device, enum)
+            return EagerTensor(value, device or None if type(value) in _NOT_NUMBERS else device, enum)
         except _FAILURES:
             return general(plan, index, value)
 
-    def array(value: Any, device: str | None) -> Any:
+    def array(value: Any, device: str) -> Any:
         try:
-            return EagerTensor(value.copy(), device, enum)  # it could share the buffer of the original
+            return EagerTensor(value.copy(), device or None, enum)  # it could share the buffer of the original
         except _FAILURES:
             return general(plan, index, value)
 
-    def other(value: Any, device: str | None) -> Any:
+    def other(value: Any, device: str) -> Any:
         tensor = general(plan, index, value)
         if type(tensor) is not EagerTensor:
             raise CheckError(

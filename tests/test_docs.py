@@ -1,0 +1,35 @@
+"""Runs the examples in the README and the docs. `.ci/run` runs the README's two set-up commands."""
+
+import doctest
+import re
+import shlex
+
+import pytest
+from helpers import ROOT, python
+
+import dynops
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+def test_examples_and_links(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert not blocks(page, "python"), "write examples as pycon, so that their output is checked"
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner().run(test).failed == 0
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("dynops "):
+            result = python("-m", *shlex.split(line))
+            assert result.returncode == 0 and result.stdout, (line, result.stderr)
+    for target in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_docs_name_the_whole_public_surface():
+    text = (ROOT / "docs" / "interface.md").read_text(encoding="utf-8")
+    assert [name for name in dynops.__all__ if f"`{name}`" not in text] == []
