@@ -16,7 +16,7 @@ from dynops._binding import pick
 from dynops._builder import Builder
 from dynops._cache import NOTE, VALUE
 from dynops._dispatch import eager, graph, layout
-from dynops._errors import CheckError
+from dynops._errors import ArityError, CheckError
 from dynops._inst import Inst, check_controls
 from dynops._scope import Scope
 from dynops._site import Site
@@ -145,6 +145,8 @@ def _call_within(
 ) -> Any:
     """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
     op, controls = builder._site.spec.name, builder._controls
+    if not builder._site.strict:
+        raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
     with contextlib.ExitStack() as stack:
         if isinstance(scope, Scope):
             scope_name = scope._enter(stack, op)

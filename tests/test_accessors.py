@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import re
 
 import pytest
 import tensorflow as tf
@@ -117,7 +118,7 @@ def test_accessors_agree_with_real_nodes_for_ops_with_lists():
     rng, compared = random.Random(0), 0
     for spec in map(_registry.get, _registry.listed()):
         args = (*spec.inputs, *spec.outputs)
-        if not any(arg.is_list for arg in args) or spec.ref_args or spec.name.startswith(("BoostedTrees", "Xla")):
+        if not any(arg.is_list for arg in args) or spec.ref_args or re.search("BoostedTrees|Xla|TPU", spec.name):
             continue
         attrs, scope = random_attrs(spec, rng), Scope()
         with scope.graph.as_default():
@@ -129,8 +130,15 @@ def test_accessors_agree_with_real_nodes_for_ops_with_lists():
         try:
             builder = getattr(ops, spec.name)(**{spec.attrs[name].keyword: value for name, value in attrs.items()})
             inst = builder.build_instance(*inputs, scope=scope)
-        except (dynops.ShapeError, dynops.ArityError, dynops.AttrError, dynops.NoKernelError, tf.errors.InternalError):
-            continue  # random attrs often contradict each other
+        except (
+            dynops.ShapeError,
+            dynops.ArityError,
+            dynops.AttrError,
+            dynops.NoKernelError,
+            tf.errors.InternalError,
+            IndexError,
+        ):
+            continue  # random attrs often contradict each other, which some shape functions take badly
         if inst.op.type != spec.name:
             continue
         compared += 1

@@ -76,6 +76,7 @@ def test_mistakes_with_graphs():
         (lambda: ops.Neg()(tf.Variable(1), scope=other), "eager variable"),
         (lambda: ops.Neg()(1, scope=other, name="a b"), "no valid name"),
         (lambda: ops.Neg()(1, scope=other.graph), "must be a dynops.Scope"),
+        (lambda: dynops.raw_ops.Neg(1, scope=other), "no argument 'scope'"),
         (lambda: other.with_device("moon"), "no device name"),
         (lambda: other.new_sub_scope("a b"), "no valid name"),
     ]:

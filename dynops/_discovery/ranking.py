@@ -13,7 +13,9 @@ _NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _VERSION = re.compile(r"[Vv]\d+$")
 _WORDS = re.compile(r"[a-z0-9]+")
 _ENDINGS = re.compile(r"(?<=...)(?:ation|ion|ing|ed|es|e|(?<!s)s)$")
-_STOP_WORDS = frozenset(("a", "an", "the", "of", "to", "in", "into", "for", "from", "with", "by", "on", "two"))
+_STOP_WORDS = frozenset(
+    ("a", "an", "the", "of", "to", "in", "into", "for", "from", "with", "by", "on", "two", "tensors")
+)
 # Everyday words that op names spell another way. Plain abbreviations, such as Mul, need no entry.
 _SYNONYMS = {
     "average": "avg mean",
@@ -31,6 +33,7 @@ _SYNONYMS = {
     "smallest": "min",
     "fourier": "fft",
     "convert": "cast",
+    "root": "sqrt",
     "flip": "reverse",
     "histogram": "bincount",
 }
@@ -54,8 +57,10 @@ class Index:
         self._lengths: dict[str, int] = {}
         self._in_names: dict[str, dict[str, int]] = collections.defaultdict(dict)  # to a mask of the name's parts
         self._in_prose: dict[str, dict[str, float]] = collections.defaultdict(dict)
+        self._parts: set[str] = set()
         for spec in specs:
             parts = _name_parts(spec.name)
+            self._parts.update(map(_stem, parts))
             self._lengths[spec.name] = len(parts)
             for start in range(len(parts)):
                 for stop in range(start + 1, min(start + 4, len(parts)) + 1):  # so "matmul" and "conv2d" match
@@ -69,7 +74,7 @@ class Index:
         """The ways in which a name may spell a word, worst first."""
         stem = _stem(word)
         if len(stem) > 3:
-            yield from ((longer, _SUMMARY) for longer in self._in_names if longer.startswith(stem))
+            yield from ((longer, _SUMMARY) for longer in self._parts if longer.startswith(stem))
         yield from ((word[:length], _ABBREVIATED) for length in range(3, len(word)))
         yield from ((_stem(other), _ABBREVIATED) for other in _SYNONYMS.get(word, "").split())
         yield stem, _NAME

@@ -18,7 +18,7 @@ from dynops._spec import Spec
 
 MAX_RESULTS = 20
 MAX_QUERY = 500  # characters
-_CUT_OFF = 0.2  # of the best score
+_CUT_OFF = 0.15  # of the best score
 _TIERS = {description.NATIVE: 0, description.FALLBACK: 0, description.XLA_ONLY: 1, description.GRAPH_ONLY: 1}
 
 
