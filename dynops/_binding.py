@@ -1,14 +1,12 @@
 """Positional and keyword arguments, sorted into inputs and attrs."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from dynops import _attrs, _spec, _text, _values
+from dynops import _spec, _text
 from dynops._cache import Cache
 from dynops._errors import ArityError
 from dynops._spec import Arg, Attr, Spec
-
-Tokeniser = Callable[[Any], Any]
 
 
 class Form(NamedTuple):
@@ -17,17 +15,11 @@ class Form(NamedTuple):
     inputs: tuple[int, ...]
     attr_names: tuple[str, ...]
     attrs: tuple[int, ...]
-    tokenisers: tuple[Tokeniser, ...]  # for each value, what gives its part of a cache key
+    parameters: tuple[Arg | Attr, ...]  # of each value
 
 
 def pick(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
     return [values[position] for position in positions]
-
-
-def _tokeniser(parameter: Arg | Attr) -> Tokeniser:
-    if isinstance(parameter, Attr):
-        return _attrs.token
-    return _values.list_token if parameter.is_list else _values.token
 
 
 class Binder:
@@ -65,8 +57,8 @@ class Binder:
 
         attrs = tuple(p.name for p in parameters if isinstance(p, Attr) and p.name in positions)
         inputs = [positions[p.name] for p in parameters if isinstance(p, Arg)]
-        tokenisers = tuple(map(_tokeniser, (*parameters[:positional], *map(by_keyword.__getitem__, keywords))))
-        return Form(tuple(inputs), attrs, tuple(positions[name] for name in attrs), tokenisers)
+        each = (*parameters[:positional], *map(by_keyword.__getitem__, keywords))
+        return Form(tuple(inputs), attrs, tuple(positions[name] for name in attrs), each)
 
     def _hint(self, keyword: str, known: Iterable[str]) -> str:
         if any(keyword in _spec.spellings(arg) for arg in self.spec.inputs):

@@ -7,13 +7,15 @@ still in use.
 
 import threading
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 from typing import Any, TypeVar
 
 BUDGET = 8192  # entries
 _ITEMS_PER_ENTRY = 32  # an entry that describes long lists counts as several
+_ITEMS_PER_LEVEL = 2  # a level of a trie takes as much memory as this many items
 
-VALUE, NOTE = object(), object()  # keys in the dicts of a Trie
+END = object()  # the key of a Trie's value
+Path = list[tuple[Any, tuple[Any, ...] | None]]
 
 V = TypeVar("V")
 
@@ -53,16 +55,14 @@ class Trie:
     def __init__(self) -> None:
         self.root: dict[Any, Any] = {}
 
-    def keep(self, path: Iterable[tuple[Hashable, Any]], value: Any, items: int = 0) -> None:
-        """Stores `value` under VALUE, at the end of a path of keys. Each has a NOTE for the dict that it is in."""
+    def keep(self, path: Path, value: Any, items: int = 0) -> None:
+        """Stores `value` at the end of a path of keys. A key that has notes leads to `(*notes, dict)`."""
         with _lock:
-            _spend(self, self.root, items)
+            _spend(self, self.root, items + _ITEMS_PER_LEVEL * len(path))
             node = self.root
-            for key, note in path:
-                if note is not None:
-                    node[NOTE] = note
-                node = node.setdefault(key, {})
-            node[VALUE] = value
+            for key, notes in path:
+                node = node.setdefault(key, {}) if notes is None else node.setdefault(key, (*notes, {}))[-1]
+            node[END] = value
 
     def clear(self) -> None:
         self.root.clear()

@@ -5,25 +5,26 @@ percent of a small op. Whatever can be decided once for a key is decided on a mi
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from dynops import _attrs, _dtypes, _foreign, _kernels, _plan, _text, _tf, _values
+from dynops import _dtypes, _foreign, _kernels, _keys, _plan, _spec, _text, _tf, _values
 from dynops._binding import pick
 from dynops._builder import Builder
-from dynops._cache import NOTE, VALUE
-from dynops._dispatch import eager, graph, layout
+from dynops._cache import END
+from dynops._dispatch import eager, graph
 from dynops._errors import ArityError, CheckError
 from dynops._inst import Inst, check_controls
 from dynops._scope import Scope
 from dynops._site import Site
-from dynops._tf import EagerTensor, NotOkStatusException, bare_execute, context, datatype_enum, nothing_records
+from dynops._tf import EagerTensor, NotOkStatusException, bare_execute, context, nothing_records
 from dynops._values import Signature
 
 _new = object.__new__
+_OPTIONS = ("name", "scope")  # not parameters of `call`, as Python would compare every other keyword with them
 
 
 def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
@@ -32,34 +33,43 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
     It returns the outputs, or an `inst_class`. A raw_ops function is this method too, bound to a builder.
     """
 
-    def call(self: Builder, /, *args: Any, scope: Scope | None = None, name: str | None = None, **kwargs: Any) -> Any:
-        if scope is not None or self._controls:
-            return _call_within(self, args, kwargs, name, scope, call)
+    def call(self: Builder, /, *args: Any, **kwargs: Any) -> Any:
         ctx = context._context or context.context()
         state = ctx._thread_local_data
         is_eager = state.is_eager
 
-        # Each argument leads one level down. An eager tensor's token is its dtype; for any other value,
-        # the level has a note of the function that gives one.
+        # Walks the path that `_keys.path` describes, and collects the flat inputs on the way.
         level = (self._site.eager_steps if is_eager else self._site.graph_steps).root
-        inputs = [*args]
+        values: Any = args
+        inputs: Any = []
         try:
-            for value in args:
-                level = level[datatype_enum(value) if type(value) is EagerTensor else level[NOTE](value)]
             if kwargs:
+                values = kwargs.values()
+                if args:
+                    level, values = level[len(args)], (*args, *values)
                 for keyword in kwargs:
-                    value, level = kwargs[keyword], level[keyword]
-                    level = level[datatype_enum(value) if type(value) is EagerTensor else level[NOTE](value)]
-                    inputs.append(value)
-            step = level[VALUE]
+                    level = level[keyword]
+            for value in values:
+                key, add, level = level[type(value)]
+                add(inputs, value)
+                if key is not None:
+                    level = level[key(value)]
+                else:
+                    for item in value:
+                        key, level = level[type(item)]
+                        level = level[key(item)]
+                    level = level[END]
+            step = level[END]
         except KeyError:
             step = None
-        if step is None:
-            step, inputs = _miss(self._site, args, kwargs, name, is_eager, inst_class is not None)
+        if step is None or self._controls:
+            if self._controls or kwargs.get("scope") is not None:
+                return _call_within(self, args, kwargs, call)
+            step, inputs = _miss(self._site, args, kwargs, is_eager, inst_class is not None)
             if step is None:
                 return inputs
-        if step.gather is not None:
-            inputs = step.gather(inputs)
+        elif step.order is not None:
+            inputs = pick(inputs, step.order)
 
         if is_eager:
             node = None
@@ -74,51 +84,48 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
                 if step.is_bare and nothing_records() and not state.op_callbacks and (handle := ctx._context_handle):
                     outputs = bare_execute(handle, device, step.op, inputs, step.bare_attrs, step.output_count)
                 else:
-                    outputs = eager.run(step, ctx, inputs, name)
+                    outputs = eager.run(step, ctx, inputs, kwargs.get("name"))
             except (NotOkStatusException, tf.errors.OpError) as failure:
-                raise eager.reworded(step, failure, name) from None
-            result = step.regroup(outputs)
+                raise eager.reworded(step, failure, kwargs.get("name")) from None
+            result = outputs[0] if step.is_single else step.regroup(outputs)
         else:
-            node, result = graph.add(step, inputs, name)
+            node, result = graph.add(step, inputs, kwargs.get("name"))
         if inst_class is None:
             return result
 
         inst = _new(inst_class)
         inst._plan, inst._result, inst._op = step.plan, result, node
-        inst._inputs, inst._name = inputs, name
+        inst._inputs, inst._name = inputs, kwargs.get("name")
         return inst
 
     return call
 
 
-def _miss(
-    site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], name: str | None, is_eager: bool, as_inst: bool
-) -> tuple[Any, Any]:
-    """Checks a call. Returns its step and the values to give it, or None and the result of tf.raw_ops."""
+def _miss(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], is_eager: bool, as_inst: bool) -> tuple[Any, Any]:
+    """Checks a call. Returns its step and its flat inputs, or None and the result of tf.raw_ops."""
     spec = site.spec
-    form = site.binder.form(len(args), kwargs)
-    values = [*args, *kwargs.values()]
+    named = {keyword: value for keyword, value in kwargs.items() if keyword not in _OPTIONS}
+    form = site.binder.form(len(args), named)
+    values = [*args, *named.values()]
     attrs = site.merged(form.attr_names, pick(values, form.attrs))
-    tokens = [tokenise(value) for tokenise, value in zip(form.tokenisers, values)]
-    inputs, signature = pick(values, form.inputs), tuple(pick(tokens, form.inputs))
+    inputs = pick(values, form.inputs)
+    signature = tuple((_values.list_token if a.is_list else _values.token)(v) for a, v in zip(spec.inputs, inputs))
     if _foreign.is_foreign(spec, signature):
-        return None, _foreign.delegate(spec, attrs, inputs, name, as_inst)
+        return None, _foreign.delegate(spec, attrs, inputs, kwargs.get("name"), as_inst)
 
-    keyed = _attrs.UNKEYED not in tokens
-    positions: Sequence[int] = form.inputs
+    unstacked = None
     if is_eager:
         _kernels.refuse_graph_only(spec)
         if not site.strict and (unstacked := _unstacked(site, inputs, signature)):
-            values, signature = unstacked
-            positions, keyed = range(len(values)), False
-    plan = _plan.make(spec, attrs, signature, pick(values, positions), site.strict, graph=not is_eager)
-    step = (eager.Step if is_eager else graph.Step)(plan, site.strict, layout.gatherer(spec, positions, len(values)))
-    if keyed:
-        path: list[tuple[Any, Any]] = list(zip(tokens[: len(args)], form.tokenisers))
-        for position, keyword in enumerate(kwargs, len(args)):
-            path += [(keyword, None), (tokens[position], form.tokenisers[position])]
+            inputs, signature = unstacked
+    plan = _plan.make(spec, attrs, signature, inputs, site.strict, graph=not is_eager)
+    step = (eager.Step if is_eager else graph.Step)(plan, site.strict, _keys.order(spec.inputs, form.inputs, inputs))
+
+    by_keyword = dict(zip(named, form.parameters[len(args) :]))
+    parameters = [*form.parameters[: len(args)], *map(by_keyword.get, kwargs)]
+    if not unstacked and (path := _keys.path(list(kwargs), parameters, [*args, *kwargs.values()])) is not None:
         (site.eager_steps if is_eager else site.graph_steps).keep(path, step, plan.weight)
-    return step, values
+    return step, _spec.flatten(spec.inputs, inputs)
 
 
 def _unstacked(site: Site, inputs: list[Any], signature: Signature) -> tuple[list[Any], Signature] | None:
@@ -135,16 +142,10 @@ def _unstacked(site: Site, inputs: list[Any], signature: Signature) -> tuple[lis
     return (inputs, tuple(tokens)) if stacked and _dtypes.takes_fast_path(_values.leaves(tuple(tokens))) else None
 
 
-def _call_within(
-    builder: Builder,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    name: str | None,
-    scope: Scope | None,
-    again: Callable[..., Any],
-) -> Any:
+def _call_within(builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any], again: Callable[..., Any]) -> Any:
     """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
     op, controls = builder._site.spec.name, builder._controls
+    name, scope = (kwargs.pop(option, None) for option in _OPTIONS)
     if not builder._site.strict:
         raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
     with contextlib.ExitStack() as stack:

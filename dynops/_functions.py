@@ -8,7 +8,6 @@ from typing import Any
 
 from dynops import _help, _registry, _spec
 from dynops._binding import Binder
-from dynops._builder import Builder
 from dynops._call import entry
 from dynops._inst import untraced
 from dynops._site import Site
@@ -30,15 +29,17 @@ def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
     return {attr.name: value for attr, value in defaults if attr.type in ("bool", "int", "float", "string")}
 
 
-class _RawBuilder(Builder):
+class _RawBuilder:
     """What a raw_ops function is bound to: a lenient builder whose calls take attrs too."""
+
+    __slots__ = ("_controls", "_site")
 
     def __init__(self, spec: Spec) -> None:
         required = len(spec.inputs) + sum(attr.default is None for attr in spec.explicit_attrs)
         binder = Binder(spec, (*spec.inputs, *spec.explicit_attrs), required)
         defaults = _wrapper_defaults(spec)
-        site = Site(binder, {}, strict=False).with_attrs(tuple(defaults), list(defaults.values()))
-        vars(self).update(_site=site, _controls=())
+        self._site = Site(binder, {}, strict=False).with_attrs(tuple(defaults), list(defaults.values()))
+        self._controls = ()
 
     def __repr__(self) -> str:
         return "dynops.raw_ops"

@@ -36,6 +36,7 @@ try:
     from tensorflow.python.util.dispatch import FALLBACK_DISPATCH_ATTR
 
     datatype_enum = EagerTensor._datatype_enum
+    num_elements = EagerTensor._num_elements
     shape_tuple = EagerTensor._shape_tuple
 except (ImportError, AttributeError) as error:
     raise ImportError(
@@ -77,6 +78,7 @@ __all__ = [
     "gradient_registry",
     "invoke_op_callbacks",
     "nothing_records",
+    "num_elements",
     "record_gradient",
     "shape_tuple",
     "status_to_exception",

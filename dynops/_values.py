@@ -1,7 +1,6 @@
 """What a value given for an input is, as one small int: its form plus the enum of its dtype.
 
-These tokens are all that the checks need to know of a value, so a tuple of them keys the plan cache.
-The token of an eager tensor is just its dtype enum, which is the cheapest thing to ask of it.
+These tokens are all that the checks need to know of a value, so calls with equal tokens share a plan.
 """
 
 from collections.abc import Sequence
@@ -41,6 +40,7 @@ Signature = tuple[Token | tuple[Token, ...], ...]
 _FLOAT32, _INT32, _INT64, _STRING, _BOOL = (
     dtype.as_datatype_enum for dtype in (tf.float32, tf.int32, tf.int64, tf.string, tf.bool)
 )
+INT32_RANGE = range(-(2**31), 2**31)
 _BY_TYPE = {float: SCALAR | _FLOAT32, bool: SCALAR | _BOOL, str: LITERAL | _STRING, bytes: LITERAL | _STRING}
 _NESTING = {list, tuple}
 _NUMBERS = {int, float}
@@ -57,7 +57,7 @@ def token(value: Any) -> Token:
     if kind is SymbolicTensor:
         return SYMBOLIC | value._dtype._type_enum
     if kind is int:
-        return SCALAR | (_INT32 if -(2**31) <= value < 2**31 else _INT64)
+        return SCALAR | (_INT32 if value in INT32_RANGE else _INT64)
     if kind is list or kind is tuple:
         return _literal_token(value)
     if kind is np.ndarray:
@@ -70,12 +70,7 @@ def token(value: Any) -> Token:
 
 def list_token(value: Any) -> Token | tuple[Token, ...]:
     """The tokens of a value given for a list of tensors; a single token if it is no list."""
-    if type(value) is list or isinstance(value, (tuple, list)):
-        tokens = []
-        for item in value:  # faster than map() for the short lists that are usual
-            tokens.append(datatype_enum(item) if type(item) is EagerTensor else token(item))
-        return tuple(tokens)
-    return token(value)
+    return tuple(map(token, value)) if isinstance(value, list | tuple) else token(value)
 
 
 def _literal_token(value: Sequence[Any]) -> Token:

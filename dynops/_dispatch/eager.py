@@ -1,13 +1,13 @@
 """Running a checked call eagerly: what is worked out beforehand, and the less usual ways to the runtime."""
 
+import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from dynops import _attrs, _kernels, _spec, _tf
-from dynops._cache import Trie
 from dynops._dispatch import convert, function, graph, layout, route
 from dynops._errors import Error
 from dynops._plan import Plan
@@ -21,11 +21,12 @@ class Step:
     __slots__ = (
         "bare_attrs",
         "conversions",
-        "gather",
         "guard",
         "has_lists",
         "is_bare",
+        "is_single",
         "op",
+        "order",
         "output_count",
         "plan",
         "recorded_attrs",
@@ -34,16 +35,19 @@ class Step:
         "to_tensors",
     )
 
-    def __init__(self, plan: Plan, strict: bool, gather: layout.Gather) -> None:
+    def __init__(self, plan: Plan, strict: bool, order: list[int] | None) -> None:
         spec = plan.spec
         _tf.context.ensure_initialized()
         self.plan = plan
         self.op = spec.name
-        self.gather = gather
+        self.order = order
         self.regroup = layout.regrouper(plan, strict)
         self.output_count = len(plan.output_dtypes)
+        self.is_single = plan.outputs == (0,)
         self.has_lists = any(arg.is_list for arg in spec.inputs)
-        self.guard = _guard(plan)
+        guard = route.guard(plan, eager=True)
+        # Sizes need no more than the number of elements, which is cheaper to ask for.
+        self.guard = guard and guard.for_tensors(shape_tuple, _tf.num_elements if plan.sizes else shape_tuple)
         self.stand_in = route.stand_in(plan)
         if not self.stand_in and any(attr.kind == "tensor" for attr in spec.attrs.values()):
             self.stand_in = route.StandIn(_native_node, None)  # the eager runtime takes no tensor attr
@@ -57,7 +61,9 @@ class Step:
             )
         self.is_bare = len(self.conversions) == len(self.to_tensors) and not self.stand_in
 
-        self.bare_attrs = _flat_attrs(plan, plan.essential_attrs)
+        # The runtime reads type attrs off the inputs by itself, until it meets a list.
+        read = {arg.type_attr for arg in itertools.takewhile(lambda arg: not arg.is_list, spec.inputs)}
+        self.bare_attrs = _flat_attrs(plan, (name for name in plan.essential_attrs if name not in read))
         # Gradient functions need every attr. The fast path infers some, but no dtype from an empty list.
         names = (n for n, a in spec.attrs.items() if not a.inferred or (a.type == "type" and n not in plan.implied))
         self.recorded_attrs = _flat_attrs(plan, names)
@@ -70,27 +76,6 @@ def _flat_attrs(plan: Plan, names: Iterable[str]) -> tuple[Any, ...]:
 
 def _native_node(plan: Plan, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     return graph.add_node(plan, _tf.get_default_graph(), inputs, "node")[1]
-
-
-def _guard(plan: Plan) -> Callable[[list[Any]], None] | None:
-    """The plan's checks on shapes, made to run once for each combination of shapes."""
-    guard = route.guard(plan, eager=True)
-    if guard is None:
-        return None
-    positions, passed = guard.positions, Trie()
-
-    def check(inputs: list[Any]) -> None:
-        level = passed.root
-        try:
-            for index in positions:
-                level = level[shape_tuple(inputs[index])]
-            return
-        except KeyError:
-            shapes = [shape_tuple(inputs[index]) for index in positions]
-        guard.check(shapes)
-        passed.keep(((shape, None) for shape in shapes), True, 8 * len(shapes))
-
-    return check
 
 
 def run(step: Step, context: Any, inputs: list[Any], name: str | None) -> list[tf.Tensor]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import operator
 from typing import Any
 
 import tensorflow as tf
@@ -16,18 +17,20 @@ from dynops._tf import SymbolicTensor, nothing_records
 from dynops._values import FORM, SYMBOLIC
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
+_dims = operator.attrgetter("shape._dims")  # a tuple, or None for an unknown rank
 
 
 class Step:
     """All that can be worked out once for the graph calls with one key."""
 
-    def __init__(self, plan: Plan, strict: bool, gather: layout.Gather) -> None:
+    def __init__(self, plan: Plan, strict: bool, order: list[int] | None) -> None:
         spec = plan.spec
         self.plan = plan
-        self.gather = gather
+        self.order = order
         self.regroup = layout.regrouper(plan, strict)
         self.stand_in = route.stand_in(plan)
         self.guard = route.guard(plan, eager=False)
+        self.check_tensors = self.guard and self.guard.for_tensors(_dims, _dims)
         self.functions = _attrs.functions(spec, plan.attrs)
         self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
         self.refs = [index for index, member in enumerate(plan.members) if member.arg.is_ref]
@@ -57,8 +60,8 @@ def add(step: Step, inputs: list[Any], name: str | None) -> tuple[tf.Operation, 
             if tensor.graph is not graph:
                 plain = False
     if plain:
-        if step.guard:
-            step.guard.check([_shapes.static(inputs[index]) for index in step.guard.positions])
+        if step.check_tensors:
+            step.check_tensors(inputs)
         node, outputs = add_node(plan, graph, inputs, name)
     else:
         home = graph if graph.building_function else _home(plan, inputs) or graph
@@ -79,9 +82,10 @@ def check_name(owner: str, name: Any, graph: tf.Graph) -> None:
 def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
     """Adds the native node, and tells op callbacks and tapes of it."""
     spec = plan.spec
+    is_placed = bool(graph._device_function_stack._stack)
     try:
         # No input types are passed, because the plan has checked them.
-        node = graph._create_op_internal(spec.name, inputs, None, (), name, plan.node_attrs, spec.op_def)
+        node = graph._create_op_internal(spec.name, inputs, None, (), name, plan.node_attrs, spec.op_def, is_placed)
     except ValueError as error:
         if not isinstance(error.__context__, tf.errors.InvalidArgumentError):
             raise  # not from the shape function
@@ -101,7 +105,7 @@ def _announce(graph: tf.Graph, node: tf.Operation, attrs: dict[str, Any]) -> lis
         replaced = _tf.invoke_op_callbacks(
             node.type, tuple(node.inputs), attrs, tuple(node.outputs), op_name=node.name, graph=graph
         )
-    return list(node.outputs if replaced is None else replaced)
+    return node.outputs if replaced is None else list(replaced)
 
 
 def graphs_of(value: Any) -> list[tf.Graph]:

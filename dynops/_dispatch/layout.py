@@ -1,8 +1,8 @@
-"""Inputs from the form in which callers give them to a flat list, and outputs from a flat list back."""
+"""A call's result, from the flat list of its outputs."""
 
 import collections
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
 
@@ -10,27 +10,7 @@ from dynops import _spec
 from dynops._plan import Plan
 from dynops._spec import Spec
 
-Gather = Callable[[Sequence[Any]], list[Any]] | None
-
 _result_classes: dict[Spec, type] = {}
-
-
-def gatherer(spec: Spec, positions: Sequence[int], count: int) -> Gather:
-    """What makes a flat list of the inputs, which are at these positions among `count` values; None if they are one."""
-    layout = [(position, arg.is_list) for position, arg in zip(positions, spec.inputs)]
-    if layout == [(position, False) for position in range(count)]:
-        return None
-
-    def gather(values: Sequence[Any]) -> list[Any]:
-        flat: list[Any] = []
-        for position, is_list in layout:
-            if is_list:
-                flat += values[position]
-            else:
-                flat.append(values[position])
-        return flat
-
-    return gather
 
 
 def regrouper(plan: Plan, strict: bool) -> Callable[[list[Any]], Any]:

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops import _crashes, _fallbacks, _kernels, _rules, _shapes
+from dynops._binding import pick
+from dynops._cache import Trie
 from dynops._plan import Plan
 from dynops._rules import Shape
 
@@ -36,6 +38,23 @@ class Guard(NamedTuple):
 
     positions: Sequence[int]  # of the flat inputs whose shapes matter
     check: Callable[[Sequence[Shape]], None]
+
+    def for_tensors(self, shape: Callable[[Any], Shape], key: Callable[[Any], Any]) -> Callable[[list[Any]], None]:
+        """The check as a function of the flat inputs, which does its work once for each combination of their keys."""
+        positions, passed = self.positions, Trie()
+
+        def check(inputs: list[Any]) -> None:
+            level = passed.root
+            try:
+                for index in positions:
+                    level = level[key(inputs[index])]
+                return
+            except KeyError:
+                tensors = pick(inputs, positions)
+            self.check(list(map(shape, tensors)))
+            passed.keep([(found, None) for found in map(key, tensors)], True)
+
+        return check
 
 
 def guard(plan: Plan, eager: bool) -> Guard | None:
