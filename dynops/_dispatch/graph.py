@@ -13,7 +13,7 @@ from dynops._dispatch import convert, function, layout, route
 from dynops._errors import CheckError, ShapeError
 from dynops._inst import Input
 from dynops._plan import Plan
-from dynops._tf import SymbolicTensor, nothing_records
+from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records
 from dynops._values import FORM, SYMBOLIC
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
@@ -38,6 +38,8 @@ class Step:
         self.is_plain = self.takes_tensors and not (self.stand_in or self.functions or self.refs)
         # As in tf.raw_ops: without the node, the caller would have nothing to run.
         self.returns_node = not plan.output_dtypes and len(spec.outputs) <= spec.is_stateful
+        # TensorFlow reads these for each node. While they are held, protobuf need not wrap them anew.
+        self._held = spec.op_def.input_arg, list(spec.op_def.input_arg)
         self.inferred: Cache[list[tf.TensorShape]] = Cache()
 
 
@@ -48,7 +50,7 @@ def add(step: Step, inputs: list[Any], name: str | None) -> tuple[tf.Operation, 
     unless the default graph is a function's, which captures them.
     """
     plan = step.plan
-    graph = _tf.get_default_graph()
+    graph = get_default_graph()
     if name:
         check_name(plan.spec.name, name, graph)
     else:
@@ -90,7 +92,8 @@ def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) ->
         if not isinstance(error.__context__, tf.errors.InvalidArgumentError):
             raise  # not from the shape function
         raise _shapes.refusal(plan, [_shapes.static(tensor) for tensor in inputs], error) from None
-    outputs = _announce(graph, node, plan.protos)
+    has_callbacks = context._context._thread_local_data.op_callbacks
+    outputs = _announce(graph, node, plan.protos) if has_callbacks else node.outputs
     if outputs and not nothing_records():
         attrs = tuple(item for attr in plan.attrs for item in (attr, node.get_attr(attr)))
         _tf.record_gradient(spec.name, node.inputs, attrs, outputs)
@@ -99,7 +102,7 @@ def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) ->
 
 def _announce(graph: tf.Graph, node: tf.Operation, attrs: dict[str, Any]) -> list[Any]:
     """The node's outputs, or what op callbacks put in their place."""
-    state = _tf.context._context._thread_local_data
+    state = context._context._thread_local_data
     replaced = None
     if state.op_callbacks and not state.invoking_op_callbacks:
         replaced = _tf.invoke_op_callbacks(
