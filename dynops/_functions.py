@@ -32,8 +32,6 @@ def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
 class _RawBuilder:
     """What a raw_ops function is bound to: a lenient builder whose calls take attrs too."""
 
-    __slots__ = ("_controls", "_site")
-
     def __init__(self, spec: Spec) -> None:
         required = len(spec.inputs) + sum(attr.default is None for attr in spec.explicit_attrs)
         binder = Binder(spec, (*spec.inputs, *spec.explicit_attrs), required)
@@ -43,6 +41,9 @@ class _RawBuilder:
 
     def __repr__(self) -> str:
         return "dynops.raw_ops"
+
+    def __deepcopy__(self, memo: Any) -> "_RawBuilder":
+        return self
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A bound method is pickled as getattr(its object, its name), so this stands for the module."""
@@ -57,4 +58,5 @@ def _function(spec: Spec) -> Callable[..., Any]:
     function.__doc__ = _help.op_doc(spec, "Checks the arguments, then runs the op or adds it to a graph.")
     function.__annotations__ = {}
     function.__signature__ = inspect.Signature([_help.SELF, *_help.inputs(spec), *attrs, _help.NAME])
-    return types.MethodType(function, builder)
+    # `copy.copy` looks a method up on its object.
+    return vars(builder).setdefault(function.__name__, types.MethodType(function, builder))

@@ -1,6 +1,8 @@
 """raw_ops beside its oracle, tf.raw_ops."""
 
+import copy
 import inspect
+import pickle
 
 import numpy as np
 import pytest
@@ -92,6 +94,11 @@ def test_signatures_have_the_keywords_and_defaults_of_tf_raw_ops():
             assert (mine.default is mine.empty) == (other.default is other.empty)
             if isinstance(other.default, int | str) and mine.default is not None:
                 assert mine.default == other.default, name
+
+
+def test_functions_can_be_copied_and_pickled():
+    for clone in (copy.copy, copy.deepcopy, lambda function: pickle.loads(pickle.dumps(function))):
+        assert clone(raw_ops.Neg) == raw_ops.Neg
 
 
 def test_a_tensor_for_a_list_is_unstacked_only_where_tf_raw_ops_does():
