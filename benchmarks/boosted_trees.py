@@ -103,9 +103,6 @@ def serve(side: str) -> None:
             kwargs = tf.nest.map_structure(lambda v: v if isinstance(v, int) else tf.constant(v), values)
             np.savez(request["save"], *[output.numpy().tolist() for output in tf.nest.flatten(function(**kwargs))])
         elif request.get("memory"):
-            import ctypes
-
-            ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse what earlier ones freed
             Path("/proc/self/clear_refs").write_text("5")  # resets the peak
             before = kilobytes("VmRSS")
             function(**kwargs)
@@ -117,8 +114,8 @@ def serve(side: str) -> None:
 
 
 @contextlib.contextmanager
-def worker(python: str, side: str) -> Iterator[Callable[..., float]]:
-    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "-1"}
+def worker(python: str, side: str, **settings: str) -> Iterator[Callable[..., float]]:
+    environment = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "CUDA_VISIBLE_DEVICES": "-1"} | settings
     command = [python, __file__, python, "--serve", side]
     pipe = subprocess.PIPE
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True, env=environment) as child:
@@ -154,20 +151,22 @@ def main() -> None:
     with (
         worker(options.old_python, "old") as old,
         worker(sys.executable, "new") as new,
+        # Here malloc gives back what is freed, or a call's peak would hide in what earlier ones left.
+        worker(sys.executable, "new", MALLOC_MMAP_THRESHOLD_="32768") as gauge,
         tempfile.TemporaryDirectory() as folder,
     ):
         files = [Path(folder, "old.npz"), Path(folder, "new.npz")]
         for op in options.only:
             for scale in (1, 10):
-                for ask, file in zip((old, new), files):
+                for ask, file in zip((old, new, gauge), [*files, Path(folder, "unread.npz")]):
                     ask(op=op, scale=scale, save=str(file))
                 if not same(*files):
                     sys.exit(f"{op}: the fallback and the old kernel disagree.")
                 times = [(old(), new()) for _ in range(options.rounds)]
                 low, middle, high = statistics.quantiles([b / a for a, b in times])
                 before, after = (1000 * statistics.median(side) for side in zip(*times))
-                ratio = f"{middle:.2f} ({low:.2f}-{high:.2f})"
-                print(f"{op:32} {scale:3}x {before:7.2f} {after:7.2f} {ratio:>20} {new(memory=True):10.1f}", flush=True)
+                ratio, peak = f"{middle:.2f} ({low:.2f}-{high:.2f})", gauge(memory=True)
+                print(f"{op:32} {scale:3}x {before:7.2f} {after:7.2f} {ratio:>20} {peak:10.1f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -30,12 +30,15 @@ def draw(results: dict[str, Any], path: Path) -> None:
     axes = figure.subplots()
     for offset, side, colour in ((-0.19, RAW, "#9ecae1"), (0.19, BUILDER, "#2171b5")):
         found = [case["ratios"][side] for case in cases]
-        spread = [[max(r["ratio"] - r["low"], 0) for r in found], [max(r["high"] - r["ratio"], 0) for r in found]]
         rows = [row + offset for row in range(len(cases))]
-        bars = axes.barh(rows, [r["ratio"] for r in found], 0.38, xerr=spread, color=colour, ecolor="#555", label=side)
-        axes.bar_label(bars, fmt="%.2f", padding=3, fontsize=8)
+        axes.barh(rows, [r["ratio"] for r in found], 0.38, color=colour, label=side)
+        axes.hlines(rows, [r["low"] for r in found], [r["high"] for r in found], color="#333")
+        for row, one in zip(rows, found):
+            end = max(one["ratio"], one["high"]) + 0.012
+            axes.text(end, row, f"{one['ratio']:.2f}", va="center", fontsize=8, bbox={"color": "white", "pad": 0})
     axes.axvline(1, color="black", linewidth=1, zorder=0)
     axes.set_yticks(range(len(cases)), [case["name"] for case in cases])
+    axes.margins(x=0.08)
     axes.set_ylim(len(cases) - 0.4, -0.6)
     axes.set_xlabel("time over tf.raw_ops (less is faster); whiskers are quartiles")
     axes.spines[["top", "right"]].set_visible(False)

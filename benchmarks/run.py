@@ -10,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import timeit
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,8 @@ def corpus_summary(path: Path, console: Console) -> dict[str, Any]:
         for side, values in found.items():
             ratios[side].append(statistics.median(values))
     if left_out:
-        console.print(f"Left out, because a repeated call gave another result: {', '.join(left_out)}", markup=False)
+        counts = ", ".join(f"{count} of {name}" for name, count in Counter(left_out).items())
+        console.print(f"Left out, because a repeated call gave another result: {counts}", markup=False)
     name = f"Geometric mean of {len(baselines):,} recorded calls"
     return summary(name, statistics.geometric_mean(baselines), ratios, statistics.geometric_mean)
 

@@ -32,7 +32,6 @@ _EXPECTED = {
 }
 _INT64 = range(-(2**63), 2**63)
 _ATOMS = frozenset({bool, int, str, bytes, type(None)})
-_DType = tf.DType
 UNKEYED = object()
 
 
@@ -273,13 +272,15 @@ def token(value: Any) -> Any:
     kind = type(value)
     if kind in _ATOMS:
         return kind, value
-    if kind is _DType:
-        return kind, value._type_enum
-    if isinstance(value, (list, tuple)):
+    if kind is list or isinstance(value, list | tuple):
         items: list[Any] = [list]
         for item in value:
-            items.append(item if type(item) is int else token(item))
-        return UNKEYED if UNKEYED in items else tuple(items)
+            if type(item) is not int and (item := token(item)) is UNKEYED:
+                return UNKEYED
+            items.append(item)
+        return tuple(items)
+    if kind is tf.DType:
+        return kind, value._type_enum
     if kind is float:
         return kind, value.hex()
     if kind is type or isinstance(value, np.dtype):

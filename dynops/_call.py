@@ -20,7 +20,7 @@ from dynops._errors import ArityError, CheckError
 from dynops._inst import Inst, check_controls
 from dynops._scope import Scope
 from dynops._site import Site
-from dynops._tf import EagerTensor, NotOkStatusException, bare_execute, context, nothing_records
+from dynops._tf import bare_execute, callbacks_in, context, device_in, is_eager_in, nothing_records
 from dynops._values import Signature
 
 _new = object.__new__
@@ -36,7 +36,7 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
     def call(self: Builder, /, *args: Any, **kwargs: Any) -> Any:
         ctx = context._context or context.context()
         state = ctx._thread_local_data
-        is_eager = state.is_eager
+        is_eager = is_eager_in(state)
 
         # Walks the path that `_keys.path` describes, and collects the flat inputs on the way.
         level = (self._site.eager_steps if is_eager else self._site.graph_steps).root
@@ -73,7 +73,7 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
 
         if is_eager:
             node = None
-            device = state.device_name
+            device = device_in(state)
             if step.to_tensors:
                 # An Inst outlives the call, so it needs the values of variables, not the variables.
                 for index, convert in step.conversions if inst_class is None else step.to_tensors:
@@ -81,11 +81,11 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
             if step.guard is not None:
                 step.guard(inputs)
             try:
-                if step.is_bare and nothing_records() and not state.op_callbacks and (handle := ctx._context_handle):
+                if step.is_bare and nothing_records() and not callbacks_in(state) and (handle := ctx._context_handle):
                     outputs = bare_execute(handle, device, step.op, inputs, step.bare_attrs, step.output_count)
                 else:
                     outputs = eager.run(step, ctx, inputs, kwargs.get("name"))
-            except (NotOkStatusException, tf.errors.OpError) as failure:
+            except (_tf.NotOkStatusException, tf.errors.OpError) as failure:
                 raise eager.reworded(step, failure, kwargs.get("name")) from None
             result = outputs[0] if step.is_single else step.regroup(outputs)
         else:
@@ -134,7 +134,7 @@ def _unstacked(site: Site, inputs: list[Any], signature: Signature) -> tuple[lis
     inputs, tokens = list(inputs), list(signature)
     for position in stacked:
         value = inputs[position]
-        is_array = isinstance(value, EagerTensor | _tf.ResourceVariable | np.ndarray) and len(value.shape) > 0
+        is_array = isinstance(value, _tf.EagerTensor | _tf.ResourceVariable | np.ndarray) and len(value.shape) > 0
         if not (is_array or isinstance(value, range | tf.TensorShape)):
             return None
         inputs[position] = list(value)

@@ -29,12 +29,17 @@ try:
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable, variable_accessed
+    from tensorflow.python.pywrap_tfe import EagerContextThreadLocalData as ThreadState
     from tensorflow.python.pywrap_tfe import TFE_Py_Execute as bare_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_FastPathExecute as fast_path_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty as nothing_records
     from tensorflow.python.types.core import Tensor as TensorLike
     from tensorflow.python.util.dispatch import FALLBACK_DISPATCH_ATTR
 
+    # Calling these is cheaper than reading the properties, or than looking the methods up.
+    is_eager_in = ThreadState.is_eager.fget
+    device_in = ThreadState.device_name.fget
+    callbacks_in = ThreadState.op_callbacks.fget
     datatype_enum = EagerTensor._datatype_enum
     num_elements = EagerTensor._num_elements
     shape_tuple = EagerTensor._shape_tuple
@@ -66,9 +71,11 @@ __all__ = [
     "TensorProto",
     "TensorShapeProto",
     "bare_execute",
+    "callbacks_in",
     "context",
     "convert_to_tensor",
     "datatype_enum",
+    "device_in",
     "execute",
     "fast_path_execute",
     "get_all_registered_kernels",
@@ -77,6 +84,7 @@ __all__ = [
     "get_registered_kernels_for_op",
     "gradient_registry",
     "invoke_op_callbacks",
+    "is_eager_in",
     "nothing_records",
     "num_elements",
     "record_gradient",
