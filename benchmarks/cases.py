@@ -106,12 +106,16 @@ def eager_cases() -> Iterator[Case]:
             yield
 
     yield Case("AddV2 under a tape", three_ways("AddV2", {"x": x, "y": y}, {}), taped)
-    large = np.ones((1000, 1000), np.float32)
+    # tf.raw_ops copies an array, unless it happens to be aligned to 64 bytes. dynops always does.
+    buffer = np.ones(1_000_032, np.float32)
+    start = -buffer.ctypes.data % 64 // 4
+    aligned, large = buffer[start:][:1_000_000], buffer[start + 4 :][:1_000_000]
     for name, first, second in (
         ("Variables", tf.Variable(x), tf.Variable(y)),
         ("a Python float", x, 1.0),
         ("NumPy arrays", x.numpy(), y.numpy()),
         ("4 MB NumPy arrays", large, large),
+        ("4 MB NumPy arrays, aligned", aligned, aligned),
         ("4 MB tensors", tf.constant(large), tf.constant(large)),
     ):
         yield Case(f"AddV2, {name}", three_ways("AddV2", {"x": first, "y": second}, {}))

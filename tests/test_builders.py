@@ -175,3 +175,12 @@ def test_private_tensorflow_is_imported_in_one_file_and_no_code_is_generated():
             if isinstance(node, ast.ImportFrom) and path.name != "_tf.py":
                 assert not node.module.startswith("tensorflow."), path
             assert getattr(node, "id", None) not in ("exec", "eval", "compile"), path
+
+
+@pytest.mark.parametrize("dtype", ["float32", ">i4", "bool", "S8", "object", tf.bfloat16.as_numpy_dtype])
+def test_large_arrays_of_any_layout_are_copied(dtype):
+    numbers = np.arange(600_000).reshape(1000, 600) % 7
+    array = (numbers.astype("S") if dtype == "object" else numbers).astype(dtype).T[::-1]
+    expected, result = tf.constant(array.copy()), ops.Identity()(array)
+    array[...] = array[0, 0]
+    assert_same(result, expected)

@@ -27,6 +27,8 @@ Converter = Callable[[Any, str], Any]
 """Takes a value and the name of the current device."""
 
 _NOT_NUMBERS = {list, tuple, str, bytes}
+_LARGE = 1 << 18  # bytes
+_ALIGNMENT = 64
 _FAILURES = (TypeError, ValueError, OverflowError)
 _CONSTANT_FORMS = (ARRAY, EMPTY_ARRAY, ARRAY_LIKE, SCALAR, LITERAL, EMPTY)
 
@@ -53,6 +55,16 @@ def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.T
         raise _failure(plan, index, error) from None
 
 
+def _aligned_copy(array: Any) -> Any:
+    """A copy that TensorFlow can take over. Any other it would copy a second time."""
+    if array.dtype.hasobject:
+        return array.copy()
+    buffer = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, buffer, -buffer.ctypes.data % _ALIGNMENT)
+    copy[...] = array
+    return copy
+
+
 def eager(plan: Plan, index: int) -> Converter | None:
     """What makes one flat input an eager tensor; None if it is one."""
     form, enum = plan.tokens[index] & FORM, plan.dtypes[index].as_datatype_enum
@@ -67,7 +79,8 @@ def eager(plan: Plan, index: int) -> Converter | None:
 
     def array(value: Any, device: str) -> Any:
         try:
-            return EagerTensor(value.copy(), device or None, enum)  # it could share the buffer of the original
+            # Without a copy, the tensor could share the buffer of the original.
+            return EagerTensor(value.copy() if value.nbytes < _LARGE else _aligned_copy(value), device or None, enum)
         except _FAILURES:
             return general(plan, index, value)
 
