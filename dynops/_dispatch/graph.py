@@ -13,7 +13,7 @@ from dynops._dispatch import convert, function, layout, route
 from dynops._errors import CheckError, ShapeError
 from dynops._inst import Input
 from dynops._plan import Plan
-from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records
+from dynops._tf import SymbolicTensor, callbacks_in, context, get_default_graph, nothing_records
 from dynops._values import FORM, SYMBOLIC
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
@@ -92,7 +92,7 @@ def add_node(plan: Plan, graph: tf.Graph, inputs: list[tf.Tensor], name: str) ->
         if not isinstance(error.__context__, tf.errors.InvalidArgumentError):
             raise  # not from the shape function
         raise _shapes.refusal(plan, [_shapes.static(tensor) for tensor in inputs], error) from None
-    has_callbacks = context._context._thread_local_data.op_callbacks
+    has_callbacks = callbacks_in(context._context._thread_local_data)
     outputs = _announce(graph, node, plan.protos) if has_callbacks else node.outputs
     if outputs and not nothing_records():
         attrs = tuple(item for attr in plan.attrs for item in (attr, node.get_attr(attr)))

@@ -1,7 +1,7 @@
 """A call's result, from the flat list of its outputs."""
 
 import collections
-import functools
+import types
 from collections.abc import Callable
 from operator import itemgetter
 from typing import Any
@@ -20,7 +20,7 @@ def regrouper(plan: Plan, strict: bool) -> Callable[[list[Any]], Any]:
         return lambda flat: None
     if len(outputs) == 1:
         return (tuple if strict else list) if outputs[0].is_list else itemgetter(0)
-    make: Callable[[Any], Any] = functools.partial(tuple.__new__, _result_class(plan.spec))
+    make: Callable[[Any], Any] = types.MethodType(tuple.__new__, _result_class(plan.spec))  # `_make` in C
     if not any(arg.is_list for arg in outputs):
         return make
     group: Callable[[Any], Any] = itemgetter(*plan.outputs)
