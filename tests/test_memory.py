@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import dynops
-from dynops import Scope, _cache, ops, raw_ops
+from dynops import Scope, ops, raw_ops
 
 
 def blocks():
@@ -34,7 +34,7 @@ def test_a_hundred_thousand_signatures_and_attr_values():
     with graph.as_default():
         tensors = [tf.compat.v1.placeholder(dtype) for dtype in dtypes]
     graph.finalize()  # so that the calls are checked and planned, but the graph does not grow
-    sizes = []
+    sizes = [blocks()]
     with graph.as_default():
         for number in range(100_000):
             with contextlib.suppress(RuntimeError):
@@ -42,9 +42,10 @@ def test_a_hundred_thousand_signatures_and_attr_values():
                     raw_ops.Attr(a=number)
                 else:
                     raw_ops.IdentityN([tensors[int(digit)] for digit in np.base_repr(number, 5)])
-            if number % _cache.BUDGET == _cache.BUDGET // 2:
-                sizes.append(blocks())
-    assert max(sizes[1:]) - min(sizes[1:]) < 20_000
+            if number % 100 == 0:
+                sizes.append(sys.getallocatedblocks())
+    # The caches fill and empty many times over. Their peaks must not rise.
+    assert max(sizes[750:]) - max(sizes[:250]) < 20_000
 
 
 def test_dropped_graphs_and_tensors_are_freed():
