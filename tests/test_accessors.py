@@ -115,10 +115,13 @@ def random_attrs(spec, rng):
 
 
 def test_accessors_agree_with_real_nodes_for_ops_with_lists():
+    # The first become function calls. On contradictory attrs, the others' shape functions may fail in C++
+    # and leave the graph locked.
+    left_out = "BoostedTrees|Xla|TPU|feed|RaggedGather"
     rng, compared = random.Random(0), 0
     for spec in map(_registry.get, _registry.listed()):
         args = (*spec.inputs, *spec.outputs)
-        if not any(arg.is_list for arg in args) or spec.ref_args or re.search("BoostedTrees|Xla|TPU", spec.name):
+        if not any(arg.is_list for arg in args) or spec.ref_args or re.search(left_out, spec.name):
             continue
         attrs, scope = random_attrs(spec, rng), Scope()
         with scope.graph.as_default():
@@ -130,15 +133,8 @@ def test_accessors_agree_with_real_nodes_for_ops_with_lists():
         try:
             builder = getattr(ops, spec.name)(**{spec.attrs[name].keyword: value for name, value in attrs.items()})
             inst = builder.build_instance(*inputs, scope=scope)
-        except (
-            dynops.ShapeError,
-            dynops.ArityError,
-            dynops.AttrError,
-            dynops.NoKernelError,
-            tf.errors.InternalError,
-            IndexError,
-        ):
-            continue  # random attrs often contradict each other, which some shape functions take badly
+        except (dynops.ShapeError, dynops.ArityError, dynops.AttrError, dynops.NoKernelError):
+            continue  # random attrs often contradict each other
         if inst.op.type != spec.name:
             continue
         compared += 1
