@@ -5,6 +5,7 @@ for an unknown rank), a serialised TensorProto, and for a func the function itse
 NameAttrList. A list is a tuple of these.
 """
 
+import array
 import functools
 import numbers
 from collections.abc import Callable, Sequence
@@ -32,6 +33,7 @@ _EXPECTED = {
 }
 _INT64 = range(-(2**63), 2**63)
 _ATOMS = frozenset({bool, int, str, bytes, type(None)})
+_FEW = 4
 UNKEYED = object()
 
 
@@ -273,6 +275,11 @@ def token(value: Any) -> Any:
     if kind in _ATOMS:
         return kind, value
     if kind is list or isinstance(value, list | tuple):
+        if len(value) > _FEW and len(kinds := set(map(type, value))) == 1:  # long, so keep the loop in C
+            if kinds <= _ATOMS:
+                return list, *kinds, tuple(value)
+            if float in kinds:
+                return list, float, array.array("d", value).tobytes()
         items: list[Any] = [list]
         for item in value:
             if type(item) is not int and (item := token(item)) is UNKEYED:

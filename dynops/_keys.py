@@ -47,7 +47,7 @@ def path(keywords: Sequence[str], parameters: Sequence[Parameter], values: Seque
     found: Path = [(positional, None)] if positional and keywords else []
     found += [(keyword, None) for keyword in keywords]
     for parameter, value in zip(parameters, values):
-        is_list = parameter.is_list if isinstance(parameter, Arg) else parameter and isinstance(value, list | tuple)
+        is_list = _is_walked(parameter, value)
         add: Any = (list.extend if is_list else list.append) if isinstance(parameter, Arg) else _skip
         if is_list:
             found.append((type(value), (None, add)))
@@ -57,6 +57,13 @@ def path(keywords: Sequence[str], parameters: Sequence[Parameter], values: Seque
         else:
             found += _two_levels(parameter, value, add)
     return None if any(key is _attrs.UNKEYED for key, _ in found) else found
+
+
+def _is_walked(parameter: Parameter, value: Any) -> bool:
+    """Whether a value is a list to take item by item. Lists of floats or strings may be data, too long for that."""
+    if isinstance(parameter, Attr):
+        return parameter.kind in ("int", "type", "shape") and isinstance(value, list | tuple)
+    return parameter is not None and parameter.is_list
 
 
 def _two_levels(parameter: Parameter, value: Any, *notes: Any) -> Iterator[tuple[Any, Any]]:

@@ -14,6 +14,7 @@ from dynops import Scope, _cache, ops, raw_ops
 X = tf.constant([[1.0, -2.0]])
 ALIKE = [0, 0.0, -0.0, False, 1, 1.0, True, 2**31 - 1, 2**31, -(2**31) - 1, "1", b"1", None, tf.float32, tf.int32]
 ALIKE += [[], [1], (1,), [True], [1.0], [1, 1], [[1]], [[1], []], [X], [X, 1], np.int64(1), np.ones(1), tf.constant(1)]
+ALIKE += [[item] * 9 for item in (1, 1.0, -2.0, True, "1", b"1")]
 
 
 def outcome(call, value):
@@ -34,6 +35,7 @@ def outcome(call, value):
         lambda value: raw_ops.MatMul(X, X, transpose_a=value),
         lambda value: raw_ops.Cast(x=X, DstT=value),
         lambda value: raw_ops.Squeeze(X[:, :1, None], axis=value),
+        lambda value: raw_ops.Bucketize(X, boundaries=value),
         lambda value: raw_ops.StringJoin(["a", "b"], value),
     ],
 )
