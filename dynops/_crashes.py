@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops import _shapes, _spec, _tf, _values
-from dynops._errors import ShapeError
+from dynops._errors import AttrError, ShapeError
 from dynops._plan import Plan
 from dynops._rules import Shape
 
@@ -40,8 +40,21 @@ def _check_partitions(plan: Plan, shapes: Sequence[Shape]) -> None:
             )
 
 
-# Wrong shapes that the op's shape function lets through. Each check takes the flat inputs' shapes.
-SHAPE_CHECKS: dict[str, Callable[[Plan, Sequence[Shape]], None]] = {"RaggedTensorToTensor": _check_partitions}
+def _check_ragged_ranks(plan: Plan, shapes: Sequence[Shape]) -> None:
+    """The shape function expects indices of rank `output - params + 1`, and fails in C++ if that is negative."""
+    params, output = plan.attrs["PARAMS_RAGGED_RANK"], plan.attrs["OUTPUT_RAGGED_RANK"]
+    if output < params - 1:
+        raise AttrError(
+            f"{plan.spec.name}: 'OUTPUT_RAGGED_RANK' is {output} but 'params_nested_splits' has {params} tensors; "
+            f"it must be {params - 1} plus the rank of 'indices'."
+        )
+
+
+# Mistakes that the op's shape function does not refuse. Each check takes the flat inputs' shapes.
+SHAPE_CHECKS: dict[str, Callable[[Plan, Sequence[Shape]], None]] = {
+    "RaggedTensorToTensor": _check_partitions,
+    "RaggedGather": _check_ragged_ranks,
+}
 
 
 class Detour(NamedTuple):

@@ -43,6 +43,9 @@ _SAME_LENGTH = {
     "SparseCrossV2": ["indices values"],
     "SparseCrossHashed": ["indices values"],
     "RaggedTensorToTensor": ["row_partition_tensors row_partition_types"],
+    # With a shape too many, their shape functions write past the last output.
+    "InfeedDequeueTuple": ["dtypes shapes"],
+    "XlaCallModule": ["Tout Sout"],
 }
 # Tensors with a fixed number of elements. The kernels read them without looking, and crash on empty ones.
 _FIXED_SIZE = {"SparseCrossHashed": {"num_buckets": 1, "strong_hash": 1, "salt": 2}, "SparseCrossV2": {"sep": 1}}

@@ -115,9 +115,8 @@ def random_attrs(spec, rng):
 
 
 def test_accessors_agree_with_real_nodes_for_ops_with_lists():
-    # The first become function calls. On contradictory attrs, the others' shape functions may fail in C++
-    # and leave the graph locked.
-    left_out = "BoostedTrees|Xla|TPU|feed|RaggedGather"
+    # The first become function calls, and the second need a serialized configuration.
+    left_out = "BoostedTrees|TPUEmbedding"
     rng, compared = random.Random(0), 0
     for spec in map(_registry.get, _registry.listed()):
         args = (*spec.inputs, *spec.outputs)

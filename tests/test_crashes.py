@@ -63,3 +63,30 @@ def test_wrong_shapes_are_refused():
         assert r.Dequantize(empty, -1.0, 1.0, mode="SCALED").shape == [0, 2]
     """
     child(source, TF_ENABLE_ONEDNN_OPTS="1")
+
+
+def test_attrs_that_break_a_shape_function_are_refused_and_the_graph_stays_usable():
+    child("""
+        import pytest, tensorflow as tf
+        import dynops
+        from dynops import raw_ops as r
+
+        def gather(rank):
+            return r.RaggedGather([tf.constant([0, 1], tf.int64)] * 3, tf.constant([7]), tf.constant(0), rank)
+
+        def refuse_all():
+            for slip, words in [
+                (lambda: gather(0), "it must be 2 plus the rank of 'indices'"),
+                (lambda: gather(1), "it must be 2 plus the rank of 'indices'"),
+                (lambda: r.InfeedDequeueTuple([tf.int32], [[], []]), "'dtypes' has 1 entry but 'shapes' has 2"),
+                (lambda: r.XlaCallModule([], 5, "", [[]], []), "'Tout' has 0 entries but 'Sout' has 1"),
+            ]:
+                with pytest.raises(dynops.AttrError, match=words):
+                    slip()
+
+        refuse_all()
+        assert gather(2).output_dense_values.numpy().tolist() == [7]
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            refuse_all()
+            assert session.run(gather(2).output_dense_values).tolist() == [7]
+    """)
