@@ -50,10 +50,34 @@ def _check_ragged_ranks(plan: Plan, shapes: Sequence[Shape]) -> None:
         )
 
 
+# Inputs of which the op's shape function reads a dim without asking for the rank. A scalar crashes it.
+_COMBINER = "XlaSparseDenseMatmulCustomCombinerOnTcGradWith{}CsrInput"
+_NO_SCALARS = {
+    "BoostedTreesAggregateStats": ["node_ids"],
+    "BoostedTreesExampleDebugOutputs": ["bucketized_features"],
+    "BoostedTreesPredict": ["bucketized_features"],
+    "BoostedTreesTrainingPredict": ["bucketized_features"],
+    "FakeQuantWithMinMaxVarsPerChannelGradient": ["inputs"],
+    "XlaSparseGradientsStack": ["unstacked_gradients"],
+    _COMBINER.format(""): ["activation_gradients", "tables"],
+    **{
+        _COMBINER.format(f"{optimizer}And"): ["activation_gradients", "embedding_table"]
+        for optimizer in ("Adagrad", "AdagradMomentum", "Adam", "Ftrl", "Sgd")
+    },
+}
+
+
+def _check_no_scalars(plan: Plan, shapes: Sequence[Shape]) -> None:
+    for member, shape in zip(plan.members, shapes):
+        if shape is not None and not shape and member.arg.name in _NO_SCALARS[plan.spec.name]:
+            raise ShapeError(f"{plan.spec.name}: {member.label} must not be a scalar.")
+
+
 # Mistakes that the op's shape function does not refuse. Each check takes the flat inputs' shapes.
 SHAPE_CHECKS: dict[str, Callable[[Plan, Sequence[Shape]], None]] = {
     "RaggedTensorToTensor": _check_partitions,
     "RaggedGather": _check_ragged_ranks,
+    **dict.fromkeys(_NO_SCALARS, _check_no_scalars),
 }
 
 

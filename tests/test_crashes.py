@@ -90,3 +90,27 @@ def test_attrs_that_break_a_shape_function_are_refused_and_the_graph_stays_usabl
             refuse_all()
             assert session.run(gather(2).output_dense_values).tolist() == [7]
     """)
+
+
+def test_scalars_that_crash_a_shape_function_are_refused():
+    child("""
+        import pytest, tensorflow as tf
+        import dynops
+        from dynops import raw_ops as r
+
+        with tf.Graph().as_default():
+            ids, ensemble = tf.constant(0), tf.compat.v1.placeholder(tf.resource, [])
+            floats = tf.compat.v1.placeholder(tf.float32)
+            for slip, name in [
+                (lambda: r.BoostedTreesAggregateStats(ids, [[1.0]], [[1.0]], [[0]], 1, 1), "node_ids"),
+                (lambda: r.BoostedTreesPredict(ensemble, [ids], 1), "bucketized_features"),
+                (lambda: r.BoostedTreesExampleDebugOutputs(ensemble, [ids], 1), "bucketized_features"),
+                (lambda: r.BoostedTreesTrainingPredict(ensemble, [0], [0], [ids], 1), "bucketized_features"),
+                (lambda: r.FakeQuantWithMinMaxVarsPerChannelGradient(floats, 1.0, floats, floats), "inputs"),
+            ]:
+                with pytest.raises(dynops.ShapeError, match=f"'{name}'.* must not be a scalar"):
+                    slip()
+        builder = dynops.ops.BoostedTreesAggregateStats(max_splits=1, num_buckets=1)
+        with pytest.raises(dynops.ShapeError, match="'node_ids' must not be a scalar"):
+            dynops.infer(builder, 0, [[1.0]], [[1.0]], [[0]])
+    """)
