@@ -183,6 +183,27 @@ def test_what_the_old_kernels_left_undefined_is_an_error(slip, name):
     assert len(str(error.value)) < 600
 
 
+@pytest.mark.parametrize(
+    ("slip", "name"),
+    [
+        (lambda: split(stats_summary=np.ones((1, 0, 2, 2))), "stats_summary"),
+        (lambda: split(stats_summary=np.ones((1, 1, 2, 3))), "stats_summary"),
+        (lambda: sparse_split(stats_summary_indices=[[0, 0]], stats_summary_values=[1.0]), "stats_summary_indices"),
+        (
+            lambda: r.BoostedTreesCalculateBestGainsPerFeature([0, 1], [TWO_BUCKETS[0]], 0, 1, 0, [0, 0], 1),
+            "min_node_weight",
+        ),
+        (
+            lambda: r.BoostedTreesSparseAggregateStats([0], [[1]], [[1]], [[0, 0, 0]], [0], [1, 1], 1, 2),
+            "feature_indices",
+        ),
+    ],
+)
+def test_wrong_sizes_name_the_argument_in_a_graph_too(run, slip, name):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=f"BoostedTrees.*`{name}` must"):
+        run(slip)
+
+
 def test_an_unknown_split_type_aborts():
     with pytest.raises(tf.errors.AbortedError, match="split_types_must_be"):
         split_v2([TWO_BUCKETS] * 2, ["equality", "ordinal"])

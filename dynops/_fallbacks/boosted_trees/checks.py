@@ -22,8 +22,10 @@ class Checks:
         self._pending.append(tf.raw_ops.Assert(condition=condition, data=data, summarize=8))
 
     def after(self, *tensors: tf.Tensor) -> Any:
+        # This identity hides the caller's static sizes. On wrong ones, shape inference would otherwise
+        # fail before the checks can run, with a message that names no argument.
         with tf.control_dependencies(self._pending):
-            return [tf.identity(tensor) for tensor in tensors]
+            return [tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=tensor.shape) for tensor in tensors]
 
     def rank(self, rank: int, **inputs: tf.Tensor) -> Any:
         """The inputs, known to have this rank."""
@@ -53,7 +55,8 @@ class Checks:
     def elements(self, size: int, name: str, tensor: tf.Tensor) -> Any:
         """The elements of a tensor that must have exactly `size`."""
         self.require(tf.size(tensor) == size, f"'{name}' must have size {size}, but has shape", tf.shape(tensor))
-        return tf.unstack(tf.reshape(*self.after(tensor), [size]))
+        # Grappler would take a reshape to [size] as proof of the size, and fold the check away.
+        return tf.unstack(tf.gather(tf.reshape(*self.after(tensor), [-1]), tf.range(size)), size)
 
     def rows(self, reference: str, count: tf.Tensor, **inputs: tf.Tensor) -> None:
         for name, tensor in inputs.items():
