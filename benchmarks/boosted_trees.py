@@ -152,7 +152,8 @@ def main() -> None:
         worker(options.old_python, "old") as old,
         worker(sys.executable, "new") as new,
         # Here malloc gives back what is freed, or a call's peak would hide in what earlier ones left.
-        worker(sys.executable, "new", MALLOC_MMAP_THRESHOLD_="32768") as gauge,
+        # With oneDNN on, TensorFlow would keep it in a pool.
+        worker(sys.executable, "new", MALLOC_MMAP_THRESHOLD_="32768", TF_ENABLE_ONEDNN_OPTS="0") as gauge,
         tempfile.TemporaryDirectory() as folder,
     ):
         files = [Path(folder, "old.npz"), Path(folder, "new.npz")]
