@@ -49,7 +49,7 @@ def test_bucketize(run):
     assert_same(got, [np.int32([0, 0, 1, 3, 3, 0]), np.zeros(6, np.int32)])
 
 
-@pytest.mark.parametrize("rows", [1, 60, 140_000])
+@pytest.mark.parametrize("rows", [1, 60, 70_000, 140_000])  # the large ones end on a part of a block
 def test_aggregate_stats(rows):
     arguments = batch(2, rows=rows)
     np.testing.assert_allclose(r.BoostedTreesAggregateStats(**arguments), summed(arguments), rtol=1e-6)

@@ -8,7 +8,9 @@ import tensorflow as tf
 from dynops._fallbacks.boosted_trees.checks import Checks
 from dynops._fallbacks.table import fallback
 
-_BLOCK = 1 << 17  # bucket ids counted at a time, so that the working set stays in the processor's cache
+# Smaller blocks spend their time on loop overhead, and larger ones fall out of the processor's cache.
+_ROWS = 1 << 17  # rows taken at a time
+_BLOCK = 1 << 18  # bucket ids counted at a time
 
 
 def row_stats(checks: Checks, node_ids: tf.Tensor, gradients: tf.Tensor, hessians: tf.Tensor) -> list[tf.Tensor]:
@@ -24,7 +26,7 @@ def _histogram(
 ) -> tf.Tensor:
     """Sums `stats` [row, stat] in float64 at `slots` [row] + `buckets(rows)` [dim, row], into [stat, dim, size]."""
     rows, count = tf.shape(stats)[0], tf.shape(stats)[1]
-    height = max(_BLOCK, size)
+    height = max(_ROWS, size)
 
     def add(first: tf.Tensor, sums: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         part = slice(first, first + tf.minimum(height, rows - first))
