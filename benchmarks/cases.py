@@ -50,6 +50,25 @@ def cross_inputs() -> dict[str, Any]:
     }
 
 
+def grouped_cross() -> dict[str, Callable[[], Any]]:
+    """The other two sides have their sparse tensors in parts already."""
+    inputs, builder = cross_inputs(), ops.SparseCrossHashed()
+    sides = three_ways("SparseCrossHashed", inputs, {})
+    inputs["sparse"] = list(map(tf.SparseTensor, *map(inputs.pop, ("indices", "values", "shapes"))))
+    return sides | {BUILDER: lambda: builder(**inputs)}
+
+
+def caught(call: Callable[[], Any]) -> Callable[[], int]:
+    def attempt() -> int:
+        try:
+            call()
+        except tf.errors.OpError as error:
+            return error.error_code
+        raise AssertionError("the call must fail")
+
+    return attempt
+
+
 def parser(keys: Callable[[list[Any], tf.DType], Any]) -> dict[str, Callable[[], Any]]:
     example = tf.train.SequenceExample()
     example.context.feature["tags"].bytes_list.value.extend([b"a", b"b"])
@@ -98,6 +117,7 @@ def eager_cases() -> Iterator[Case]:
     sides = three_ways("MatMul", {"a": matrix, "b": matrix}, {"transpose_a": True})
     yield Case("MatMul with an attr", sides | {"new builder": lambda: ops.MatMul().transpose_a(True)(matrix, matrix)})
     yield Case("SparseCrossHashed", three_ways("SparseCrossHashed", cross_inputs(), {}))
+    yield Case("SparseCrossHashed, the builder with sparse=", grouped_cross())
     yield Case("SparseCrossHashed, list salt", three_ways("SparseCrossHashed", cross_inputs() | {"salt": [1, 2]}, {}))
     yield Case("ParseSequenceExampleV2", parser(tf.constant))
     yield Case("ParseSequenceExampleV2, key lists", parser(lambda value, dtype: value))
@@ -128,6 +148,10 @@ def eager_cases() -> Iterator[Case]:
     yield Case("Less, 4 MB NumPy arrays, aligned", three_ways("Less", {"x": aligned, "y": aligned}, {}))
     boundaries = {"boundaries": np.linspace(0, 1, 1000).tolist()}
     yield Case("Bucketize, an attr of 1,000 floats", three_ways("Bucketize", {"input": x}, boundaries))
+    sides = three_ways("GatherV2", {"params": x, "indices": tf.constant([7]), "axis": tf.constant(0)}, {})
+    yield Case("GatherV2, a kernel's error, caught", {side: caught(call) for side, call in sides.items()})
+    rows = {"resource": tf.Variable(matrix).handle, "indices": tf.constant([0]), "updates": tf.zeros([1, 4])}
+    yield Case("ResourceScatterAdd, guarded", three_ways("ResourceScatterAdd", rows, {}))
 
 
 def changing_cases() -> Iterator[Case]:
@@ -137,8 +161,8 @@ def changing_cases() -> Iterator[Case]:
     def first(call: Callable[[], Any]) -> Callable[[], Any]:
         return lambda: _cache.clear() or call()
 
-    sides = {RAW: first(lambda: raw_ops.AddV2(x=x, y=x)), BUILDER: first(lambda: add(x, x))}
-    yield Case("AddV2, the first call of a signature", {BASELINE: lambda: tf.raw_ops.AddV2(x=x, y=x), **sides})
+    sides = three_ways("AddN", {"inputs": [x] * 3}, {})
+    yield Case("AddN, the first call of a signature", sides | {side: first(sides[side]) for side in (RAW, BUILDER)})
 
     def looping(name: str, values: Callable[[], Iterator[Any]], calls: dict[str, Callable[[Any], Any]]) -> Case:
         """Each side goes through its own copy of the values. The first of them serves to compare results."""

@@ -12,9 +12,11 @@ from pathlib import Path
 
 import tensorflow as tf
 from cases import BASELINE, BUILDER, RAW, Case
+from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
 
 import dynops
 from dynops import ops, raw_ops
+from dynops._schema import registry
 
 
 def sample_cases(every: int) -> Iterator[Case]:
@@ -27,13 +29,35 @@ def sample_cases(every: int) -> Iterator[Case]:
             yield from filter(None, [_case(call.op, calls.arguments(call, []) | call.attrs)])
 
 
-def recorded_cases(path: Path) -> Iterator[Case]:
+def recorded_cases(path: Path, as_tensors: bool) -> Iterator[Case]:
     """`path` is a `calls.jsonl.gz`, with the `replay.py` that decodes it beside it."""
     decode = runpy.run_path(str(path.with_name("replay.py")), run_name=__name__)["decode"]
     with gzip.open(path, "rt", encoding="utf-8") as lines:
         for record in map(json.loads, lines):
-            if hasattr(tf.raw_ops, record["op"]):
-                yield from filter(None, [_case(record["op"], {k: decode(v) for k, v in record["kwargs"].items()})])
+            if hasattr(tf.raw_ops, op := record["op"]):
+                arguments = {name: decode(value) for name, value in record["kwargs"].items()}
+                yield from filter(None, [_case(op, arguments | (_tensors(op, arguments) if as_tensors else {}))])
+
+
+def _tensors(op: str, arguments: dict[str, object]) -> dict[str, object]:
+    """The inputs as TensorFlow converts them, which it tells an op callback."""
+    seen = []
+
+    def callback(op_type: str | bytes, inputs: tuple[tf.Tensor, ...], *rest: object, **more: object) -> None:
+        seen.extend([inputs] * (tf.compat.as_str(op_type) == op))
+
+    add_op_callback(callback)
+    try:
+        getattr(tf.raw_ops, op)(**arguments)
+    except tf.errors.OpError:
+        return {}
+    finally:
+        remove_op_callback(callback)
+    flat = iter(seen[-1])
+    return {
+        arg.keyword: [next(flat) for _ in arguments[arg.keyword]] if arg.is_list else next(flat)
+        for arg in registry.get(op).inputs
+    }
 
 
 def _case(op: str, arguments: dict[str, object]) -> Case | None:

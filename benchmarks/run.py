@@ -138,8 +138,10 @@ def main() -> None:
         if side := disagreement(case):
             sys.exit(f"{case.name}: {side} does not give the result of tf.raw_ops.")
         cases.append(summary(case.name, *measure(case, options.rounds, 0.005), statistics.median))
-    if options.corpus:
-        cases.insert(0, corpus_summary("recorded calls", recorded_cases(options.corpus), console))
+    for title, as_tensors in (
+        (("recorded calls", False), ("recorded calls, on tensors", True)) if options.corpus else ()
+    ):
+        cases.insert(0, corpus_summary(title, recorded_cases(options.corpus, as_tensors), console))
     cases.insert(0, corpus_summary("sample calls", sample_cases(options.every), console))
 
     machine = {"tensorflow": tf.__version__, "python": platform.python_version(), "cores": os.cpu_count()}

@@ -7,14 +7,12 @@ still in use.
 
 import threading
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, TypeVar
 
 BUDGET = 8192  # entries
 _ITEMS_PER_ENTRY = 32  # an entry that describes long lists counts as several
 _ITEMS_PER_LEVEL = 2  # a level of a trie takes as much memory as this many items
-
-Path = list[tuple[Any, tuple[Any, ...] | None]]
 
 V = TypeVar("V")
 
@@ -54,17 +52,26 @@ class Trie:
     def __init__(self) -> None:
         self.root: dict[Any, Any] = {}
 
-    def keep(self, path: Path, value: Any, items: int = 0) -> None:
-        """Stores `value` at the end of a path of keys. A key that has notes leads to `(*notes, dict)`."""
+    def keep(
+        self, first: Sequence[Hashable], value: V, items: int = 0, note: Any = None, rest: Sequence[Any] = ()
+    ) -> V:
+        """Stores and returns `value`. If there is a `rest`, the first keys lead to the note and to where it begins."""
         with _lock:
-            _spend(self, self.root, items + _ITEMS_PER_LEVEL * len(path))
-            node = self.root
-            for key, notes in path[:-1]:
-                node = node.setdefault(key, {}) if notes is None else node.setdefault(key, (*notes, {}))[-1]
-            node[path[-1][0]] = value
+            _spend(self, self.root, items + _ITEMS_PER_LEVEL * (len(first) + len(rest)))
+            level, last = _descend(self.root, first)
+            if rest:
+                level, last = _descend(level.setdefault(last, note).steps, rest)
+            level[last] = value
+        return value
 
     def clear(self) -> None:
         self.root.clear()
+
+
+def _descend(level: dict[Any, Any], keys: Sequence[Hashable]) -> tuple[dict[Any, Any], Hashable]:
+    for key in keys[:-1]:
+        level = level.setdefault(key, {})
+    return level, keys[-1]
 
 
 def clear() -> None:

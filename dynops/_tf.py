@@ -1,7 +1,8 @@
 """All of TensorFlow's private API that dynops uses: each import, and each private attribute behind a name."""
 
+import contextlib
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -19,7 +20,7 @@ try:
     from tensorflow.python.eager.core import _FallbackException as FallbackException
     from tensorflow.python.eager.core import _NotOkStatusException as NotOkStatusException
     from tensorflow.python.eager.core import _status_to_exception as status_to_exception
-    from tensorflow.python.eager.execute import quick_execute as execute_without_callbacks
+    from tensorflow.python.eager.execute import quick_execute as without_callbacks
     from tensorflow.python.framework.composite_tensor import CompositeTensor
     from tensorflow.python.framework.cpp_shape_inference_pb2 import CppShapeInferenceResult
     from tensorflow.python.framework.func_graph import FuncGraph
@@ -52,6 +53,7 @@ try:
     # Of an eager tensor. Calling these is cheaper than looking the methods up.
     datatype_enum = EagerTensor._datatype_enum
     shape_tuple = EagerTensor._shape_tuple
+    rank, size = EagerTensor._rank, EagerTensor._num_elements
     array_view = EagerTensor._numpy_internal  # on the CPU, of the tensor's own memory
 except (ImportError, AttributeError) as error:
     raise ImportError(
@@ -59,12 +61,8 @@ except (ImportError, AttributeError) as error:
         "It is tested on TensorFlow 2.16.2 and 2.22."
     ) from error
 
-# These are on the path of every call, so they are functions written in C. The first three take the
-# module `context`, and raise AttributeError until something has called `context.context()`.
-context_and_mode = operator.attrgetter("_context", "_context._thread_local_data.is_eager")
-current_device = operator.attrgetter("_context._thread_local_data.device_name")
-op_callbacks = operator.attrgetter("_context._thread_local_data.op_callbacks")
-tensor_id = operator.attrgetter("_id")  # of an eager tensor; no other ever has it
+# These are on the path of calls, so they are functions written in C.
+op_callbacks = operator.attrgetter("_context._thread_local_data.op_callbacks")  # of the module `context`
 enum_of_dtype = operator.attrgetter("_type_enum")
 enum_of_value = operator.attrgetter("_dtype._type_enum")  # of a symbolic tensor or a resource variable
 static_dims = operator.attrgetter("shape._dims")  # a tuple of ints and Nones, or None for an unknown rank
@@ -73,6 +71,12 @@ is_ref_dtype = operator.attrgetter("_is_ref_dtype")
 dataset_tensor = operator.attrgetter("_variant_tensor")
 has_device_scope = operator.attrgetter("_device_function_stack._stack")  # of a graph
 has_control_scope = operator.attrgetter("_control_dependencies_stack")
+
+
+def eager_context() -> Any:
+    """TensorFlow's context, or None while this thread builds a graph."""
+    found = context._context or context.context()
+    return found if found._thread_local_data.is_eager else None
 
 
 def add_op(
@@ -93,6 +97,19 @@ def announce(graph: tf.Graph, node: tf.Operation, attrs: dict[str, Any]) -> list
     return node.outputs if replaced is None else list(replaced)
 
 
+@contextlib.contextmanager
+def outside_all_scopes() -> Iterator[None]:
+    """No graph, device, strategy or op callback of the caller's reaches a function that is traced in here."""
+    state = context.context()._thread_local_data
+    was_invoking = state.invoking_op_callbacks
+    try:
+        state.invoking_op_callbacks = True  # which keeps them from being told of nodes
+        with tf.Graph().as_default(), context.eager_mode(), tf.device(None):
+            yield
+    finally:
+        state.invoking_op_callbacks = was_invoking
+
+
 def graph_element(value: Any) -> Any:
     """The tensor or operation that an object stands for in a graph, or None."""
     return value._as_graph_element() if hasattr(value, "_as_graph_element") else None
@@ -104,10 +121,22 @@ def variable_handle(variable: Any) -> tf.Tensor:
     return variable.handle
 
 
+def variable_shape(handle: tf.Tensor) -> tuple[int, ...]:
+    """The shape that an eager handle's variable has now. No tape or op callback is told of the question."""
+    attrs = "out_type", tf.int64.as_datatype_enum
+    return tuple(array_view(without_callbacks("VariableShape", 1, [handle], attrs, context.context())[0]).tolist())
+
+
 def handle_data(handle: tf.Tensor) -> Any:
     """What shape functions know of the contents of a resource or a variant, as a message; or None."""
     found = handle._handle_data if isinstance(handle, EagerTensor) else get_resource_handle_data(handle)
     return found if found is not None and found.is_set else None
+
+
+def held_enum(handle: tf.Tensor) -> int:
+    """The enum of the dtype that an eager handle says its variable has, or 0."""
+    data = handle._handle_data
+    return data.shape_and_type[0].dtype if data and data.shape_and_type else 0
 
 
 def function_reference(function: Any) -> Any:

@@ -26,6 +26,12 @@ def assert_same(got, want):
             np.testing.assert_array_equal(one, other, strict=True)
 
 
+def aligned(size):
+    """Ones, where TensorFlow would share an array's memory. Any other array it copies by itself."""
+    buffer = np.ones(size + 16, np.float32)
+    return buffer[-buffer.ctypes.data % 64 // 4 :][:size]
+
+
 def python(*arguments, cwd=None, **environment):
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=os.environ | environment, timeout=300)

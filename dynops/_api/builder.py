@@ -10,7 +10,6 @@ from dynops._api.inst import graph_operations, untraced
 from dynops._api.members import Finder, Members
 from dynops._check.binding import Binder, pick
 from dynops._check.dialect import BUILDERS
-from dynops._dispatch.direct import Direct
 from dynops._dispatch.site import Site
 from dynops._errors import ArityError, CheckError, UnknownMemberError, UnpicklableError
 from dynops._schema import attrs as attr_values
@@ -39,7 +38,7 @@ class Builder:
     _site: Site
     _controls: tuple[tf.Operation, ...]
     # The site's, unless there are controls: then each call must miss.
-    _ways: tuple[Direct | None, dict[Any, Any]]
+    _steps: dict[Any, Any]
 
     def __init__(self, /, *args: Any, **attrs: Any) -> None:
         if type(self) is Builder:
@@ -50,8 +49,8 @@ class Builder:
             name = type(self).__name__
             raise ArityError(f"{name} takes attrs by keyword. Inputs go to the builder: ops.{name}()(...).")
         if attrs:
-            form = attr_binder.form(0, attrs)
-            site = site.with_attrs(form.attr_names, pick(tuple(attrs.values()), form.attrs))
+            binding = attr_binder.bind(0, attrs)
+            site = site.with_attrs(binding.attr_names, pick(tuple(attrs.values()), binding.attrs))
         self._become(site, ())
 
     @classmethod
@@ -76,7 +75,7 @@ class Builder:
     def _become(self, site: Site, controls: tuple[tf.Operation, ...]) -> None:
         _set(self, "_site", site)
         _set(self, "_controls", controls)
-        _set(self, "_ways", (None, {}) if controls else (site.direct, site.steps.root))
+        _set(self, "_steps", {} if controls else site.steps.root)
 
     def _key(self) -> tuple[Any, ...]:
         return self._site.spec, tuple(self._site.attrs.items()), frozenset(self._controls)

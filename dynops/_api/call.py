@@ -1,39 +1,58 @@
-"""The one path of every call: key its arguments, find the step for that key, convert, dispatch, regroup.
+"""The one path of every call, of a builder or of raw_ops, eager or in a graph.
 
-The function that `entry` returns is the hot path. It is long because each layer of calls costs a few
-percent of a small op. Whatever can be decided once for a key is decided on a miss, in `_miss`.
+A call's *form* is its keywords and the Python types of its values. Once for each form, `_unseen` decides what need
+not be looked at: mostly the dtypes of tensors, and so everything for a call of tensors alone. The first call that
+looks a certain way is checked in full, and leaves a *step* for all that look the same. What was not looked at goes
+to the runtime as it came, which refuses a wrong dtype before any kernel runs. `_error` then finds the words.
+
+The runtime evicts the interpreter from the processor's caches, so here each bytecode costs several times what it
+usually does. It also copies every frame of the stack, so a local of `call` costs more than a helper that has returned.
 """
 
-import contextlib
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from dynops import _text, _tf
-from dynops._api import shorthand
+from dynops import _tf
+from dynops._api import scope, shorthand
 from dynops._api.builder import Builder
-from dynops._api.inst import Inst, check_controls
-from dynops._api.scope import Scope
-from dynops._check import dtypes, plan, shapes, tokens
-from dynops._check.binding import pick
-from dynops._check.tokens import Signature
-from dynops._dispatch import composite, eager, graph, keys
-from dynops._dispatch.keys import END, END_AS_INST
-from dynops._dispatch.site import Site
-from dynops._errors import ArityError, CheckError
-from dynops._schema import availability
-from dynops._tf import (
-    context,
-    context_and_mode,
-    execute_without_callbacks,
-    execution,
-    fast_path_execute,
-    nothing_records,
-)
+from dynops._api.inst import Inst, made
+from dynops._check import guard, plan, tokens
+from dynops._check.binding import pick, taker
+from dynops._check.plan import Plan
+from dynops._dispatch import borrow, composite, convert, failures, graph, results, route, tracing, watch
+from dynops._dispatch.site import Arguments, Site
+from dynops._errors import CheckError
+from dynops._schema import attrs as attr_values
+from dynops._schema import availability, rules
+from dynops._schema.spec import Arg, Attr, flatten
+from dynops._tf import EagerTensor, ResourceVariable, eager_context, execution, nothing_records, without_callbacks
 
-_new = object.__new__
-_OPTIONS = ("name", "scope")  # not parameters of `call`, as Python would compare every other keyword with them
+Values = Any  # of a call: its keywords, or a tuple of them all if some are positional
+Place = int | str  # of one among them
+
+_AS_INST = object()  # begins the forms of calls that return an Inst
+_REFUSALS = (_tf.NotOkStatusException, tf.errors.OpError, *tokens.CONVERSION_FAILURES)
+_RESOURCE = tf.resource.as_datatype_enum
+
+
+class _Step:
+    """What serves the calls that look the same: each is `wrap(execute(*arguments(values)))`.
+
+    The step of a form whose calls must be told apart has only `look`, which finds theirs.
+    """
+
+    __slots__ = ("arguments", "execute", "is_exact", "look", "plan", "steps", "wrap")
+
+    def __init__(self, arguments: Any = None, execute: Any = None, wrap: Any = None, look: Any = None) -> None:
+        self.arguments, self.execute, self.wrap, self.look = arguments, execute, wrap, look
+        self.steps: dict[Any, Any] = {}
+        self.plan: Plan | None = None  # of an eager call
+        self.is_exact = True  # if not, the plan has the dtypes and floats of one call, which others need not have
 
 
 def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
@@ -41,154 +60,258 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
 
     It returns the outputs, or an `inst_class`. A raw_ops function is this method too, bound to a builder.
     """
-    end = END if inst_class is None else END_AS_INST
 
     def call(self: Builder, /, *args: Any, **kwargs: Any) -> Any:
-        direct, level = self._ways
+        values: Values = kwargs
+        step: Any = self._steps
         try:
-            ctx, is_eager = context_and_mode(context)
-            if direct is not None and is_eager and inst_class is None:
-                count, take, kinds, op_type, attrs, wrap = direct
-                if len(args) + len(kwargs) == count:
-                    inputs = take(kwargs) if kwargs else args
-                    for value in inputs:
-                        if type(value) not in kinds:
-                            break
-                    else:
-                        result = fast_path_execute(ctx, op_type, None, *inputs, *attrs)
-                        return result if wrap is None else wrap(result)
-        except Exception:  # the checks below will say what is wrong
-            ctx, is_eager = context.context(), tf.executing_eagerly()
-
-        values: Any = kwargs
-        try:  # walks the path that `keys.path` describes
-            level = level[is_eager]
+            if inst_class is not None:
+                step = step[_AS_INST]
             if args:
-                values = (*args, *kwargs.values()) if kwargs else args
-                for value in args:
-                    key, level = level[type(value)]
-                    level = level[key(value)]
-            for keyword in kwargs:
-                value = kwargs[keyword]
-                key, level = level[keyword][type(value)]
-                level = level[key(value)]
-            step = level[end]
-        except (KeyError, TypeError):
+                values = args + tuple(kwargs.values()) if kwargs else args
+                for it in args:
+                    step = step[type(it)]
+            for it in kwargs:
+                step = step[it][type(kwargs[it])]
+            step = step[eager_context()]
+            if (it := step.look) is not None:
+                step = it(step.steps, values)
+        except (KeyError, TypeError):  # a list within a list of ints has no hash
             step = None
         if step is None:
-            if self._controls or kwargs.get("scope") is not None:
-                return _call_within(self, args, kwargs, call)
-            if (spelt_out := shorthand.expanded(self._site, args, kwargs)) is not None:
-                return call(self, *args, **spelt_out)
-            step, values = _miss(self._site, args, kwargs, is_eager, end)
-            if step is None:
-                return values
+            step, values = _decide(self, args, kwargs, inst_class)
 
-        inputs = step.take(values)
-        name = kwargs["name"] if "name" in kwargs else None  # noqa: SIM401  (a call would cost more)
-        if is_eager:
-            if step.prepare is not None:
-                inputs = step.prepare(inputs)
-            if step.watch is not None:
-                step.watch(inputs)
-            attrs = step.few_attrs
-            if attrs is None or not nothing_records() or execution.execute is not execute_without_callbacks:
-                attrs = step.attrs
-            try:
-                result = step.execute(ctx, step.op, name, *inputs, *attrs)
-            except Exception as failure:
-                result = eager.recover(step, failure, inputs, name)
-            if step.wrap is not None:
-                result = step.wrap(result)
-            if inst_class is None:
-                return result
-            op = None
-        else:
-            op, result = graph.add(step, inputs, name)
-            if inst_class is None:
-                return result
-
-        inst = _new(inst_class)
-        inst._node, inst._result, inst._op, inst._inputs, inst._name = step.plan, result, op, inputs, name
-        return inst
+        it = step.arguments  # and then what that gives
+        try:
+            it = it(values)
+            result = step.execute(*it)
+        except Exception as failure:
+            if type(failure) is _tf.FallbackException and inst_class is None:
+                # The runtime declined before it ran anything, as it does for an int in a list of floats.
+                return _call_with_all_converted(self, *args, **kwargs)._result
+            if (result := _error(self._site, args, kwargs, step, it, failure)) is None:
+                raise
+            raise result from None
+        return result if (it := step.wrap) is None else it(result)
 
     return call
 
 
-def _miss(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], is_eager: bool, end: object) -> tuple[Any, Any]:
-    """Checks a call. Returns its step and the values to take the inputs from, or None and the result of tf.raw_ops."""
-    spec, as_inst = site.spec, end is END_AS_INST
-    named = [keyword for keyword in kwargs if keyword not in _OPTIONS]
-    form = site.binder.form(len(args), named)
-    values = [*args, *kwargs.values()]
-    places = [*range(len(args)), *(at for at, keyword in enumerate(kwargs, len(args)) if keyword not in _OPTIONS)]
-    attrs = site.merged(form.attr_names, pick(values, pick(places, form.attrs)))
-    positions = pick(places, form.inputs)
-    inputs = pick(values, positions)
-    signature = tuple((tokens.list_token if a.is_list else tokens.token)(v) for a, v in zip(spec.inputs, inputs))
-    if composite.is_for_a_dispatcher(spec, signature, inputs):
-        return None, composite.delegate(spec, attrs, inputs, kwargs.get("name"), as_inst)
-
-    if is_eager:
-        availability.refuse_graph_only(spec)
-        if site.dialect.unstacks and (unstacked := _unstacked(site, inputs, signature)):
-            inputs, signature = unstacked
-            checked = plan.make(spec, attrs, signature, inputs, site.dialect, graph=False)
-            return eager.Step(checked, tuple, as_inst), inputs
-    checked = plan.make(spec, attrs, signature, inputs, site.dialect, graph=not is_eager)
-    # Without positional values, the inputs are taken straight from the keywords.
-    take = keys.taker(positions if args else pick(list(kwargs), positions))
-    step = eager.Step(checked, take, as_inst) if is_eager else graph.Step(checked, take)
-
-    parameters = dict(zip(places, form.parameters))
-    if (path := keys.path(list(kwargs), list(map(parameters.get, range(len(values)))), values)) is not None:
-        site.steps.keep([(is_eager, None), *path, (end, None)], step, checked.weight)
-    return step, tuple(values) if args else kwargs
+_call, _call_with_all_converted = entry(None), entry(Inst)
 
 
-def _unstacked(site: Site, inputs: list[Any], signature: Signature) -> tuple[list[Any], Signature] | None:
-    """The inputs with whatever else stands for a list split up, where tf.raw_ops would do that.
+def _decide(
+    builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] | None
+) -> tuple[_Step, Values]:
+    """Checks a call in full, and keeps its step for those that look the same."""
+    site, context = builder._site, eager_context()
+    values: Values = (*args, *kwargs.values()) if args else kwargs
+    places: Sequence[Place] = range(len(values)) if args else list(kwargs)
+    form = [
+        *[_AS_INST] * bool(inst_class),
+        *map(type, args),
+        *(k for n, v in kwargs.items() for k in (n, type(v))),
+        context,
+    ]
+    name = None if kwargs.get("name") is None else places[len(args) + list(kwargs).index("name")]
+    again = entry(inst_class) if inst_class else _call
 
-    Its fast path takes any sequence. Its slow path takes any iterable, but only for a type list.
-    """
-    args = site.spec.inputs
-    stacked = [i for i, arg in enumerate(args) if arg.is_list and not isinstance(signature[i], tuple)]
-    inputs, found = list(inputs), list(signature)
-    for position in stacked:
-        value = inputs[position]
-        if not isinstance(value, Iterable) or shapes.static(value) == ():
-            return None
-        inputs[position] = list(value)
-        found[position] = tokens.list_token(inputs[position])
-    is_taken = all(args[i].type_list_attr for i in stacked) or dtypes.takes_fast_path(tokens.leaves(tuple(found)))
-    return (inputs, tuple(found)) if stacked and is_taken else None
+    def once(function: Callable[..., Any], *arguments: Any) -> tuple[_Step, Values]:
+        return _Step(tuple, function), arguments
+
+    if builder._controls or kwargs.get("scope") is not None:
+        return once(scope.call_within, again, builder, args, kwargs)
+    if spell_out := shorthand.of(site, args, kwargs, places):
+        full = functools.partial(again, builder)
+        if name is not None:
+            return once(functools.partial(full, name=values[name]), *spell_out(values))
+        return site.steps.keep(form, _Step(spell_out, full)), values
+
+    given = site.sorted(args, kwargs)
+    if composite.is_for_a_dispatcher(site.spec, given.signature, given.inputs):
+        return once(composite.delegate, site.spec, given.attrs, given.inputs, kwargs.get("name"), bool(inst_class))
+    if context:
+        availability.refuse_graph_only(site.spec)
+        if unstacked := shorthand.unstacked(site, given):
+            named = dict(zip(kwargs, unstacked[len(args) :]))
+            return once(functools.partial(again, builder, **named), *unstacked[: len(args)])
+    checked = plan.make(site.spec, given.attrs, given.signature, given.inputs, site.dialect, graph=not context)
+
+    # A graph's node and an Inst hold every attr and dtype, so for them nothing can go unseen.
+    unseen = _unseen(site, given) if context and not inst_class else set()
+    inputs = pick(places, given.positions)
+    if context:
+        handed_on = {p.name: at for p, at in zip(given.parameters, places) if type(p) is Attr and p.name in unseen}
+        step = _eager_step(checked, context, inputs, name, handed_on, unseen, inst_class)
+        step.plan, step.is_exact = checked, not unseen
+    else:
+        step = _graph_step(checked, taker(inputs), name, inst_class)
+    if given.can_be_kept:
+        look, seen = _look(given, places, unseen)
+        site.steps.keep(form, step, checked.weight, _Step(look=look), seen)
+    return step, values
 
 
-def _call_within(builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any], again: Callable[..., Any]) -> Any:
-    """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
-    op, controls = builder._site.spec.name, builder._controls
-    name, scope = (kwargs.pop(option, None) for option in _OPTIONS)
-    if not builder._site.dialect.takes_scope:
-        raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
-    with contextlib.ExitStack() as stack:
-        if isinstance(scope, Scope):
-            scope_name = scope._enter(stack, op)
-            name = name or scope_name
-        elif scope is not None:
-            raise CheckError(f"{op}: 'scope' must be a dynops.Scope, not {_text.brief(scope)}.")
-        elif tf.executing_eagerly():
-            raise CheckError(
-                f"{op}: the control input {_text.brief(controls[0].name)} belongs to a graph, but this call "
-                "is eager. Pass scope=dynops.Scope(graph)."
-            )
-        default = _tf.get_default_graph()
-        if not default.building_function:  # which captures the tensors of outer graphs
-            for parameter, value in (*zip(builder._site.binder.parameters, args), *kwargs.items()):
-                if any(other is not default for other in graph.graphs_of(value)):
-                    keyword = getattr(parameter, "keyword", parameter)
-                    raise CheckError(f"{op}: '{keyword}' is from another graph than the one that this call builds in.")
-        if controls:
-            check_controls(op, controls, default)
-            stack.enter_context(default.control_dependencies(controls))
-            builder = builder._derive(builder._site, ())
-        return again(builder, *args, name=name, **kwargs)
+def _unseen(site: Site, given: Arguments) -> set[str]:
+    """The attrs, and the inputs' dtypes, that the runtime is left to judge. This must follow from the form alone."""
+    spec, record = site.spec, rules.of(site.spec.name)
+    kinds = {parameter.name: type(value) for parameter, value in zip(given.parameters, given.values) if parameter}
+    if record.fallback or tracing.holds_objects(spec) or np.ndarray in kinds.values():
+        return set()  # which function is called, and whether an array is borrowed, depends on all of them
+    needed = record.names_read() | (spec.attrs.keys() if record.detour else set())
+
+    def is_free(arg: Arg) -> bool:
+        # A value that must be converted takes its dtype from those that share it, and a list may hold any.
+        attr = arg.type_attr or arg.type_list_attr
+        sharing = [kinds[a.name] for a in spec.inputs if attr and attr in (a.type_attr, a.type_list_attr)]
+        if attr in needed or attr in site.attrs or len(set(sharing)) > 1 or (len(sharing) > 1 and arg.is_list):
+            return False
+        if kinds[arg.name] is ResourceVariable:
+            return not (arg.is_list or arg.dtype == _RESOURCE or arg.name in needed)
+        return kinds[arg.name] in ((list, tuple) if arg.is_list else (EagerTensor,))
+
+    # No OpDef limits the value of a float. Other attrs are cheaper to look at than to pass at their defaults, and
+    # the runtime does not refuse all their wrong values.
+    floats = (attr for attr in spec.attrs.values() if attr.kind == "float" and attr.name not in needed)
+    found = {a.name for a in floats if kinds.get(a.name) in ((list, tuple) if a.is_list else (float,))}
+    return found | {arg.name for arg in spec.inputs if is_free(arg)}
+
+
+def _look(given: Arguments, places: Sequence[Place], unseen: set[str]) -> tuple[Callable[..., Any], list[Any]]:
+    """What goes on from a form to the step for a call's values, and the keys by which it does so for this call."""
+    plain, reads = [], []
+    read: Callable[[Any], Any] | None
+    for parameter, value, place in zip(given.parameters, given.values, places):
+        if parameter is None:
+            continue
+        if parameter.name in unseen:
+            read = _length if type(parameter) is Arg and parameter.is_list else None
+        elif isinstance(parameter, Arg):
+            read = tokens.reader(parameter, type(value))
+        elif type(value) in attr_values.ATOMS:
+            plain.append(place)
+            continue
+        else:
+            read = attr_values.reader(parameter, type(value))
+        reads += [(place, read)] if read else []
+    take_plain = itemgetter(*plain) if plain else None
+
+    def look(level: Any, values: Values) -> Any:
+        if take_plain is not None:
+            level = level[take_plain(values)]
+        if reads:
+            for place, read in reads:
+                level = level[read(values[place])]
+        return level
+
+    values = dict(zip(places, given.values))
+    return look, ([take_plain(values)] if take_plain else []) + [read(values[place]) for place, read in reads]
+
+
+def _length(items: Sequence[Any]) -> Any:
+    for item in items:
+        if type(item) is not EagerTensor:
+            return tokens.list_token(items)
+    return len(items)
+
+
+def _graph_step(checked: Plan, take: Callable[[Values], Any], name: Place | None, inst_class: Any) -> _Step:
+    ready = graph.Step(checked)
+
+    def arguments(values: Values) -> tuple[Any, ...]:
+        return ready, take(values), None if name is None else values[name]
+
+    def add(ready: graph.Step, inputs: Any, name: Any) -> Inst:
+        op, result = graph.add(ready, inputs, name)
+        return made(inst_class, checked, result, op, inputs, name)
+
+    return _Step(arguments, add) if inst_class else _Step(arguments, graph.add, itemgetter(1))
+
+
+def _eager_step(
+    checked: Plan,
+    context: Any,
+    places: Sequence[Place],
+    name: Place | None,
+    handed_on: dict[str, Place],
+    unseen: set[str],
+    inst_class: Any,
+) -> _Step:
+    """Its arguments are those of the runtime's entry: the context, the op, a name, the inputs, and the attrs."""
+    spec, checks, way, as_inst = checked.spec, checked.guard, route.of(checked), bool(inst_class)
+    context.ensure_initialized()
+
+    # The runtime gets the attrs that tf.raw_ops would pass, so the two share their kernels, and with them the state
+    # of seeded random ops. It infers the others, but no dtype from an empty list.
+    known = {arg.type_attr for arg, _ in checked.places}.union(handed_on)
+    passed = [n for n, a in spec.attrs.items() if n not in known and (a.type == "type" or not a.inferred)]
+    # Where nothing records the call, and the kernel has no state to share, defaults need not be passed.
+    spare = [] if spec.is_stateful or "seed" in spec.attrs else [n for n in passed if not checked.is_essential(n)]
+    spare = spare if len(spare) > 1 else []  # to ask whether anything records costs as much as one
+    attrs, few_attrs = _flat_attrs(checked, passed), _flat_attrs(checked, [n for n in passed if n not in spare])
+
+    body = way.substitute.body if way else tracing.native if tracing.is_needed(spec) else None
+    terms = [check.term for check in checks.checks] if checks else []
+    watched = guard.reads(terms)
+    # An Inst outlives the call, so it needs the values of variables, and copies of arrays.
+    left = set() if as_inst or body else convert.left_to_the_runtime(checked, watched)
+    lent = set() if as_inst or body else borrow.arrays(checked, watched, unseen)
+    prepare = convert.preparer(checked, {*range(len(checked.tokens))} - left - lent, keeps=as_inst)
+    check = watch.watcher(checked, terms, checks.check, left | lent) if checks else None
+    op, take, only = spec.name, taker(places), places[0] if len(places) == 1 else None
+    head = (context, op, None)
+
+    def passed_on(values: Values) -> tuple[Any, ...]:
+        return (head + take(values) if only is None else (context, op, None, values[only])) + attrs
+
+    def arguments(values: Values) -> tuple[Any, ...]:
+        inputs = take(values)
+        if prepare is not None:
+            inputs = prepare(inputs, context)
+        if check is not None:
+            check(inputs)
+        if handed_on:
+            for attr in handed_on:
+                inputs += attr, values[handed_on[attr]]
+        is_unrecorded = spare and nothing_records() and execution.execute is without_callbacks
+        return (
+            (head if name is None else (context, op, values[name])) + inputs + (few_attrs if is_unrecorded else attrs)
+        )
+
+    execute: Any = borrow.executor(checked, lent) if lent else _tf.fast_path_execute
+    if body:
+        execute = tracing.executor(checked, body, way and way.condition)
+    wrap = results.wrapper(checked)
+
+    def execute_as_inst(*given: Any) -> Inst:
+        result = execute(*given)
+        return made(inst_class, checked, wrap(result) if wrap else result, None, given[3:], given[2])
+
+    if as_inst:
+        return _Step(arguments, execute_as_inst)
+    return _Step(arguments if prepare or check or handed_on or spare or name is not None else passed_on, execute, wrap)
+
+
+def _flat_attrs(checked: Plan, names: Iterable[str]) -> tuple[Any, ...]:
+    pairs = ((name, attr_values.to_eager(checked.spec.attrs[name], checked.attrs[name])) for name in names)
+    return tuple(item for pair in pairs for item in pair)
+
+
+def _error(
+    site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], step: _Step, arguments: Any, failure: Exception
+) -> Exception | None:
+    """Words a failed call from its arguments, and runs nothing. None if the failure stands as it is."""
+    is_sent = type(arguments) is tuple
+    if step.plan is None or (is_sent and not isinstance(failure, _REFUSALS)):
+        return None
+    try:
+        checked = step.plan if step.is_exact else site.exact_plan(args, kwargs)
+        if not is_sent or isinstance(failure, tf.errors.OpError):
+            return None  # worded already, or an op callback's
+        flat = flatten(site.spec.inputs, arguments[3:])
+        if isinstance(failure, _tf.NotOkStatusException):
+            return failures.of_kernel(checked, failure, flat, kwargs.get("name"))
+        convert.check_numbers(checked, flat)
+    except CheckError as error:
+        return error
+    return None

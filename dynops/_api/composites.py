@@ -10,22 +10,34 @@ from dynops import _text, _tf
 from dynops._errors import DTypeError
 from dynops._schema.groups import SPARSE, Group
 
+_INT32 = tf.int32.as_datatype_enum
 
-def split(op: str, group: Group, value: Any) -> dict[str, Any]:
-    """The three arguments, by keyword, for what was given under a group's name."""
-    items = value if group.is_list and isinstance(value, list | tuple) else [value]
-    if group.is_list != isinstance(value, list | tuple) or not all(isinstance(i, tf.SparseTensor) for i in items):
+
+def split(op: str, group: Group, value: Any) -> tuple[Any, Any, Any]:
+    """The three arguments for what was given under a group's name."""
+    is_list = isinstance(value, (list, tuple))
+    indices, values, shapes = [], [], []
+    for item in value if is_list else (value,):
+        if isinstance(item, tf.SparseTensor):
+            indices.append(item.indices)
+            values.append(item.values)
+            shapes.append(item.dense_shape)
+    if is_list != group.args[0].is_list or len(values) != (len(value) if is_list else 1):
         expected = "a list of tf.SparseTensors" if group.is_list else "a tf.SparseTensor"
-        got = _text.brief([type(item).__name__ for item in value] if items is value else type(value).__name__)
+        got = _text.brief(
+            [type(item).__name__ for item in value] if is_list and group.is_list else type(value).__name__
+        )
         raise DTypeError(f"{op}: '{group.name}' must be {expected}, not {got}.")
-    found = {}
-    for arg, part in zip(group.args, ("indices", "values", "dense_shape")):
-        tensors = [getattr(item, part) for item in items]
-        if arg.dtype == tf.int32.as_datatype_enum and part != "values":
-            # As an array, it is checked for numbers that do not fit.
-            tensors = [t.numpy() if type(t) is _tf.EagerTensor else _cast(t, tf.int32) for t in tensors]
-        found[arg.keyword] = tensors if group.is_list else tensors[0]
-    return found
+    if group.args[0].dtype == _INT32:
+        indices = list(map(_narrowed, indices))
+    if group.args[2].dtype == _INT32:
+        shapes = list(map(_narrowed, shapes))
+    return (indices, values, shapes) if is_list else (indices[0], values[0], shapes[0])
+
+
+def _narrowed(tensor: tf.Tensor) -> Any:
+    """As an array, it is checked for numbers that do not fit."""
+    return tensor.numpy() if type(tensor) is _tf.EagerTensor else _cast(tensor, tf.int32)
 
 
 def _where(tensor: tf.Tensor) -> Any:

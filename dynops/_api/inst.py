@@ -168,6 +168,13 @@ class Inst:
         return f"<{type(self).__name__} {self.op.name!r} ({inputs}) -> ({outputs})>"
 
 
+def made(cls: type[Inst], node: Node, result: Any, op: Any, inputs: Any, name: Any) -> Inst:
+    """The Inst of a call. `op` is None eagerly."""
+    inst = object.__new__(cls)
+    inst._node, inst._result, inst._op, inst._inputs, inst._name = node, result, op, inputs, name
+    return inst
+
+
 def operation_of(owner: str, value: Any) -> Any:
     """The operation that a value is, or that an Inst, an Input's tensor or a graph tensor comes from."""
     found = value.op if isinstance(value, Inst) else value.tensor if isinstance(value, Input) else value

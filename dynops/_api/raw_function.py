@@ -40,7 +40,7 @@ class _RawBuilder:
         defaults = _wrapper_defaults(spec)
         self._site = Site(binder, RAW_OPS).with_attrs(tuple(defaults), list(defaults.values()))
         self._controls = ()
-        self._ways = self._site.direct, self._site.steps.root
+        self._steps = self._site.steps.root
 
     def __repr__(self) -> str:
         return "dynops.raw_ops"

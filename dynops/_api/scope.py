@@ -1,15 +1,17 @@
 """The explicit alternative to TensorFlow's ambient state."""
 
 import contextlib
-from collections.abc import Iterator, Set
+from collections.abc import Callable, Iterator, Set
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from dynops import _text, _tf
+from dynops._api.builder import Builder
 from dynops._api.inst import check_controls, graph_operations, untraced
-from dynops._dispatch.graph import checked_name
-from dynops._errors import CheckError
+from dynops._dispatch.graph import checked_name, graphs_of
+from dynops._dispatch.site import OPTIONS
+from dynops._errors import ArityError, CheckError
 
 
 class _Settings(NamedTuple):
@@ -123,6 +125,36 @@ class Scope:
         settings = self._settings._replace(controls=tuple(op.name for op in self._settings.controls))
         shown = "".join(f" {name}={value!r}" for name, value in settings._asdict().items() if value)
         return f"<Scope of graph {id(self._graph):#x}{shown}>"
+
+
+def call_within(again: Callable[..., Any], builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
+    op, controls = builder._site.spec.name, builder._controls
+    name, scope = (kwargs.pop(option, None) for option in OPTIONS)
+    if not builder._site.dialect.takes_scope:
+        raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
+    with contextlib.ExitStack() as stack:
+        if isinstance(scope, Scope):
+            scope_name = scope._enter(stack, op)
+            name = name or scope_name
+        elif scope is not None:
+            raise CheckError(f"{op}: 'scope' must be a dynops.Scope, not {_text.brief(scope)}.")
+        elif tf.executing_eagerly():
+            raise CheckError(
+                f"{op}: the control input {_text.brief(controls[0].name)} belongs to a graph, but this call "
+                "is eager. Pass scope=dynops.Scope(graph)."
+            )
+        default = _tf.get_default_graph()
+        if not default.building_function:  # which captures the tensors of outer graphs
+            for parameter, value in (*zip(builder._site.binder.parameters, args), *kwargs.items()):
+                if any(other is not default for other in graphs_of(value)):
+                    keyword = getattr(parameter, "keyword", parameter)
+                    raise CheckError(f"{op}: '{keyword}' is from another graph than the one that this call builds in.")
+        if controls:
+            check_controls(op, controls, default)
+            stack.enter_context(default.control_dependencies(controls))
+            builder = builder._derive(builder._site, ())
+        return again(builder, *args, name=name, **kwargs)
 
 
 def _string(what: str, value: Any) -> str:

@@ -1,13 +1,16 @@
-"""A builder's short calls, spelt out: sparse tensors under their group's name, and inputs that are left out."""
+"""Short calls, spelt out: sparse tensors under their group's name, inputs left out, and a tensor for a list."""
 
 import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from dynops import _text
 from dynops._api import composites
-from dynops._dispatch.site import Site
+from dynops._check import dtypes, shapes, tokens
+from dynops._check.binding import taker
+from dynops._dispatch.site import OPTIONS, Arguments, Site
 from dynops._errors import ArityError
 from dynops._schema import groups, rules
 from dynops._schema.spec import Arg, Spec, spellings
@@ -23,8 +26,8 @@ def optional(spec: Spec) -> dict[Arg, Any]:
     return dict.fromkeys(lists, ()) | {arg: recorded[arg.name] for arg in spec.inputs if arg.name in recorded}
 
 
-def expanded(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any] | None:
-    """The keywords of the full call; None if this is one, or no short one either."""
+def of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequence[Any]) -> Callable[[Any], Any] | None:
+    """For a short call of this form, what gives the op's inputs from its values, which are at `places`."""
     spec = site.spec
     sparse, defaults = groups.of_inputs(spec), optional(spec)
     if not (site.dialect.derives and (sparse or defaults)):
@@ -37,17 +40,52 @@ def expanded(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[
                 f"A builder takes that by the name of its group: {names}."
             )
     given = {*spec.inputs[: len(args)], *(arg for arg in spec.inputs if not kwargs.keys().isdisjoint(spellings(arg)))}
-    full = {keyword: value for keyword, value in kwargs.items() if keyword not in sparse}
-    for group in (sparse[keyword] for keyword, value in kwargs.items() if keyword in sparse and value is not None):
+    placed = dict(zip(kwargs, places[len(args) :]))
+    used = [
+        (sparse[keyword], placed[keyword]) for keyword in kwargs if keyword in sparse and kwargs[keyword] is not None
+    ]
+    for group, _ in used:
         if twice := [arg.keyword for arg in group.args if arg in given]:
             raise ArityError(f"{spec.name}: '{twice[0]}' is given twice, since '{group.name}' stands for it too.")
-        full |= composites.split(spec.name, group, kwargs[group.name])
         given.update(group.args)
 
     # A list whose length is that of a given one was forgotten, not left out; so were all inputs, if none is given.
     lengths = {arg.number_attr or arg.type_list_attr for arg in given if arg.is_list}
+    filled = {}
     for arg, default in defaults.items() if given else ():
         if arg not in given and (arg.number_attr or arg.type_list_attr) not in lengths:
             is_repeated = isinstance(default, rules.Repeated)
-            full[arg.keyword] = [default.value] * len(site.attrs.get(default.attr, ())) if is_repeated else default
-    return None if full.keys() == kwargs.keys() else full
+            filled[arg.keyword] = [default.value] * len(site.attrs.get(default.attr, ())) if is_repeated else default
+    if not filled and kwargs.keys().isdisjoint(sparse):
+        return None
+
+    whole = [keyword for keyword in kwargs if keyword not in sparse and keyword not in OPTIONS]
+    parts = [arg.keyword for group, _ in used for arg in group.args]
+    arrange = taker(site.binder.bind(len(args), [*whole, *filled, *parts]).inputs)
+    take, defaulted = taker([*places[: len(args)], *map(placed.get, whole)]), tuple(filled.values())
+
+    def spell_out(values: Any) -> Any:
+        found = take(values) + defaulted
+        for group, place in used:
+            found += composites.split(spec.name, group, values[place])
+        return arrange(found)
+
+    return spell_out
+
+
+def unstacked(site: Site, given: Arguments) -> list[Any] | None:
+    """The call's values with whatever else stands for a list split up, where tf.raw_ops would do that eagerly.
+
+    Its fast path takes any sequence. Its slow path takes any iterable, but only for a type list.
+    """
+    places = zip(site.spec.inputs, given.positions, given.signature)
+    stacked = {position: arg for arg, position, found in places if arg.is_list and not isinstance(found, tuple)}
+    if not (stacked and site.dialect.unstacks):
+        return None
+    values = list(given.values)
+    for position in stacked:
+        if not isinstance(values[position], Iterable) or shapes.static(values[position]) == ():
+            return None
+        values[position] = list(values[position])
+    flat = tokens.leaves(tokens.signature(site.spec, [values[position] for position in given.positions]))
+    return values if all(arg.type_list_attr for arg in stacked.values()) or dtypes.takes_fast_path(flat) else None

@@ -1,6 +1,7 @@
 """Positional and keyword arguments, sorted into inputs and attrs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from dynops import _text
@@ -10,7 +11,7 @@ from dynops._schema import groups
 from dynops._schema.spec import Arg, Attr, Spec, spellings
 
 
-class Form(NamedTuple):
+class Binding(NamedTuple):
     """One way of writing a call: where each thing is among the positional, then the keyword values."""
 
     inputs: tuple[int, ...]
@@ -23,23 +24,33 @@ def pick(values: Sequence[Any], positions: Iterable[int]) -> list[Any]:
     return [values[position] for position in positions]
 
 
+def taker(places: Sequence[Any]) -> Callable[[Any], tuple[Any, ...]]:
+    """An itemgetter that gives a tuple for any number of places."""
+    if len(places) > 1:
+        return itemgetter(*places)
+    if not places:
+        return lambda values: ()
+    (place,) = places
+    return lambda values: (values[place],)
+
+
 class Binder:
     """The parameters of one function."""
 
-    __slots__ = ("_forms", "parameters", "required", "spec")
+    __slots__ = ("_bindings", "parameters", "required", "spec")
 
     def __init__(self, spec: Spec, parameters: Iterable[Arg | Attr], required: int) -> None:
         self.spec = spec
         self.parameters = tuple(parameters)
         self.required = required  # how many of the first parameters are
-        self._forms: Cache[Form] = Cache()
+        self._bindings: Cache[Binding] = Cache()
 
-    def form(self, positional: int, keywords: Iterable[str]) -> Form:
+    def bind(self, positional: int, keywords: Iterable[str]) -> Binding:
         """Checks a way of calling the function."""
         key = (positional, *keywords)
-        return self._forms.get(key) or self._forms.keep(key, self._check(positional, list(keywords)))
+        return self._bindings.get(key) or self._bindings.keep(key, self._check(positional, list(keywords)))
 
-    def _check(self, positional: int, keywords: list[str]) -> Form:
+    def _check(self, positional: int, keywords: list[str]) -> Binding:
         op, parameters = self.spec.name, self.parameters
         if positional > len(parameters):
             names = f" ({_text.listing((p.keyword for p in parameters), 'and', 12)})" if parameters else ""
@@ -59,7 +70,7 @@ class Binder:
         attrs = tuple(p.name for p in parameters if isinstance(p, Attr) and p.name in positions)
         inputs = [positions[p.name] for p in parameters if isinstance(p, Arg)]
         each = (*parameters[:positional], *map(by_keyword.__getitem__, keywords))
-        return Form(tuple(inputs), attrs, tuple(positions[name] for name in attrs), each)
+        return Binding(tuple(inputs), attrs, tuple(positions[name] for name in attrs), each)
 
     def _hint(self, keyword: str, known: Iterable[str]) -> str:
         if any(keyword in spellings(arg) for arg in self.spec.inputs):

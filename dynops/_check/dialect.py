@@ -2,7 +2,6 @@
 
 import dataclasses
 
-from dynops import _tf
 from dynops._schema import attrs
 
 
@@ -19,28 +18,9 @@ class Dialect:
     # Splits a tensor that is given for a list, where tf.raw_ops does.
     unstacks: bool
     takes_scope: bool
-    # The types of the values that the eager runtime converts just as this dialect would.
-    direct_kinds: frozenset[type]
 
 
-_TENSORS = frozenset({_tf.EagerTensor, _tf.ResourceVariable})
-BUILDERS = Dialect(
-    attrs.EXACT,
-    tuple,
-    is_strict=True,
-    derives=True,
-    adds_checks=True,
-    unstacks=False,
-    takes_scope=True,
-    direct_kinds=_TENSORS,
-)
+BUILDERS = Dialect(attrs.EXACT, tuple, is_strict=True, derives=True, adds_checks=True, unstacks=False, takes_scope=True)
 RAW_OPS = Dialect(
-    attrs.LENIENT,
-    list,
-    is_strict=False,
-    derives=False,
-    adds_checks=False,
-    unstacks=True,
-    takes_scope=False,
-    direct_kinds=_TENSORS | {float, int, bool},
+    attrs.LENIENT, list, is_strict=False, derives=False, adds_checks=False, unstacks=True, takes_scope=False
 )

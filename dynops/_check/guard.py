@@ -243,11 +243,11 @@ def sentence(spec: Any, term: Term) -> str:
     return text
 
 
-def reads(terms: Iterable[Any]) -> dict[int, bool]:
-    """The flat inputs that bound terms read, and whether they read the values of each."""
-    found: dict[int, bool] = {}
+def reads(terms: Iterable[Any]) -> dict[int, set[str]]:
+    """The flat inputs that bound terms read, each with the operators that read it."""
+    found: dict[int, set[str]] = {}
     for leaf in (leaf for term in terms if type(term) is Term for leaf in term.leaves()):
-        found[leaf.operands[0]] = found.get(leaf.operands[0], False) or leaf.operator == "values"
+        found.setdefault(leaf.operands[0], set()).add(leaf.operator)
     return found
 
 

@@ -44,17 +44,15 @@ class Node:
     def protos(self) -> dict[str, Any]:
         return {name: attr_values.to_proto(self.spec.attrs[name], value) for name, value in self.attrs.items()}
 
-    @functools.cached_property
-    def essential_attrs(self) -> list[str]:
-        """All attrs but those at their defaults, which TensorFlow fills in faster than it takes them.
+    def is_essential(self, name: str) -> bool:
+        """An attr at its default is not, as TensorFlow fills it in faster than it takes it.
 
-        It does so too late for attrs that size a list or choose a kernel, so those are always here.
+        It does so too late for attrs that size a list or choose a kernel.
         """
-        sizing = {arg.number_attr for arg in (*self.spec.inputs, *self.spec.outputs)}
-        attrs = self.spec.attrs.items()
-        return [
-            n for n, a in attrs if a.kind == "type" or n in sizing or a.default is None or self.protos[n] != a.default
-        ]
+        attr = self.spec.attrs[name]
+        if attr.kind == "type" or attr.default is None or attr_values.to_proto(attr, self.attrs[name]) != attr.default:
+            return True
+        return any(arg.number_attr == name for arg in (*self.spec.inputs, *self.spec.outputs))
 
     def label(self, index: int) -> str:
         return label(*self.places[index])

@@ -5,7 +5,7 @@ Only the common types are told apart here. Of any other value, TensorFlow's own 
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -13,6 +13,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
+from dynops._schema.spec import Arg, Spec
 from dynops._tf import EagerTensor, ResourceVariable, SymbolicTensor, datatype_enum, enum_of_value
 
 DTYPE = 0xFF  # the mask for a token's dtype enum
@@ -45,11 +46,12 @@ CONVERSION_FAILURES = (TypeError, ValueError, OverflowError, NotImplementedError
 Token = int
 Signature = tuple[Token | tuple[Token, ...], ...]
 
-INT_BOUNDS = (-(2**63), -(2**31), 2**31, 2**63)  # where the token of a Python int changes
 _FLOAT32, _INT32, _INT64, _STRING, _BOOL, _VARIANT = (
     dtype.as_datatype_enum for dtype in (tf.float32, tf.int32, tf.int64, tf.string, tf.bool, tf.variant)
 )
 _BY_TYPE = {float: SCALAR | _FLOAT32, bool: SCALAR | _BOOL, str: LITERAL | _STRING, bytes: LITERAL | _STRING}
+_READERS = {EagerTensor: datatype_enum, SymbolicTensor: enum_of_value, ResourceVariable: enum_of_value}
+_SEQUENCES = (list, tuple)
 _NESTING = {list, tuple}
 _NUMBERS = {int, float}
 _TEXT = {str, bytes}
@@ -61,6 +63,8 @@ _numpy_enums: dict[Any, int] = {}
 def token(value: Any) -> Token:
     """The token of a value given for one tensor."""
     kind = type(value)
+    if kind is int:
+        return _integer_token(SCALAR, value, value, value)
     if kind is list or kind is tuple:
         return _literal_token(value)
     if kind is np.ndarray:
@@ -73,8 +77,6 @@ def token(value: Any) -> Token:
         return _BY_TYPE[kind]
     if kind is SymbolicTensor:
         return SYMBOLIC | enum_of_value(value)
-    if kind is int:
-        return _integer_token(SCALAR, value, value, value)
     if kind is ResourceVariable:
         return VARIABLE | enum_of_value(value)
     return datatype_enum(value) if kind is EagerTensor else _object_token(value)
@@ -82,7 +84,21 @@ def token(value: Any) -> Token:
 
 def list_token(value: Any) -> Token | tuple[Token, ...]:
     """The tokens of a value given for a list of tensors; UNKNOWN if it is no list."""
-    return tuple(map(token, value)) if isinstance(value, list | tuple) else UNKNOWN
+    if not isinstance(value, _SEQUENCES):
+        return UNKNOWN
+    found = []
+    for item in value:  # on a call's path, this is faster than `map`
+        found.append(datatype_enum(item) if type(item) is EagerTensor else token(item))
+    return tuple(found)
+
+
+def signature(spec: Spec, inputs: Sequence[Any]) -> Signature:
+    return tuple((list_token if arg.is_list else token)(value) for arg, value in zip(spec.inputs, inputs))
+
+
+def reader(arg: Arg, kind: type) -> Callable[[Any], Any] | None:
+    """The quickest function that tells as much as the token does, of values of one type. None if the type does."""
+    return list_token if arg.is_list else None if kind in _BY_TYPE else _READERS.get(kind, token)
 
 
 def _integer_token(form: int, value: Any, least: int, most: int) -> Token:

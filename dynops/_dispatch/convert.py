@@ -1,7 +1,7 @@
 """Values to tensors, of the dtypes that a plan chose."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ from dynops._check.tokens import (
     PACKED,
     SCALAR,
     TENSOR,
+    VARIABLE,
 )
 from dynops._errors import CheckError, DTypeError, ShapeError
 from dynops._schema.spec import Shape
@@ -59,7 +60,7 @@ def _failure(plan: Plan, index: int, value: Any, error: Exception) -> CheckError
     return DTypeError(f"{message}: {reason}.")
 
 
-def may_wrap(plan: Plan, index: int) -> bool:
+def _may_wrap(plan: Plan, index: int) -> bool:
     """Whether an input must be searched for integers that its dtype cannot hold."""
     token, dtype = plan.tokens[index], plan.dtypes[index]
     if dtype == tf.uint64 and token & FORM == SCALAR:
@@ -85,7 +86,7 @@ def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.T
     """TensorFlow's own conversion, which takes everything and is slow."""
     token, dtype = plan.tokens[index], plan.dtypes[index]
     if dtype == tf.uint64 and type(value) is int:
-        _check_range(plan, index, value)  # as in `may_wrap`, for an int that is too large to be a SCALAR
+        _check_range(plan, index, value)  # as in `_may_wrap`, for an int that is too large to be a SCALAR
     try:
         if dtype == tf.resource and tokens.is_variable(token):
             return _tf.variable_handle(value)
@@ -101,7 +102,7 @@ def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.T
         raise _failure(plan, index, value, error) from None
 
 
-def _aligned_copy(array: Any) -> Any:
+def aligned_copy(array: Any) -> Any:
     """A copy that TensorFlow can take over. Any other it would copy a second time."""
     if array.dtype.hasobject:
         return array.copy()
@@ -115,13 +116,13 @@ def _aligned_copy(array: Any) -> Any:
 _COPIES: dict[int, Callable[[Any], Any]] = {
     ARRAY: np.ndarray.copy,
     EMPTY_ARRAY: np.ndarray.copy,
-    LARGE_ARRAY: _aligned_copy,
+    LARGE_ARRAY: aligned_copy,
     NUMPY_SCALAR: np.array,
     OBJECTS: np.ndarray.copy,
 }
 
 
-def eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
+def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
     """What makes one flat input an eager tensor; None if it is one. To `borrow` an array is not to copy it."""
     form, enum = plan.tokens[index] & FORM, plan.dtypes[index].as_datatype_enum
     if form == TENSOR:
@@ -157,7 +158,62 @@ def eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
         _check_range(plan, index, value)
         return convert(value, device)
 
-    return checked if may_wrap(plan, index) else convert
+    return checked if _may_wrap(plan, index) else convert
+
+
+def left_to_the_runtime(plan: Plan, watched: Mapping[int, Set[str]]) -> set[int]:
+    """The variables and Python numbers, by flat input, that the runtime converts faster and to the same end.
+
+    `watched` has what requirements read, for which they need tensors.
+    """
+    forms = [token & FORM for token in plan.tokens]
+    settled = {arg.type_attr for (arg, _), form in zip(plan.places, forms) if form != SCALAR}
+    left = set()
+    for index, ((arg, _), form, dtype) in enumerate(zip(plan.places, forms, plan.dtypes)):
+        if arg.is_list and watched:
+            continue
+        if form == VARIABLE and dtype != tf.resource and index not in watched:
+            left.add(index)
+        elif form == SCALAR and not _may_wrap(plan, index):
+            default = arg.type_attr and plan.spec.attrs[arg.type_attr].default
+            chosen = default.type if default else plan.tokens[index] & tokens.DTYPE
+            if arg.dtype or (arg.type_attr and arg.type_attr in settled) or chosen == dtype.as_datatype_enum:
+                left.add(index)
+    return left
+
+
+def check_numbers(plan: Plan, flat: Sequence[Any]) -> None:
+    """Raises the error for a Python number that was left to the runtime, and does not convert after all."""
+    for index, value in enumerate(flat):
+        if plan.tokens[index] & FORM == SCALAR and type(value) is not EagerTensor:
+            general(plan, index, value)
+
+
+def preparer(plan: Plan, indexes: Set[int], keeps: bool = False, borrows: bool = False) -> Callable[..., Any] | None:
+    """What converts these flat inputs, given a call's arguments and the context; None if there is nothing to do.
+
+    If the caller `keeps` the result, its lists are new ones.
+    """
+
+    def of_list(each: list[Converter | None]) -> Converter:
+        return lambda items, device: [one(item, device) if one else item for one, item in zip(each, items)]
+
+    converters = [_eager(plan, index, borrows) if index in indexes else None for index in range(len(plan.tokens))]
+    conversions = []
+    for position, span in enumerate(plan.inputs):
+        mine: Any = converters[span]
+        if isinstance(span, slice):
+            mine = of_list(mine) if keeps or any(mine) else None
+        if mine:
+            conversions.append((position, mine))
+
+    def prepare(given: Sequence[Any], context: Any) -> tuple[Any, ...]:
+        arguments, device = [*given], context.device_name
+        for position, converter in conversions:
+            arguments[position] = converter(arguments[position], device)
+        return tuple(arguments)
+
+    return prepare if conversions else None
 
 
 class Staged(NamedTuple):
@@ -175,7 +231,7 @@ class Staged(NamedTuple):
 def stage(plan: Plan, index: int, value: Any, graph: tf.Graph) -> Staged:
     """Does all of one flat input's conversion that can fail, short of adding nodes."""
     form, dtype = plan.tokens[index] & FORM, plan.dtypes[index]
-    if plan.dialect.is_strict and may_wrap(plan, index):
+    if plan.dialect.is_strict and _may_wrap(plan, index):
         _check_range(plan, index, value)
     if form == OTHER:
         with tokens.scratch():

@@ -1,5 +1,6 @@
 """The errors of the eager runtime, without their noise and with the inputs by name. Only a failed call comes here."""
 
+import functools
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -11,8 +12,12 @@ from dynops._check import shapes
 from dynops._check.plan import Plan
 from dynops._errors import Error, NoKernelError, UnplacedError
 from dynops._schema import availability
+from dynops._schema.spec import Spec
 
 _NO_KERNEL = {tf.errors.NotFoundError: NoKernelError, tf.errors.InvalidArgumentError: UnplacedError}
+# Asking the registry of kernels takes milliseconds and leaks memory, so it is done only after words like these.
+_UNPLACED = re.compile("OpKernel|Could not find device for node|Cannot assign a device|Could not satisfy")
+_CHOOSING = ("type", "string", "int", "bool")  # the kinds of attr by which a kernel can be chosen
 _NOISE = re.compile(r"\{\{function_node [^}]*\}\} ?| ?\[Op:\w+\]|\s*\[\[\{\{node [^}]*\}\}\]\]")
 # What a substitute's error has around its cause: the stack of the tracing, and an Assert's brackets.
 _STACK = re.compile(r"\AGraph execution error:.*\n\n(?=.)|\s*\[\[.*\Z", re.DOTALL)
@@ -20,24 +25,35 @@ _NODE = re.compile(r"\[\[\{\{node (?:[^}]*/)?([^}/]+)\}\}\]\]")
 _ASSERTION = re.compile(r".*assertion failed: \[(.*?)\](?= \[|\s*\Z)", re.DOTALL)
 
 
-def reworded(plan: Plan, failure: Exception, inputs: Sequence[Any], name: Any, is_substituted: bool) -> Exception:
-    """The error to raise for one of the runtime's, of the same class. `inputs` are flat."""
-    error = _tf.status_to_exception(failure) if isinstance(failure, _tf.NotOkStatusException) else failure
-    if not isinstance(error, tf.errors.OpError) or isinstance(error, Error):
+def of_kernel(plan: Plan, failure: Exception, inputs: Sequence[Any], name: Any) -> Exception:
+    """The error to raise for a status of the runtime's, of the class that it stands for. `inputs` are flat."""
+    error = _tf.status_to_exception(failure)
+    if (kind := _NO_KERNEL.get(type(error))) and _UNPLACED.search(error.message):
+        chosen = tuple(item for item in plan.attrs.items() if plan.spec.attrs[item[0]].kind in _CHOOSING)
+        if reason := _missing(plan.spec, chosen):
+            return kind(reason)
+    return _reworded(plan, error, _NOISE.sub("", error.message), inputs, name)
+
+
+@functools.lru_cache(maxsize=256)
+def _missing(spec: Spec, attrs: tuple[tuple[str, Any], ...]) -> str | None:
+    return availability.missing(spec, dict(attrs))
+
+
+def of_substitute(plan: Plan, error: tf.errors.OpError, inputs: Sequence[Any], name: Any) -> Exception:
+    if isinstance(error, Error):
         return error
-    op, cause = plan.spec.name, _NOISE.sub("", error.message)
-    if is_substituted:
-        cause, asserted = _ASSERTION.subn(r"\1", _STACK.sub("", cause))
-        cause = cause.removeprefix(f"{op}: ")
-        if not asserted and (node := _NODE.search(error.message)):
-            cause = f"{cause.rstrip()} (at its node '{node[1]}')"
-    # Only now is it worth asking whether a kernel is missing.
-    elif (kind := _NO_KERNEL.get(type(error))) and (reason := availability.missing(plan.spec, plan.attrs)):
-        return kind(reason)
+    cause, asserted = _ASSERTION.subn(r"\1", _STACK.sub("", _NOISE.sub("", error.message)))
+    cause = cause.removeprefix(f"{plan.spec.name}: ")
+    if not asserted and (node := _NODE.search(error.message)):
+        cause = f"{cause.rstrip()} (at its node '{node[1]}')"
+    return _reworded(plan, error, cause, inputs, name)
+
+
+def _reworded(plan: Plan, error: tf.errors.OpError, cause: str, inputs: Sequence[Any], name: Any) -> Exception:
     cause = "\n".join(map(_text.printable, cause.strip().expandtabs().splitlines()))
     edges = [f"{dtype.name}{list(shapes.static(value) or ())}" for dtype, value in zip(plan.dtypes, inputs)]
     listed = shapes.listed(plan, edges)
-    _tf.set_message(
-        error, f"{op}: {cause}" + (f"\nInputs: {listed}." if listed else "") + (f" name: {name}" if name else "")
-    )
+    details = (f"\nInputs: {listed}." if listed else "") + (f" name: {name}" if name else "")
+    _tf.set_message(error, f"{plan.spec.name}: {cause}{details}")
     return error

@@ -21,16 +21,16 @@ from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, registry
 from dynops._schema.spec import Shape, flatten
+from dynops._schema.terms import OF_SHAPES
 from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks
 
 
 class Step:
     """All that can be worked out once for the graph calls with one key."""
 
-    def __init__(self, plan: Plan, take: Callable[[Any], Sequence[Any]]) -> None:
+    def __init__(self, plan: Plan) -> None:
         spec = plan.spec
         self.plan = plan
-        self.take = take
         self.regroup = results.regrouper(plan)
         self.guard = plan.guard
         self.route = route.of(plan)
@@ -38,9 +38,11 @@ class Step:
         self.functions = attr_values.functions(spec, plan.attrs)
         self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
         implied = {arg.type_attr for arg, _ in plan.places}  # a graph reads them off the inputs
-        self.attrs = {name: plan.protos[name] for name in plan.essential_attrs if name not in implied}
+        self.attrs = {name: plan.protos[name] for name in plan.attrs if name not in implied and plan.is_essential(name)}
         self.watched = guard.reads(check.term for check in plan.guard.checks) if plan.guard else {}
-        self.watches_shapes = not any(self.watched.values()) and tf.resource not in plan.dtypes
+        self.watches_shapes = (
+            all(what <= OF_SHAPES for what in self.watched.values()) and tf.resource not in plan.dtypes
+        )
         self.last_shapes: Any = None  # that left no check open
         self.has_lists = any(arg.is_list for arg in spec.inputs)
         self.has_twins = plan.dialect.is_strict and bool(registry.twins(spec))
@@ -194,7 +196,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
                 graph.control_dependencies(assertions.asserted(plan.spec.name, step.guard, checks, tensors))
             )
         if body:
-            node, outputs = _call(concrete, graph, tensors, captures, scope)
+            node, outputs = _call(plan, concrete, graph, tensors, captures, scope)
             for output, shape in zip(outputs, output_shapes):
                 if output.shape.is_compatible_with(shape):  # a detour may mend a shape too
                     output.set_shape(shape)
@@ -243,18 +245,18 @@ def _captures(plan: Plan, concrete: Any, graph: tf.Graph) -> list[Any]:
 
 
 def _call(
-    concrete: Any, graph: tf.Graph, inputs: list[tf.Tensor], captures: list[Any], name: str
+    plan: Plan, concrete: Any, graph: tf.Graph, inputs: list[tf.Tensor], captures: list[Any], name: str
 ) -> tuple[tf.Operation, list[Any]]:
     for variable in concrete.graph.variables:
         _tf.variable_accessed(variable)  # so that tapes around the graph's function will watch it
-    if concrete.outputs and not nothing_records() and (graph.building_function or not captures):
+    if plan.output_dtypes and not nothing_records() and (graph.building_function or not captures):
         # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
         # picks the node's name.
         outputs = list(concrete(*inputs))
         return outputs[0].op, outputs
     concrete.add_to_graph(graph)
     inputs = [*inputs, *(tf.convert_to_tensor(v, t.dtype) for v, t in zip(captures, concrete.captured_inputs))]
-    op_type, attrs = tracing.call_node(concrete, [tensor.dtype.base_dtype for tensor in inputs])
+    op_type, attrs = tracing.call_node(plan, concrete)
     node = _tf.add_op(graph, op_type, inputs, name, attrs)
     _tf.share_gradient(concrete, node)
     return node, _tf.announce(graph, node, attrs)

@@ -29,15 +29,10 @@ def wrapper(plan: Plan) -> Callable[[Any], Any] | None:
         return lambda nothing: _result(plan.spec, [sequence() for _ in outputs])
     if len(outputs) == 1:
         return sequence if outputs[0].is_list and sequence is not list else None
-    make: Any = tuple_maker(plan.spec)
+    make: Any = types.MethodType(tuple.__new__, _result_class(plan.spec))  # the namedtuple's `_make`, in C
     if sequence is list or not any(arg.is_list for arg in outputs):
         return make
     return lambda grouped: make([sequence(item) if type(item) is list else item for item in grouped])
-
-
-def tuple_maker(spec: Spec) -> Callable[[Any], Any] | None:
-    """For an op with several outputs: its namedtuple's `_make`, in C."""
-    return types.MethodType(tuple.__new__, _result_class(spec)) if len(spec.outputs) > 1 else None
 
 
 def regrouper(plan: Plan) -> Callable[[list[Any]], Any]:

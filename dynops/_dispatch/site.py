@@ -2,26 +2,46 @@
 
 import copy
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._cache import Cache, Trie
-from dynops._check import tokens
-from dynops._check.binding import Binder
+from dynops._check import plan, tokens
+from dynops._check.binding import Binder, pick
 from dynops._check.dialect import Dialect
-from dynops._dispatch import direct
+from dynops._check.plan import Plan
 from dynops._errors import DTypeError
 from dynops._schema import attrs as attr_values
 from dynops._schema import rules
+from dynops._schema.spec import Arg, Attr
+
+OPTIONS = ("name", "scope")  # they are not parameters of a call's function, or each keyword would be compared with them
+
+
+class Arguments(NamedTuple):
+    """Those of one call."""
+
+    values: list[Any]  # the positional ones, then those by keyword
+    parameters: list[Arg | Attr | None]  # of each value; None for an option
+    positions: list[int]  # of the op's inputs among the values
+    inputs: list[Any]
+    signature: tokens.Signature
+    attrs: dict[str, Any]  # the site's too, in normal form
+
+    @property
+    def can_be_kept(self) -> bool:
+        """No shared cache may hold a function or a tensor."""
+        pairs = zip(self.parameters, self.values)
+        return all(attr_values.token(v) is not attr_values.UNKEYED for p, v in pairs if isinstance(p, Attr))
 
 
 class Site:
     """Immutable but for its caches."""
 
-    __slots__ = ("attrs", "binder", "dialect", "direct", "originals", "spec", "steps", "variants")
+    __slots__ = ("_failed", "attrs", "binder", "dialect", "originals", "spec", "steps", "variants")
 
     def __init__(self, binder: Binder, dialect: Dialect, attrs: dict[str, Any] | None = None) -> None:
         self.spec = binder.spec
@@ -29,8 +49,8 @@ class Site:
         self.dialect = dialect
         self.attrs = attrs or {}
         self.originals: dict[str, Any] = {}  # of tensor attrs, whose dtype may be set later
-        self.direct = direct.of(self.spec, self.attrs, dialect)
         self.steps = Trie()
+        self._failed: Cache[Plan] = Cache()
         self.variants: Cache[Site] = Cache()
 
     def with_attrs(self, names: tuple[str, ...], values: Sequence[Any]) -> "Site":
@@ -38,14 +58,35 @@ class Site:
         key = (names, *map(attr_values.token, values))
         site = self.variants.get(key)
         if site is None:
-            site = Site(self.binder, self.dialect, self.merged(names, values))
+            site = Site(self.binder, self.dialect, self._merged(names, values))
             if self.dialect.derives:
                 site._retype(self.originals | dict(zip(names, values)))
             if attr_values.UNKEYED not in key:
                 self.variants.keep(key, site, attr_values.weight(site.attrs))
         return site
 
-    def merged(self, names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
+    def sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """Checks the names of a call's arguments, and the values of its attrs."""
+        binding = self.binder.bind(len(args), [keyword for keyword in kwargs if keyword not in OPTIONS])
+        values = [*args, *kwargs.values()]
+        places = [*range(len(args)), *(at for at, keyword in enumerate(kwargs, len(args)) if keyword not in OPTIONS)]
+        attrs = self._merged(binding.attr_names, pick(values, pick(places, binding.attrs)))
+        positions, parameters = pick(places, binding.inputs), dict(zip(places, binding.parameters))
+        inputs = pick(values, positions)
+        signature = tokens.signature(self.spec, inputs)
+        return Arguments(values, [*map(parameters.get, range(len(values)))], positions, inputs, signature, attrs)
+
+    def exact_plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+        """Checks an eager call that has failed. A program that catches errors may do so in a loop."""
+        given = self.sorted(args, kwargs)
+        key = given.signature, tuple(given.attrs.items())
+        if (checked := self._failed.get(key)) is None:
+            checked = plan.make(self.spec, given.attrs, given.signature, given.inputs, self.dialect, graph=False)
+            if given.can_be_kept:
+                self._failed.keep(key, checked, checked.weight)
+        return checked
+
+    def _merged(self, names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
         """This site's attrs and more, checked and in normal form."""
         spec, dialect, attrs = self.spec, self.dialect, dict(self.attrs)
         for name, value in zip(names, values):

@@ -1,17 +1,22 @@
 """A substitute traced as a function with the op's own flat inputs and outputs."""
 
-import concurrent.futures
 import functools
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from dynops import _tf
+from dynops._check import guard
 from dynops._check.node import Node
+from dynops._check.plan import Plan
+from dynops._dispatch import failures, results
 from dynops._dispatch.substitute import Body
+from dynops._dispatch.watch import watcher
 from dynops._errors import CheckError
+from dynops._schema.spec import Spec, flatten
+from dynops._tf import shape_tuple
 
 Ranks = tuple[int | None, ...]
 
@@ -35,12 +40,12 @@ class _Job:
 def traced(node: Node, body: Body, ranks: Ranks) -> Any:
     """The concrete function for inputs of these ranks and any sizes."""
     job = _Job(Node(node.spec, node.attrs), body, ranks)
-    return _trace(job) if holds_objects(node) else _trace_once(job)
+    return _trace(job) if holds_objects(node.spec) else _trace_once(job)
 
 
-def holds_objects(node: Node) -> bool:
+def holds_objects(spec: Spec) -> bool:
     """Whether an attr is a function or a tensor, which no shared cache may keep alive."""
-    return any(attr.kind in ("func", "tensor") for attr in node.spec.attrs.values())
+    return any(attr.kind in ("func", "tensor") for attr in spec.attrs.values())
 
 
 def _trace(job: _Job) -> Any:
@@ -55,21 +60,14 @@ def _trace(job: _Job) -> Any:
             given = [tf.identity(tensor) if tensor.dtype == tf.resource else tensor for tensor in inputs]
         return job.body(node, given)
 
-    def trace() -> None:
-        _tracing.jobs = (*outer, job)
-        specs = [tf.TensorSpec(None if n is None else [None] * n, t) for n, t in zip(job.ranks, node.dtypes)]
-        try:
-            outcome.set_result(tf.function(function, autograph=False).get_concrete_function(*specs))
-        except BaseException as error:
-            outcome.set_exception(error)
-
     function.__name__ = node.spec.name.replace(">", "_")
-    # TensorFlow's ambient state is per thread. On a new one, the function takes in nothing of its
-    # first caller's graph, device, tape or strategy, so it suits all callers and keeps none alive.
-    # An executor would not do: it takes no work once the main thread has ended.
-    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-    threading.Thread(target=trace).start()
-    return outcome.result()
+    specs = [tf.TensorSpec(None if n is None else [None] * n, t) for n, t in zip(job.ranks, node.dtypes)]
+    try:
+        _tracing.jobs = (*outer, job)
+        with _tf.outside_all_scopes():  # so that the function suits all callers, and keeps none of them alive
+            return tf.function(function, autograph=False).get_concrete_function(*specs)
+    finally:
+        _tracing.jobs = outer
 
 
 _trace_once = functools.lru_cache(maxsize=256)(_trace)
@@ -80,15 +78,43 @@ def native(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     return list(_tf.add_op(_tf.get_default_graph(), node.spec.name, inputs, "node", node.protos).outputs)
 
 
-def call_node(function: Any, dtypes: Sequence[tf.DType]) -> tuple[str, dict[str, Any]]:
-    """The op type and the attrs of a node that calls a concrete function on inputs of these dtypes."""
+def is_needed(spec: Spec) -> bool:
+    """Whether even the kernel runs eagerly only inside a function, since the runtime takes no tensor attr."""
+    return any(attr.kind == "tensor" for attr in spec.attrs.values())
+
+
+def executor(plan: Plan, body: Body, condition: Any) -> Callable[..., Any]:
+    """Stands for the runtime's entry, and runs a traced function: always, or where a bound term holds."""
+    is_taken = condition is not None and watcher(plan, [condition], lambda facts: guard.holds(condition, facts, False))
+    held: dict[Ranks, Any] = {}  # what no shared cache may keep lives as long as the builder
+    is_held = holds_objects(plan.spec)
+
+    def execute(context: Any, op: str, name: Any, *arguments: Any) -> Any:
+        if is_taken and not is_taken(arguments):
+            return _tf.fast_path_execute(context, op, name, *arguments)
+        inputs = flatten(plan.spec.inputs, arguments)
+        ranks = tuple(map(len, map(shape_tuple, inputs)))
+        concrete = held.get(ranks) or traced(plan, body, ranks)
+        if is_held:
+            held[ranks] = concrete
+        try:
+            return results.as_runtime(plan, list(_tf.call_flat(concrete, inputs) or ()))
+        except tf.errors.OpError as error:
+            raise failures.of_substitute(plan, error, inputs, name) from None
+
+    return execute
+
+
+def call_node(node: Node, function: Any) -> tuple[str, dict[str, Any]]:
+    """The op type and the attrs of a node that calls a traced function in place of `node`."""
 
     def types(items: Sequence[tf.DType]) -> Any:
         return _tf.AttrValue(list={"type": [dtype.as_datatype_enum for dtype in items]})
 
     stateful = any(op.op_def.is_stateful for op in function.graph.get_operations())
     return "StatefulPartitionedCall" if stateful else "PartitionedCall", {
-        "Tin": types(dtypes),
-        "Tout": types([output.dtype for output in function.outputs]),
+        "Tin": types([*node.dtypes, *(tensor.dtype.base_dtype for tensor in function.captured_inputs)]),
+        # Not `function.outputs`: a gradient adds to those what it needs, though the definition stays as it is.
+        "Tout": types(node.output_dtypes),
         "f": _tf.AttrValue(func={"name": tf.compat.as_str(function.name)}),
     }

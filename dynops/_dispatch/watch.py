@@ -1,7 +1,5 @@
 """Asking requirements and conditions of an eager call's inputs, at the cost of reading what they name."""
 
-import functools
-import operator
 from collections.abc import Callable, Sequence, Set
 from typing import Any
 
@@ -12,105 +10,87 @@ from dynops import _tf
 from dynops._check import guard, shapes
 from dynops._check.guard import Facts
 from dynops._check.plan import Plan
-from dynops._check.tokens import FORM, SCALAR, TENSOR
-from dynops._dispatch import keys
+from dynops._check.tokens import FORM, SCALAR
 from dynops._schema.spec import Shape, flatten
-from dynops._tf import array_view, shape_tuple, tensor_id
+from dynops._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 
 _REMEMBERED = 64  # combinations of shapes and values, by each watcher
 _RESOURCE = tf.resource.as_datatype_enum
+_QUICKEST = {frozenset({"rank"}): _tf.rank, frozenset({"size"}): _tf.size}
 _SMALL = 64  # elements of a tensor whose values can be part of one
 
 
 def _values_key(tensor: Any) -> Any:
     array = array_view(tensor)
-    return (array.shape, array.tobytes()) if array.size <= _SMALL else object()
+    return (datatype_enum(tensor), array.shape, array.tobytes()) if array.size <= _SMALL else object()
 
 
-def _variable_key(handle: Any) -> Any:
-    """A variable's declared shape holds for good, if it is fully known. Otherwise it must be asked on each call."""
-    if (data := _tf.handle_data(handle)) is None:
-        return _shape(handle)
-    declared = data.SerializeToString()
-    return declared if _is_fixed(declared) else (declared, _shape(handle))
-
-
-@functools.lru_cache(maxsize=256)
-def _is_fixed(handle_data: bytes) -> bool:
-    return any(
-        tf.TensorShape(held.shape).is_fully_defined() for held in _tf.HandleData.FromString(handle_data).shape_and_type
-    )
-
-
-def _shape(value: Any) -> Shape:
-    if type(value) is not _tf.EagerTensor:
-        return tuple(np.shape(value))
-    if _tf.datatype_enum(value) != _RESOURCE:
-        return shape_tuple(value)
+def _variable_shape(handle: Any) -> Shape:
+    """It must be asked on each call: AssignVariableOp changes it, whatever shape the variable was declared with."""
     try:
-        return tuple(tf.raw_ops.VariableShape(input=value, out_type=tf.int64).numpy().tolist())
+        return _tf.variable_shape(handle)
     except tf.errors.OpError:
         return None  # the kernel will say what is wrong
 
 
+def _variable_key(handle: Any) -> Any:
+    return _tf.held_enum(handle), _variable_shape(handle)
+
+
+def _shape(value: Any) -> Shape:
+    if type(value) is not EagerTensor:
+        return tuple(np.shape(value))
+    return _variable_shape(value) if datatype_enum(value) == _RESOURCE else shape_tuple(value)
+
+
 def _values(value: Any) -> Any:
-    if type(value) is not _tf.EagerTensor:
+    if type(value) is not EagerTensor:
         return value
-    return shapes.of_variable(value)[1] if _tf.datatype_enum(value) == _RESOURCE else array_view(value)
+    return shapes.of_variable(value)[1] if datatype_enum(value) == _RESOURCE else array_view(value)
 
 
-def _reader(plan: Plan, index: int, reads_values: bool, is_tensor: bool) -> Callable[[Any], Any] | None:
+def _reader(plan: Plan, index: int, what: Set[str], is_tensor: bool) -> Callable[[Any], Any] | None:
     """What makes a key of the argument that has this flat input; None if it is the same on every call."""
     if not is_tensor:
-        if plan.tokens[index] & FORM == SCALAR:
-            return repr if reads_values else None
-        return (lambda array: object()) if reads_values else operator.attrgetter("shape")
-    read = _values_key if reads_values else _variable_key if plan.dtypes[index] == tf.resource else shape_tuple
-    return (lambda items: (*map(read, items),)) if plan.places[index][0].is_list else read
+        return np.shape if plan.tokens[index] & FORM != SCALAR else repr if "values" in what else None
+    read: Callable[[Any], Any] = _values_key if "values" in what else _QUICKEST.get(frozenset(what), shape_tuple)
+    if plan.places[index][0].dtype == _RESOURCE:
+        read = _variable_shape if "held" not in what else _tf.held_enum if len(what) == 1 else _variable_key
+
+    def read_each(items: Sequence[Any]) -> Any:
+        found = []
+        for item in items:  # on a call's path, this is faster than `map`
+            found.append(read(item))
+        return tuple(found)
+
+    return read_each if plan.places[index][0].is_list else read
 
 
 def watcher(
     plan: Plan, terms: list[Any], decide: Callable[[Facts], Any], left: Set[int] = frozenset()
 ) -> Callable[[Sequence[Any]], Any]:
-    """`decide` as a function of a call's inputs. It remembers its last answers, by all that the terms read.
+    """`decide` as a function of a call's arguments. It remembers its last answers, by all that the terms read.
 
-    The flat inputs in `left` are still Python numbers or arrays. None of them is in a list.
+    The flat inputs in `left` are still Python numbers or arrays. Of those that are read, none is in a list.
     """
-    positions = {arg.name: position for position, arg in enumerate(plan.spec.inputs)}
-    # Of a list's tensors, one whose values are read comes last, and so decides for all.
-    wanted = sorted(guard.reads(terms).items(), key=operator.itemgetter(1))
-    readers = {positions[plan.places[i][0].name]: _reader(plan, i, values, i not in left) for i, values in wanted}
-    pairs = tuple((position, read) for position, read in readers.items() if read)
+    wanted: dict[int, tuple[int, set[str]]] = {}  # by argument: one of its flat inputs, and what is read of any
+    for index, what in guard.reads(terms).items():
+        wanted.setdefault(plan.spec.inputs.index(plan.places[index][0]), (index, set()))[1].update(what)
+    readers = ((position, _reader(plan, i, what, i not in left)) for position, (i, what) in wanted.items())
+    pairs = tuple((position, read) for position, read in readers if read)
     answers: dict[Any, Any] = {}
 
-    def watch(inputs: Sequence[Any]) -> Any:
-        key: Any = ()
+    def watch(arguments: Sequence[Any]) -> Any:
+        key: Any = None
         for position, read in pairs:
-            key += (read(inputs[position]),)
+            key = key, read(arguments[position])
         answer = answers.get(key)
         if answer is None:
-            flat = flatten(plan.spec.inputs, inputs)
+            flat = flatten(plan.spec.inputs, arguments)
             answer = decide(Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index])))
             if len(answers) >= _REMEMBERED:
                 answers.clear()
             answers[key] = answer
         return answer
 
-    are_single = all(read in (shape_tuple, _values_key) for _, read in pairs)
-    are_given = all(plan.tokens[index] & FORM == TENSOR for index, _ in wanted)
-    return _unless_the_same(watch, [position for position, _ in pairs]) if are_single and are_given else watch
-
-
-def _unless_the_same(watch: Callable[[Sequence[Any]], Any], positions: list[int]) -> Callable[[Sequence[Any]], Any]:
-    """Sizes, axes and keys are often the very tensors of the call before, and a tensor never changes."""
-    take = keys.taker(positions)
-    last: tuple[Any, Any] = (None, None)
-
-    def ask(inputs: Sequence[Any]) -> Any:
-        nonlocal last
-        ids, (known, answer) = (*map(tensor_id, take(inputs)),), last
-        if ids != known:
-            last = ids, (answer := watch(inputs))
-        return answer
-
-    return ask
+    return watch

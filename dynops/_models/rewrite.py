@@ -83,7 +83,7 @@ class Rewriter:
             concrete = tracing.traced(plan, body, ranks)
             if concrete.captured_inputs:
                 raise CheckError("its fallback uses tensors or variables from outside, which no model can hold")
-            op_type, call_attrs = tracing.call_node(concrete, plan.dtypes)
+            op_type, call_attrs = tracing.call_node(plan, concrete)
             call_attrs["f"].func.name = self._prefix + call_attrs["f"].func.name
             self._take(concrete)
             if stays_whole:

@@ -2,7 +2,7 @@
 
 # Each module, with a pattern that finds the names of all the ops that it speaks of.
 FAMILIES = {
-    "arrays": "Transpose$|Scatter|Gather|Diag|FFT|Bincount|Shuffle|NearestNeighbors|^SplitV",
+    "arrays": "Transpose$|Scatter|Gather|Diag|FFT|Bincount|Shuffle|NearestNeighbors|^SplitV|^Inplace",
     "boosted_trees": "BoostedTrees",
     "convolution": "Conv|Dilation",
     "functions": "^(Stateless|Stateful)?(If|Case|While|PartitionedCall)$|Const$",

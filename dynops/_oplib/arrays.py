@@ -12,6 +12,8 @@ rules(_SCATTERS, *_IN_PLACE, "GatherNd").allow("bad_indices_policy", "", "DEFAUL
 _BATCH = attr("batch_dims")
 rules("GatherV2").require(when(_BATCH != 0, (rank("indices") >= _BATCH) & (rank("indices") + _BATCH >= 0)))
 
+rules("InplaceAdd InplaceSub InplaceUpdate").set(writes_to_input=True)
+
 rules("SplitV").require(rank("size_splits") == 1, in_graphs=True)
 
 _LENGTHS = values("fft_length")

@@ -33,7 +33,7 @@ _EXPECTED = {
     "func": "a concrete function (see tf.function's get_concrete_function) or a function's name",
 }
 _INT64 = range(-(2**63), 2**63)
-_ATOMS = frozenset({bool, int, str, bytes, type(None)})
+ATOMS = frozenset({bool, int, str, bytes, type(None)})
 _FEW = 4
 UNKEYED = object()
 
@@ -240,6 +240,8 @@ def _item_to_proto(kind: str, item: Any) -> Any:
 
 def to_eager(attr: Attr, value: Any) -> Any:
     """What the eager runtime, and gradient functions after it, take for a value in normal form."""
+    if attr.type == "shape" and value is None:
+        return tf.TensorShape(None)  # the runtime would take None for the default
     return _each(attr, _item_to_eager, value)
 
 
@@ -303,17 +305,32 @@ def weight(values: dict[str, Any]) -> int:
     return sum(len(value) for value in values.values() if isinstance(value, tuple | bytes))
 
 
+def reader(attr: Attr, kind: type) -> Callable[[Any], Any]:
+    """As `token`, but quicker, for the values of one type that raw_ops is given."""
+    if kind in (list, tuple):
+        # Items that are equal are the same int, or the same string.
+        return _dtype_enums if attr.kind == "type" else tuple if attr.type in ("list(int)", "list(string)") else token
+    return _tf.enum_of_dtype if kind is tf.DType else token
+
+
+def _dtype_enums(items: Any) -> Any:
+    try:
+        return (*map(_tf.enum_of_dtype, items),)
+    except AttributeError:
+        return token(items)
+
+
 def token(value: Any) -> Any:
     """A cache key for a value that is not checked yet; UNKEYED if no cache may hold it, as with a function.
 
     It tells apart values that Python calls equal and TensorFlow does not, such as 1, 1.0 and True.
     """
     kind = type(value)
-    if kind in _ATOMS:
+    if kind in ATOMS:
         return kind, value
     if kind is list or isinstance(value, list | tuple):
         if len(value) > _FEW and len(kinds := set(map(type, value))) == 1:  # long, so keep the loop in C
-            if kinds <= _ATOMS:
+            if kinds <= ATOMS:
                 return list, *kinds, tuple(value)
             if float in kinds:
                 return list, float, array.array("d", value).tobytes()

@@ -53,6 +53,7 @@ class OpRules:
     requirements: tuple[Requirement, ...] = ()
     relations: tuple[Relation, ...] = ()
     strings: dict[str, Strings] = dataclasses.field(default_factory=dict)
+    writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
 
     # What builders work out.
     optional: dict[str, Any] = dataclasses.field(default_factory=dict)  # inputs and attrs, with their defaults
@@ -80,6 +81,11 @@ class OpRules:
     reads_files: bool = False
     restored_keys: int = 0  # the position of the input that names what it reads from a checkpoint
     device_names: str = ""  # the attr that lists devices, if it gives the position of the one that it runs on
+
+    def names_read(self) -> set[str]:
+        """The inputs and attrs that its requirements and relations speak of."""
+        leaves = (leaf for requirement in self.requirements for leaf in requirement.term.leaves())
+        return {leaf.operands[0] for leaf in leaves}.union(*(relation.names for relation in self.relations))
 
 
 _EMPTY = OpRules()

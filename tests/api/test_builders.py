@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, assert_same, child
+from helpers import ROOT, aligned, assert_same, child
 
 import dynops
 from dynops import Scope, ops, raw_ops
@@ -138,12 +138,6 @@ def test_names_that_python_cannot_spell():
     assert ops.DtypeWithDefaultOp().build_instance(in_=1).in_().index == 0
     assert_same(ops.Sum()([1, 2], axis=0), ops.Sum()([1, 2], reduction_indices=0))
     assert ops._Arg(T=tf.int32, index=0).build(scope=Scope()).type == "_Arg"
-
-
-def aligned(size):
-    """Ones, where TensorFlow would share an array's memory. Any other array it copies by itself."""
-    buffer = np.ones(size + 16, np.float32)
-    return buffer[-buffer.ctypes.data % 64 // 4 :][:size]
 
 
 def test_an_inst_keeps_what_the_op_read():

@@ -1,9 +1,12 @@
 """The fallback mechanism. The ops are among TensorFlow's test ops that have no kernel; each serves one test."""
 
+import threading
+
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import assert_same, child
+from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
 
 import dynops
 from dynops import Scope, ops, raw_ops
@@ -153,3 +156,71 @@ def test_a_builder_with_a_tensor_attr_is_traced_once(monkeypatch):
     monkeypatch.setattr(tracing, "_trace", lambda job: jobs.append(job) or trace(job))
     const = ops.Const(value=[1, 2])
     assert [const().numpy().tolist() for _ in range(3)] == [[1, 2]] * 3 and len(jobs) == 1
+
+
+def test_it_is_traced_in_the_callers_thread_but_outside_the_callers_scopes():
+    local, seen = threading.local(), []
+    local.scale = 2.0
+
+    @dynops.fallback("RiscFloor")
+    def scaled(x):
+        seen.append(
+            (threading.current_thread(), tf.distribute.has_strategy(), tf.__internal__.get_enclosing_xla_context())
+        )
+        return x * local.scale
+
+    def callback(op, inputs, attrs, outputs, op_name=None, graph=None):
+        return [-outputs[0]] if graph is not None and op == "Mul" else None
+
+    with tf.device("/CPU:0"), tf.distribute.OneDeviceStrategy("/CPU:0").scope(), tf.name_scope("caller"):
+        add_op_callback(callback)
+        try:
+            function = tf.function(raw_ops.RiscFloor, jit_compile=True).get_concrete_function(tf.TensorSpec([]))
+        finally:
+            remove_op_callback(callback)
+    assert seen == [(threading.current_thread(), False, None)]
+    assert float(raw_ops.RiscFloor(3.0)) == 6 and len(seen) == 1
+    (body,) = function.graph.as_graph_def().library.function
+    assert {(node.device, "caller" in node.name) for node in body.node_def} == {("", False)}
+
+
+def test_it_may_import_from_the_module_that_is_calling_it(tmp_path):
+    (tmp_path / "sums").mkdir()
+    (tmp_path / "sums" / "parts.py").write_text("def subtract(x, y):\n    return x - y\n")
+    (tmp_path / "sums" / "__init__.py").write_text(
+        "import dynops\n"
+        "dynops.fallback('RiscSub')(lambda x, y: __import__('sums.parts').parts.subtract(x, y))\n"
+        "print(float(dynops.ops.RiscSub()(5.0, 3.0)))\n"
+    )
+    assert child("import sums", PYTHONPATH=str(tmp_path)) == "2.0\n"
+
+
+def test_a_gradient_leaves_it_fit_for_every_kind_of_graph(tmp_path):
+    source = """
+        import sys, tensorflow as tf
+        import dynops
+        dynops.fallback("RiscMul")(lambda x, y: tf.sin(x) * y)
+        dynops.fallback("RiscMax")(lambda x, y: tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * y, lambda: -y))
+        x = tf.constant([3.0])
+        for op in (dynops.raw_ops.RiscMul, dynops.raw_ops.RiscMax):
+            def call(x):
+                return op(x, x)
+            def gradient(function):
+                with tf.GradientTape() as tape:
+                    tape.watch(x)
+                    y = function(x)
+                return tape.gradient(y, x)
+            def same(got, want=tf.sin(x) * x):
+                tf.debugging.assert_near(got, want, atol=1e-5)
+            for function in (call, tf.function(call)):
+                same(gradient(function), tf.cos(x) * x + tf.sin(x))
+            same(tf.function(call, jit_compile=True)(x))
+            same(tf.vectorized_map(call, tf.stack([x, x]))[1])
+            module = tf.Module()
+            module.call = tf.function(call, input_signature=[tf.TensorSpec([None])])
+            tf.saved_model.save(module, sys.argv[1])
+            loaded = tf.saved_model.load(sys.argv[1])
+            same(loaded.call(x))
+            same(gradient(loaded.call), tf.cos(x) * x + tf.sin(x))
+    """
+    child(source, tmp_path)

@@ -1,0 +1,66 @@
+"""Running an op on the memory of large NumPy arrays, where no one can tell that from running it on copies."""
+
+from collections.abc import Callable, Mapping, Set
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops import _tf
+from dynops._check.plan import Plan
+from dynops._check.tokens import FORM, LARGE_ARRAY
+from dynops._dispatch import convert, tracing
+from dynops._schema import kernels, rules
+from dynops._schema.spec import flatten
+from dynops._tf import array_view, nothing_records
+
+_STRING = tf.string.as_datatype_enum
+
+
+def _is_ordinary(dtype: tf.DType) -> bool:
+    """Whether NumPy can view a tensor of it, which tells if that lies in an array."""
+    return not dtype.is_quantized and dtype.is_numpy_compatible and np.dtype(dtype.as_numpy_dtype).kind in "biufcO"
+
+
+def arrays(plan: Plan, watched: Mapping[int, Set[str]], unseen: Set[str]) -> set[int]:
+    """The flat inputs that may be borrowed. None may, unless the op can only read them, and return them.
+
+    `watched` has what requirements read, and `unseen` the inputs whose tensors may have other dtypes in later calls.
+    """
+    found = {i for i, token in enumerate(plan.tokens) if token & FORM == LARGE_ARRAY and plan.dtypes[i] != tf.string}
+    spec = plan.spec
+    # Of a custom op we do not know that it leaves its inputs alone.
+    if not found or spec.is_stateful or not spec.wrapper or rules.of(spec.name).writes_to_input:
+        return set()
+    if unseen & {arg.name for arg in spec.inputs} - {plan.places[index][0].name for index in found}:
+        return set()
+    dtypes = {*plan.dtypes, *plan.output_dtypes} - {tf.bfloat16}
+    if tracing.holds_objects(spec) or not all(map(_is_ordinary, dtypes)) or kernels.local_devices() != {"CPU"}:
+        return set()
+    return {i for i in found if "values" not in watched.get(i, ()) and not (watched and plan.places[i][0].is_list)}
+
+
+def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:
+    """Stands for the runtime's entry. It copies the arrays after all, if something could outlive the call."""
+    borrow: Any = convert.preparer(plan, borrowed, borrows=True)
+    copy: Any = convert.preparer(plan, borrowed)
+
+    def execute(context: Any, op: str, name: Any, *arguments: Any) -> Any:
+        if context.device_name or not nothing_records() or context.op_callbacks or context.is_async():
+            return _tf.fast_path_execute(context, op, name, *copy(arguments, context))
+        result = _tf.fast_path_execute(context, op, name, *borrow(arguments, context))
+        flat = flatten(plan.spec.inputs, arguments)
+
+        def own(output: Any) -> Any:
+            if type(output) is list:
+                return [*map(own, output)]
+            if output is not None and _tf.datatype_enum(output) != _STRING:
+                view = array_view(output)
+                for index in borrowed:
+                    if np.may_share_memory(view, flat[index]):
+                        return _tf.EagerTensor(convert.aligned_copy(view), None, _tf.datatype_enum(output))
+            return output
+
+        return own(result)
+
+    return execute
