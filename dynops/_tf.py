@@ -143,9 +143,10 @@ def function_reference(function: Any) -> Any:
     return getattr(function, "_as_name_attr_list", None) or NameAttrList(name=function.name)
 
 
-def share_gradient(function: Any, node: tf.Operation) -> None:
-    """Makes a node that calls a concrete function differentiable as that function is."""
-    node._gradient_function = function._get_gradient_function()
+def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
+    """Makes a call node differentiable as a concrete function is, unless it is already. `function` gives that one."""
+    if node._gradient_function is None:
+        node._gradient_function = lambda *arguments: function()._get_gradient_function()(*arguments)
 
 
 def is_compiling(graph: tf.Graph) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping, Set
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
@@ -12,14 +11,7 @@ from dynops._check.tokens import FORM, LARGE_ARRAY
 from dynops._dispatch import convert, tracing
 from dynops._schema import kernels, rules
 from dynops._schema.spec import flatten
-from dynops._tf import array_view, nothing_records
-
-_STRING = tf.string.as_datatype_enum
-
-
-def _is_ordinary(dtype: tf.DType) -> bool:
-    """Whether NumPy can view a tensor of it, which tells if that lies in an array."""
-    return not dtype.is_quantized and dtype.is_numpy_compatible and np.dtype(dtype.as_numpy_dtype).kind in "biufcO"
+from dynops._tf import nothing_records
 
 
 def arrays(plan: Plan, watched: Mapping[int, Set[str]], unseen: Set[str]) -> set[int]:
@@ -34,8 +26,8 @@ def arrays(plan: Plan, watched: Mapping[int, Set[str]], unseen: Set[str]) -> set
         return set()
     if unseen & {arg.name for arg in spec.inputs} - {plan.places[index][0].name for index in found}:
         return set()
-    dtypes = {*plan.dtypes, *plan.output_dtypes} - {tf.bfloat16}
-    if tracing.holds_objects(spec) or not all(map(_is_ordinary, dtypes)) or kernels.local_devices() != {"CPU"}:
+    enums = {dtype.as_datatype_enum for dtype in (*plan.dtypes, *plan.output_dtypes) if dtype != tf.string}
+    if tracing.holds_objects(spec) or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
         return set()
     return {i for i in found if "values" not in watched.get(i, ()) and not (watched and plan.places[i][0].is_list)}
 
@@ -50,17 +42,12 @@ def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:
             return _tf.fast_path_execute(context, op, name, *copy(arguments, context))
         result = _tf.fast_path_execute(context, op, name, *borrow(arguments, context))
         flat = flatten(plan.spec.inputs, arguments)
-
-        def own(output: Any) -> Any:
-            if type(output) is list:
-                return [*map(own, output)]
-            if output is not None and _tf.datatype_enum(output) != _STRING:
-                view = array_view(output)
-                for index in borrowed:
-                    if np.may_share_memory(view, flat[index]):
-                        return _tf.EagerTensor(convert.aligned_copy(view), None, _tf.datatype_enum(output))
-            return output
-
-        return own(result)
+        return _own(result, [flat[index] for index in borrowed])
 
     return execute
+
+
+def _own(result: Any, arrays: list[Any]) -> Any:
+    if type(result) is list:
+        return [_own(item, arrays) for item in result]
+    return None if result is None else convert.unshared(result, arrays)

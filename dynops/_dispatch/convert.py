@@ -1,7 +1,7 @@
 """Values to tensors, of the dtypes that a plan chose."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,9 @@ from dynops._tf import EagerTensor
 
 Converter = Callable[[Any, str], Any]
 """Takes a value and the name of the current device."""
+
+# The enums of the dtypes whose tensors NumPy can view, to tell if they lie in an array.
+VIEWABLE = {tf.as_dtype(np.dtype(code)).as_datatype_enum for code in "?bBhHiIqQefdFD"} | {tf.bfloat16.as_datatype_enum}
 
 _NOT_NUMBERS = {list, tuple, str, bytes}
 _ALIGNMENT = 64
@@ -102,7 +105,7 @@ def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.T
         raise _failure(plan, index, value, error) from None
 
 
-def aligned_copy(array: Any) -> Any:
+def _aligned_copy(array: Any) -> Any:
     """A copy that TensorFlow can take over. Any other it would copy a second time."""
     if array.dtype.hasobject:
         return array.copy()
@@ -112,11 +115,21 @@ def aligned_copy(array: Any) -> Any:
     return copy
 
 
+def unshared(tensor: Any, arrays: Iterable[Any]) -> Any:
+    """The eager tensor, or a copy if it lies in one of the arrays."""
+    if (enum := _tf.datatype_enum(tensor)) in VIEWABLE:
+        view = _tf.array_view(tensor)
+        for array in arrays:
+            if np.may_share_memory(view, array):
+                return EagerTensor(_aligned_copy(view), None, enum)
+    return tensor
+
+
 # Without a copy, a tensor could share the buffer of an array.
 _COPIES: dict[int, Callable[[Any], Any]] = {
     ARRAY: np.ndarray.copy,
     EMPTY_ARRAY: np.ndarray.copy,
-    LARGE_ARRAY: aligned_copy,
+    LARGE_ARRAY: _aligned_copy,
     NUMPY_SCALAR: np.array,
     OBJECTS: np.ndarray.copy,
 }
@@ -150,7 +163,8 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
                 f"{plan.spec.name}: {plan.label(index)} belongs to a graph, but this call is eager. "
                 "Pass scope=dynops.Scope(graph), or make the call where that graph is the default."
             )
-        return tensor
+        # TensorFlow copies an array, but may share the memory of what only has one, such as a pandas column.
+        return unshared(tensor, [value]) if form == OTHER and hasattr(value, "__array__") else tensor
 
     convert = literal if form in (SCALAR, LITERAL, EMPTY) else array if form in ARRAYS else other
 

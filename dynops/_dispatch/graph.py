@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -186,7 +187,9 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
     )
     output_shapes = step.trial.shapes(staged) if is_tried else ()
     if body:
-        concrete = tracing.traced(plan, body, tuple(None if i.shape is None else len(i.shape) for i in staged))
+        ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
+        traced = functools.partial(tracing.traced, plan, body, ranks)
+        concrete = traced(for_gradients=not nothing_records())
         captures = _captures(plan, concrete, graph)
 
     with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
@@ -197,6 +200,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
             )
         if body:
             node, outputs = _call(plan, concrete, graph, tensors, captures, scope)
+            _tf.share_gradient(node, functools.partial(traced, for_gradients=True))
             for output, shape in zip(outputs, output_shapes):
                 if output.shape.is_compatible_with(shape):  # a detour may mend a shape too
                     output.set_shape(shape)
@@ -258,5 +262,4 @@ def _call(
     inputs = [*inputs, *(tf.convert_to_tensor(v, t.dtype) for v, t in zip(captures, concrete.captured_inputs))]
     op_type, attrs = tracing.call_node(plan, concrete)
     node = _tf.add_op(graph, op_type, inputs, name, attrs)
-    _tf.share_gradient(concrete, node)
     return node, _tf.announce(graph, node, attrs)

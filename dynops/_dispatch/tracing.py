@@ -16,7 +16,6 @@ from dynops._dispatch.substitute import Body
 from dynops._dispatch.watch import watcher
 from dynops._errors import CheckError
 from dynops._schema.spec import Spec, flatten
-from dynops._tf import shape_tuple
 
 Ranks = tuple[int | None, ...]
 
@@ -26,9 +25,9 @@ _tracing = threading.local()
 class _Job:
     """What to trace. Jobs are equal if their functions would be, whatever calls they came from."""
 
-    def __init__(self, node: Node, body: Body, ranks: Ranks) -> None:
+    def __init__(self, node: Node, body: Body, ranks: Ranks, for_gradients: bool) -> None:
         self.node, self.body, self.ranks = node, body, ranks
-        self.key: Hashable = (node.spec, body, tuple(node.attrs.values()), ranks)
+        self.key: Hashable = (node.spec, body, tuple(node.attrs.values()), ranks, for_gradients)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -37,9 +36,13 @@ class _Job:
         return isinstance(other, _Job) and self.key == other.key
 
 
-def traced(node: Node, body: Body, ranks: Ranks) -> Any:
-    """The concrete function for inputs of these ranks and any sizes."""
-    job = _Job(Node(node.spec, node.attrs), body, ranks)
+def traced(node: Node, body: Body, ranks: Ranks, for_gradients: bool = False) -> Any:
+    """The concrete function for inputs of these ranks and any sizes.
+
+    Taking a gradient rewrites a function's graph to return more, after which `tf.vectorized_map` may refuse it. So
+    gradients get a function of their own.
+    """
+    job = _Job(Node(node.spec, node.attrs), body, ranks, for_gradients)
     return _trace(job) if holds_objects(node.spec) else _trace_once(job)
 
 
@@ -86,17 +89,17 @@ def is_needed(spec: Spec) -> bool:
 def executor(plan: Plan, body: Body, condition: Any) -> Callable[..., Any]:
     """Stands for the runtime's entry, and runs a traced function: always, or where a bound term holds."""
     is_taken = condition is not None and watcher(plan, [condition], lambda facts: guard.holds(condition, facts, False))
-    held: dict[Ranks, Any] = {}  # what no shared cache may keep lives as long as the builder
+    held: dict[Any, Any] = {}  # what no shared cache may keep lives as long as the builder
     is_held = holds_objects(plan.spec)
 
     def execute(context: Any, op: str, name: Any, *arguments: Any) -> Any:
         if is_taken and not is_taken(arguments):
             return _tf.fast_path_execute(context, op, name, *arguments)
         inputs = flatten(plan.spec.inputs, arguments)
-        ranks = tuple(map(len, map(shape_tuple, inputs)))
-        concrete = held.get(ranks) or traced(plan, body, ranks)
+        key = tuple(map(_tf.rank, inputs)), not _tf.nothing_records()
+        concrete = held.get(key) or traced(plan, body, *key)
         if is_held:
-            held[ranks] = concrete
+            held[key] = concrete
         try:
             return results.as_runtime(plan, list(_tf.call_flat(concrete, inputs) or ()))
         except tf.errors.OpError as error:
@@ -114,7 +117,6 @@ def call_node(node: Node, function: Any) -> tuple[str, dict[str, Any]]:
     stateful = any(op.op_def.is_stateful for op in function.graph.get_operations())
     return "StatefulPartitionedCall" if stateful else "PartitionedCall", {
         "Tin": types([*node.dtypes, *(tensor.dtype.base_dtype for tensor in function.captured_inputs)]),
-        # Not `function.outputs`: a gradient adds to those what it needs, though the definition stays as it is.
         "Tout": types(node.output_dtypes),
         "f": _tf.AttrValue(func={"name": tf.compat.as_str(function.name)}),
     }

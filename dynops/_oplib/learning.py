@@ -25,6 +25,7 @@ for _name in (*_GATES, "h"):
 rules("CTCLoss").require(dim("inputs", 2) > 0)
 rules("LRNGrad").require(rank("output_image") == 4)
 rules("SdcaOptimizer SdcaOptimizerV2").require(size("sparse_weights") >= size("sparse_indices"))
+rules("SdcaOptimizer SdcaOptimizerV2").set(writes_to_input=True)  # to `example_state_data`
 
 if before("2.22"):
     # A single class is broadcast to none, and then the kernel takes the largest of no logits.

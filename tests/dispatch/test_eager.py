@@ -142,8 +142,8 @@ def test_the_error_of_a_signal_handler_arrives():
         for _ in range(5):
             with pytest.raises(TimeoutError):
                 signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
-                for _ in range(2000):
-                    raw_ops.MatMul(a=x, b=x)
+                for _ in range(20_000):
+                    raw_ops.Sin(x=x)
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, handler)
@@ -182,7 +182,7 @@ def test_no_op_writes_into_the_callers_array(op, size, form):
 
 def test_no_sample_call_writes_into_an_array_or_returns_its_memory(monkeypatch):
     monkeypatch.setattr(tokens, "_LARGE", 1)  # so that every array may be borrowed
-    plain, made = set(plain_ops()), 0
+    plain, written, made = set(plain_ops()), [], 0
 
     def lent(array):
         if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
@@ -201,9 +201,9 @@ def test_no_sample_call_writes_into_an_array_or_returns_its_memory(monkeypatch):
             ]
             assert not any(np.shares_memory(view, copy) for view in views for copy, _ in arrays), sample
             made += 1
-        assert all(copy.tobytes() == array.tobytes() for copy, array in arrays), sample
+        written += [sample.op] * any(copy.tobytes() != array.tobytes() for copy, array in arrays)
     _cache.clear()
-    assert made > 700
+    assert written == [] and made > 700
 
 
 @pytest.mark.parametrize(("op", "names"), [("Bitcast", ("input", "type")), ("Cast", ("x", "DstT"))])
