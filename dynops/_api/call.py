@@ -3,13 +3,14 @@
 A call's *form* is its keywords and the Python types of its values. Once for each form, `_unseen` decides what need
 not be looked at: mostly the dtypes of tensors, and so everything for a call of tensors alone. The first call that
 looks a certain way is checked in full, and leaves a *step* for all that look the same. What was not looked at goes
-to the runtime as it came, which refuses a wrong dtype before any kernel runs. `_error` then finds the words.
+to the runtime as it came, which refuses a wrong dtype before any kernel runs. `_reword` then finds the words.
 
-The runtime evicts the interpreter from the processor's caches, so here each bytecode costs several times what it
-usually does. It also copies every frame of the stack, so a local of `call` costs more than a helper that has returned.
+Between two runs of the runtime, a bytecode costs several times what it does in a tight loop, and each local of a frame
+that is on the stack meanwhile costs too. So `call` has few, and leaves the rest to helpers that return first.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Sequence
 from operator import itemgetter
 from typing import Any
@@ -26,7 +27,6 @@ from dynops._check.binding import pick, taker
 from dynops._check.plan import Plan
 from dynops._dispatch import borrow, composite, convert, failures, graph, results, route, tracing, watch
 from dynops._dispatch.site import Arguments, Site
-from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, rules
 from dynops._schema.spec import Arg, Attr, flatten
@@ -89,9 +89,8 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
             if type(failure) is _tf.FallbackException and inst_class is None:
                 # The runtime declined before it ran anything, as it does for an int in a list of floats.
                 return _call_with_all_converted(self, *args, **kwargs)._result
-            if (result := _error(self._site, args, kwargs, step, it, failure)) is None:
-                raise
-            raise result from None
+            _reword(failure, self._site, args, kwargs, step, it)
+            raise
         return result if (it := step.wrap) is None else it(result)
 
     return call
@@ -107,12 +106,8 @@ def _decide(
     site, context = builder._site, eager_context()
     values: Values = (*args, *kwargs.values()) if args else kwargs
     places: Sequence[Place] = range(len(values)) if args else list(kwargs)
-    form = [
-        *[_AS_INST] * bool(inst_class),
-        *map(type, args),
-        *(k for n, v in kwargs.items() for k in (n, type(v))),
-        context,
-    ]
+    named = itertools.chain.from_iterable((keyword, type(value)) for keyword, value in kwargs.items())
+    form = [*[_AS_INST] * bool(inst_class), *map(type, args), *named, context]
     name = None if kwargs.get("name") is None else places[len(args) + list(kwargs).index("name")]
     again = entry(inst_class) if inst_class else _call
 
@@ -133,8 +128,8 @@ def _decide(
     if context:
         availability.refuse_graph_only(site.spec)
         if unstacked := shorthand.unstacked(site, given):
-            named = dict(zip(kwargs, unstacked[len(args) :]))
-            return once(functools.partial(again, builder, **named), *unstacked[: len(args)])
+            keywords = dict(zip(kwargs, unstacked[len(args) :]))
+            return once(functools.partial(again, builder, **keywords), *unstacked[: len(args)])
     checked = plan.make(site.spec, given.attrs, given.signature, given.inputs, site.dialect, graph=not context)
 
     # A graph's node and an Inst hold every attr and dtype, so for them nothing can go unseen.
@@ -158,6 +153,8 @@ def _unseen(site: Site, given: Arguments) -> set[str]:
     kinds = {parameter.name: type(value) for parameter, value in zip(given.parameters, given.values) if parameter}
     if record.fallback or tracing.holds_objects(spec) or np.ndarray in kinds.values():
         return set()  # which function is called, and whether an array is borrowed, depends on all of them
+    if any(arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs):
+        return set()  # the others must have the dtype of the variable, which the runtime does not know
     needed = record.names_read() | (spec.attrs.keys() if record.detour else set())
 
     def is_free(arg: Arg) -> bool:
@@ -167,7 +164,7 @@ def _unseen(site: Site, given: Arguments) -> set[str]:
         if attr in needed or attr in site.attrs or len(set(sharing)) > 1 or (len(sharing) > 1 and arg.is_list):
             return False
         if kinds[arg.name] is ResourceVariable:
-            return not (arg.is_list or arg.dtype == _RESOURCE or arg.name in needed)
+            return not (arg.is_list or arg.name in needed)
         return kinds[arg.name] in ((list, tuple) if arg.is_list else (EagerTensor,))
 
     # No OpDef limits the value of a float. Other attrs are cheaper to look at than to pass at their defaults, and
@@ -273,10 +270,10 @@ def _eager_step(
         if handed_on:
             for attr in handed_on:
                 inputs += attr, values[handed_on[attr]]
-        is_unrecorded = spare and nothing_records() and execution.execute is without_callbacks
-        return (
-            (head if name is None else (context, op, values[name])) + inputs + (few_attrs if is_unrecorded else attrs)
-        )
+        first = head if name is None else (context, op, values[name])
+        if spare and nothing_records() and execution.execute is without_callbacks:
+            return first + inputs + few_attrs
+        return first + inputs + attrs
 
     execute: Any = borrow.executor(checked, lent) if lent else _tf.fast_path_execute
     if body:
@@ -297,21 +294,19 @@ def _flat_attrs(checked: Plan, names: Iterable[str]) -> tuple[Any, ...]:
     return tuple(item for pair in pairs for item in pair)
 
 
-def _error(
-    site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], step: _Step, arguments: Any, failure: Exception
-) -> Exception | None:
-    """Words a failed call from its arguments, and runs nothing. None if the failure stands as it is."""
+def _reword(
+    failure: Exception, site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], step: _Step, arguments: Any
+) -> None:
+    """Raises a failed call's error in our words, from its arguments alone. Returns if the failure stands as it is."""
     is_sent = type(arguments) is tuple
     if step.plan is None or (is_sent and not isinstance(failure, _REFUSALS)):
-        return None
+        return
     try:
         checked = step.plan if step.is_exact else site.exact_plan(args, kwargs)
-        if not is_sent or isinstance(failure, tf.errors.OpError):
-            return None  # worded already, or an op callback's
-        flat = flatten(site.spec.inputs, arguments[3:])
-        if isinstance(failure, _tf.NotOkStatusException):
-            return failures.of_kernel(checked, failure, flat, kwargs.get("name"))
-        convert.check_numbers(checked, flat)
-    except CheckError as error:
-        return error
-    return None
+        if is_sent and not isinstance(failure, tf.errors.OpError):  # such a one is worded, or an op callback's
+            flat = flatten(site.spec.inputs, arguments[3:])
+            if isinstance(failure, _tf.NotOkStatusException):
+                raise failures.of_kernel(checked, failure, flat, kwargs.get("name"))
+            convert.check_numbers(checked, flat)
+    except tf.errors.OpError as error:
+        raise error from None

@@ -2,8 +2,10 @@
 
 import contextlib
 import functools
+import gc
 import random
 import signal
+import weakref
 
 import numpy as np
 import pytest
@@ -57,6 +59,30 @@ def test_a_wrong_dtype_reads_the_same_after_a_valid_call():
         assert outcome(lambda: function(**slip, **sample.attrs)) == first, sample  # noqa: B023
         refused += first[:1] == (dynops.DTypeError,)
     assert refused > 150
+
+
+def test_a_value_of_another_dtype_than_its_variable_never_reaches_the_kernel():
+    variable, assign, ran = tf.Variable(1.0), ops.AssignVariableOp(), []
+    assign(variable, tf.constant(2.0))
+    raw_ops.DestroyResourceOp(variable.handle)  # now the kernel would take any dtype
+    with watching(ran.append), pytest.raises(dynops.DTypeError, match="as the variable 'resource' is"):
+        assign(variable, tf.constant(3))
+    assert ran == []
+
+
+def test_a_caught_error_holds_no_tensor_until_the_next_collection():
+    gc.disable()
+    try:
+        for other in (tf.ones(3), tf.ones([], tf.int32)):
+            raw_ops.AddV2(x=X, y=X)
+            tensor = X + 1
+            reference = weakref.ref(tensor)
+            with contextlib.suppress(tf.errors.InvalidArgumentError):
+                raw_ops.AddV2(x=tensor, y=other)
+            del tensor
+            assert reference() is None
+    finally:
+        gc.enable()
 
 
 def test_dtypes_and_floats_that_were_not_looked_at_are_those_of_each_call():
