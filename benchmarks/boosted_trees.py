@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import json
 import os
 import statistics
@@ -37,7 +38,8 @@ STATELESS = (
     "CalculateBestGainsPerFeature",
 )
 PREDICTIONS = {"Predict1": 1, "Predict10000": 10_000}  # by their rows; the larger size has ten times the trees
-OPS = (*STATELESS, *PREDICTIONS)
+UPDATES = ("UpdateEnsemble", "TrainingPredict")  # at 10, 100 and 1,000 trees
+OPS = (*STATELESS, *PREDICTIONS, *UPDATES)
 TREES, DEPTH = 100, 6
 
 
@@ -53,6 +55,7 @@ def ensemble(trees: int, message: Any) -> bytes:
         for _ in range(2**DEPTH):
             nodes.add().leaf.scalar = random.randint(64) / 64
         message.tree_weights.append(1)
+        message.tree_metadata.add(num_layers_grown=DEPTH, is_finalized=True)
     return message.SerializeToString()
 
 
@@ -62,19 +65,41 @@ def as_tensor(value: Any) -> Any:
     return value if isinstance(value, int) else tf.constant(value)
 
 
-def prediction(module: Any, is_old: bool, op: str, scale: int) -> dict[str, Any]:
+def created(module: Any, is_old: bool, name: str, trees: int, is_growing: bool) -> dict[str, Any]:
+    """The handle of a new ensemble, as a keyword. One that `is_growing` ends with a tree of one leaf."""
     if is_old:
         from tensorflow.core.kernels.boosted_trees.boosted_trees_pb2 import TreeEnsemble as empty
     else:
         from dynops._oplib.boosted_trees import messages
 
         empty = messages.class_of("TreeEnsemble")
-    handle = {"tree_ensemble_handle": module.BoostedTreesEnsembleResourceHandleOp(shared_name=f"{op}x{scale}")}
-    module.BoostedTreesCreateEnsemble(
-        **handle, stamp_token=0, tree_ensemble_serialized=ensemble(TREES * scale, empty())
-    )
-    features = np.random.RandomState(1).randint(0, BUCKETS, (DIMS, PREDICTIONS[op]), np.int32)
-    return handle | {"bucketized_features": list(map(as_tensor, features)), "logits_dimension": 1}
+    last = empty(trees=[{"nodes": [{"leaf": {"scalar": 0}}]}], tree_weights=[1], tree_metadata=[{}])
+    serialized = ensemble(trees, empty()) + last.SerializeToString() * is_growing
+    handle = {"tree_ensemble_handle": module.BoostedTreesEnsembleResourceHandleOp(shared_name=name)}
+    module.BoostedTreesCreateEnsemble(**handle, stamp_token=0, tree_ensemble_serialized=serialized)
+    return handle
+
+
+def features(rows: int) -> dict[str, Any]:
+    buckets = np.random.RandomState(1).randint(0, BUCKETS, (DIMS, rows), np.int32)
+    return {"bucketized_features": list(map(as_tensor, buckets)), "logits_dimension": 1}
+
+
+def training_step(module: Any, handle: dict[str, Any], op: str, trees: int) -> Callable[[], Any]:
+    """An update makes a whole tree of one split, so that each can follow the last."""
+    if op == "TrainingPredict":
+        cached = {"cached_tree_ids": np.full(100, trees - 1, np.int32), "cached_node_ids": np.zeros(100, np.int32)}
+        given = handle | features(100) | {name: as_tensor(ids) for name, ids in cached.items()}
+        return lambda: module.BoostedTreesTrainingPredict(**given)
+    split = {"node_ids": [0], "gains": [1.0], "thresholds": [1], "left_node_contribs": [[-1.0]]}
+    given = {name: [as_tensor(value)] for name, value in (split | {"right_node_contribs": [[1.0]]}).items()}
+    given |= handle | {
+        "feature_ids": as_tensor([0]),
+        "max_depth": 1,
+        "learning_rate": as_tensor(0.5),
+        "pruning_mode": 0,
+    }
+    return lambda: module.BoostedTreesUpdateEnsemble(**given)
 
 
 def arguments(op: str, scale: int) -> dict[str, Any]:
@@ -138,20 +163,27 @@ def serve(side: str) -> None:
         request = json.loads(line)
         if "op" in request:
             op, scale = request["op"], request["scale"]
-            if op in PREDICTIONS:
-                function, kwargs = module.BoostedTreesPredict, prediction(module, side == "old", op, scale)
+            name, is_old = f"{op}x{scale}", side == "old"
+            if op in UPDATES:
+                handle = created(module, is_old, name, TREES // 10 * scale, True)
+                function = training_step(module, handle, op, TREES // 10 * scale)
+            elif op in PREDICTIONS:
+                handle = created(module, is_old, name, TREES * scale, False)
+                function = functools.partial(module.BoostedTreesPredict, **handle, **features(PREDICTIONS[op]))
             else:
-                function = getattr(module, f"BoostedTrees{op}")
-                kwargs = tf.nest.map_structure(as_tensor, arguments(op, scale))
-            np.savez(request["save"], *[output.numpy().tolist() for output in tf.nest.flatten(function(**kwargs))])
+                given = tf.nest.map_structure(as_tensor, arguments(op, scale))
+                function = functools.partial(getattr(module, f"BoostedTrees{op}"), **given)
+            if (result := function()) is None:  # an update shows in what the ensemble predicts
+                result = module.BoostedTreesPredict(**handle, **features(10))
+            np.savez(request["save"], *[output.numpy().tolist() for output in tf.nest.flatten(result)])
         elif request.get("memory"):
             Path("/proc/self/clear_refs").write_text("5")  # resets the peak
             before = kilobytes("VmRSS")
-            function(**kwargs)
+            function()
             print(max(kilobytes("VmHWM") - before, 0) / 1024, flush=True)
             continue
         start = time.perf_counter()
-        function(**kwargs)
+        function()
         print(time.perf_counter() - start, flush=True)
 
 
@@ -200,7 +232,7 @@ def main() -> None:
     ):
         files = [Path(folder, "old.npz"), Path(folder, "new.npz")]
         for op in options.only:
-            for scale in (1, 10):
+            for scale in (1, 10, 100) if op in UPDATES else (1, 10):
                 for ask, file in zip((old, new, gauge), [*files, Path(folder, "unread.npz")]):
                     ask(op=op, scale=scale, save=str(file))
                 if not same(*files):

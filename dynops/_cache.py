@@ -79,6 +79,7 @@ def clear() -> None:
     global _spent
     with _lock:
         while _filled:
-            if (cache := _filled.pop()()) is not None:
+            if (cache := _filled[-1]()) is not None:
                 cache.clear()
+            _filled.pop()  # only now, or an interrupt could leave a cache that is never emptied
         _spent = 0

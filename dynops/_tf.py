@@ -1,6 +1,7 @@
 """All of TensorFlow's private API that dynops uses: each import, and each private attribute behind a name."""
 
 import contextlib
+import ctypes
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ try:
     from tensorflow.core.framework.tensor_pb2 import TensorProto
     from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+    from tensorflow.python import _pywrap_tfe
     from tensorflow.python.client.pywrap_tf_session import TF_DeleteBuffer, TF_GetAllOpList, TF_GetBuffer
     from tensorflow.python.eager import context
     from tensorflow.python.eager import execute as execution
@@ -21,6 +23,7 @@ try:
     from tensorflow.python.eager.core import _NotOkStatusException as NotOkStatusException
     from tensorflow.python.eager.core import _status_to_exception as status_to_exception
     from tensorflow.python.eager.execute import quick_execute as without_callbacks
+    from tensorflow.python.eager.record import stop_recording
     from tensorflow.python.framework.composite_tensor import CompositeTensor
     from tensorflow.python.framework.cpp_shape_inference_pb2 import CppShapeInferenceResult
     from tensorflow.python.framework.func_graph import FuncGraph
@@ -36,12 +39,14 @@ try:
         get_default_graph,
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry
+    from tensorflow.python.framework.tensor_conversion_registry import get as conversions_for
     from tensorflow.python.ops.control_flow_ops import XLAControlFlowContext
     from tensorflow.python.ops.handle_data_util import get_resource_handle_data, set_handle_data
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable, variable_accessed
     from tensorflow.python.ops.script_ops import _py_funcs
     from tensorflow.python.pywrap_tfe import TFE_Py_FastPathExecute as fast_path_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty as nothing_records
+    from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetPossibleGradientTypes as _possible_gradients
     from tensorflow.python.saved_model.function_deserialization import load_function_def_library
     from tensorflow.python.types.core import Tensor as TensorLike
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn
@@ -115,6 +120,12 @@ def graph_element(value: Any) -> Any:
     return value._as_graph_element() if hasattr(value, "_as_graph_element") else None
 
 
+def has_own_conversion(value: Any) -> bool:
+    """Whether it has more than the conversion to a tensor that all objects have."""
+    registered = {base for base, _ in conversions_for(type(value))} - {object, list, tuple, (list, tuple)}
+    return bool(registered) or hasattr(type(value), "__tf_tensor__")
+
+
 def variable_handle(variable: Any) -> tf.Tensor:
     """A variable's handle. Tapes and the function being traced are told of its use."""
     variable_accessed(getattr(variable, "_value", variable))  # a Keras variable wraps TensorFlow's
@@ -144,9 +155,20 @@ def function_reference(function: Any) -> Any:
 
 
 def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
-    """Makes a call node differentiable as a concrete function is, unless it is already. `function` gives that one."""
-    if node._gradient_function is None:
-        node._gradient_function = lambda *arguments: function()._get_gradient_function()(*arguments)
+    """Makes a call node differentiable as a concrete function is. `function` gives that one, when it is needed."""
+    node._gradient_function = lambda *arguments: function()._get_gradient_function()(*arguments)
+
+
+def is_recorded(function: Any, inputs: Sequence[tf.Tensor]) -> bool:
+    """Whether a tape would record a call of a concrete function. Tapes are told of the variables that it uses."""
+    for variable in function.graph.variables:
+        variable_accessed(variable)
+    return not nothing_records() and bool(_possible_gradients([*inputs, *function.captured_inputs]))
+
+
+def make_gradient(function: Any) -> None:
+    """Raises LookupError if an op of the concrete function has none."""
+    function._delayed_rewrite_functions.forward_backward()
 
 
 def is_compiling(graph: tf.Graph) -> bool:
@@ -156,6 +178,19 @@ def is_compiling(graph: tf.Graph) -> bool:
         if type(graph._control_flow_context) is XLAControlFlowContext:
             return True
     return False
+
+
+def register_xla_kernels() -> None:
+    """Calls XlaOpRegistry::RegisterCompilationKernels, which no Python function does without starting the runtime.
+
+    Once that has started, threads and devices can no longer be configured.
+    """
+    library = ctypes.CDLL(_pywrap_tfe.__file__)
+    if register := getattr(library, "_ZN10tensorflow13XlaOpRegistry26RegisterCompilationKernelsEv", None):
+        register()
+    else:  # a build that does not export it
+        with context.eager_mode():
+            tf.raw_ops.Neg(x=tf.constant(0))
 
 
 def kernel_label_scope(graph: tf.Graph, op_type: str, label: str) -> Any:

@@ -60,7 +60,7 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
     ours |= {node.target.id for node in nodes if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)}
     stored = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
     ours |= {node.attr for node in stored if getattr(node.value, "id", "") == "self"}
-    ours = ours - {"_as_graph_element"} | {"_fields", "_replace", "_asdict"}
+    ours = ours - {"_as_graph_element"} | {"_fields", "_make", "_replace", "_asdict"}
     for path, tree in others.items():
         assert [name for name in imports(tree) if name.startswith("tensorflow.")] == [], path
         read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}

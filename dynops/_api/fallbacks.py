@@ -36,8 +36,10 @@ def fallback(op_name: str) -> Callable[[F], F]:
                 raise CheckError(
                     f"{op} already has a fallback: {getattr(first.function, '__qualname__', first.function)}."
                 )
-            rules.rules(op).set(fallback=substitute)
-        _cache.clear()  # plans made so far chose the kernel
+            try:
+                rules.rules(op).set(fallback=substitute)
+            finally:
+                _cache.clear()  # plans made so far chose the kernel
         return function
 
     return register

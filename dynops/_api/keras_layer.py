@@ -27,7 +27,7 @@ class OpLayer(keras.layers.Layer):
         # Keras would cast float64 inputs to float32.
         super().__init__(autocast=False, **options)
         self._op = op
-        self.supports_jit = False
+        self.supports_jit = op.compiles()
         self.built = True
 
     def call(self, inputs: Any) -> Any:
@@ -41,11 +41,20 @@ class OpLayer(keras.layers.Layer):
                 return value
             return (tf.SparseTensorSpec if value.sparse else tf.TensorSpec)(value.shape, value.dtype)
 
-        traced = tf.function(lambda given: self._op(given), autograph=False)
-        outputs = traced.get_concrete_function(keras.tree.map_structure(spec, inputs)).structured_outputs
-        if any(output.shape.rank is None for output in tf.nest.flatten(outputs)):
-            raise ValueError(f"{self._op.name}: the rank of an output depends on the data, which Keras does not allow.")
-        return tf.nest.map_structure(lambda t: keras.KerasTensor(t.shape.as_list(), t.dtype.name), outputs)
+        def keras_tensor(output: Any) -> Any:
+            if output.shape.rank is None:
+                name = self._op.name
+                raise ValueError(f"{name}: the rank of an output depends on the data, which Keras does not allow.")
+            kind = {"sparse": isinstance(output, tf.SparseTensor)}
+            if isinstance(output, tf.RaggedTensor):
+                kind = {"ragged": True, "ragged_rank": output.ragged_rank, "row_splits_dtype": output.row_splits.dtype}
+            return keras.KerasTensor(output.shape.as_list(), output.dtype.name, **kind)
+
+        found = []  # not returned, as a function forgets the dense shape of a sparse output
+        traced = tf.function(lambda given: found.append(self._op(given)), autograph=False)
+        graph = traced.get_concrete_function(keras.tree.map_structure(spec, inputs)).graph
+        self.supports_jit = self.supports_jit and self._op.compiles(graph)  # now that the dtypes are known
+        return tf.nest.map_structure(keras_tensor, found[-1])
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         inputs = keras.tree.map_shape_structure(lambda shape: keras.KerasTensor(shape, self.compute_dtype), input_shape)

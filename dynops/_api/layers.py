@@ -13,35 +13,43 @@ from dynops._api.builder import Builder
 from dynops._api.inspection import builder_of
 from dynops._api.inst import untraced
 from dynops._check import tokens
+from dynops._check.node import stored_attrs
 from dynops._errors import ArityError, CheckError, DTypeError
 from dynops._schema import attrs as attr_values
-from dynops._schema import groups, registry, rules
-from dynops._schema.spec import spellings
+from dynops._schema import availability, containment, groups, kernels, registry, rules
+from dynops._schema.spec import Arg, spellings
 
-_FORMAT = 1
+_FORMATS = (1, 2)  # the second adds `returns`
+_PROBES = (1, 1_000_003)  # two sizes for what is unknown of a shape
 
 
 @untraced
-def layer(builder: Any, /, **constants: Any) -> Any:
+def layer(builder: Any, /, *, returns: str | None = None, **constants: Any) -> Any:
     """A Keras 3 layer that calls a builder. It can be saved in a `.keras` file, and exported.
 
     `constants` fix inputs by name, and `name` names the layer. It is called with the other inputs:
-    one alone, or several in a list or a dict.
+    one alone, or several in a list or a dict. With `returns`, it gives only that output or group of outputs.
     """
     name = constants.pop("name", None)
-    return keras_layer.OpLayer(BoundOp(builder_of(builder), constants), name=name)
+    return keras_layer.OpLayer(BoundOp(builder_of(builder), constants, returns), name=name)
 
 
 class BoundOp:
     """A builder with some of its inputs fixed."""
 
-    def __init__(self, builder: Builder, constants: Mapping[str, Any]) -> None:
+    def __init__(self, builder: Builder, constants: Mapping[str, Any], returns: str | None) -> None:
         spec = builder._site.spec
         if builder._controls or not spec.outputs:
             raise CheckError(f"{spec.name}: a layer needs an op with outputs, and a builder without control inputs.")
         by_keyword = {word: arg for arg in spec.inputs for word in spellings(arg)}
         self.builder: Any = builder
         self.name = spec.name
+        self.returns = returns
+        known = [*(word for arg in spec.outputs for word in spellings(arg)), *groups.of_outputs(spec)]
+        if returns is not None and not (isinstance(returns, str) and returns in known):
+            raise ArityError(
+                f"{spec.name}: 'returns' must be {_text.listing(map(repr, known))}, not {_text.brief(returns)}."
+            )
         self.constants = {}
         for keyword, value in constants.items():
             if keyword not in by_keyword:
@@ -62,44 +70,96 @@ class BoundOp:
         spec = self.builder._site.spec
         is_sequence = isinstance(inputs, list | tuple)
         needed = [arg for arg in self._free if arg not in shorthand.optional(spec)] or self._free
-        takes_one_list = (
-            len(needed) == 1 and needed[0].is_list and is_sequence and not isinstance(inputs[0], list | tuple)
-        )
-        given: Sequence[Any] = inputs if is_sequence and not takes_one_list else [inputs]
-        grouped = {arg: group for group in groups.of_inputs(spec).values() for arg in group.args}
-        if not any(isinstance(item, tf.SparseTensor) for item in tf.nest.flatten(given)):
-            grouped = {}
-        for args in (self._free, needed):
-            names = list(dict.fromkeys(grouped[arg].name if arg in grouped else arg.keyword for arg in args))
+        if is_sequence and not inputs and self._free:
+            raise ArityError(f"{self.name}: the layer got an empty list, but takes {self._wanted()}.")
+        is_sparse = [isinstance(item, tf.SparseTensor) for item in tf.nest.flatten(inputs)]
+        grouped = {arg: group.name for group in groups.of_inputs(spec).values() for arg in group.args if any(is_sparse)}
+
+        def named(args: Sequence[Arg]) -> dict[str, Arg]:
+            return {grouped.get(arg, arg.keyword): arg for arg in args}
+
+        # A flat list may be all for one argument.
+        only = named([arg for arg in self._free if arg in grouped and all(is_sparse)] or needed)
+        if is_sequence and [arg.is_list for arg in only.values()] == [True] and not isinstance(inputs[0], list | tuple):
+            return self.constants | dict.fromkeys(only, inputs)
+        given = inputs if is_sequence else [inputs]
+        for names in map(named, (self._free, needed)):
             if len(names) == len(given):
                 return self.constants | dict(zip(names, given))
-        wanted = _text.listing([arg.keyword for arg in self._free], "and") or "none"
-        raise ArityError(f"{self.name}: the layer got {_text.count(len(given), 'input')}, but takes {wanted}.")
+        raise ArityError(f"{self.name}: the layer got {_text.count(len(given), 'input')}, but takes {self._wanted()}.")
+
+    def _wanted(self) -> str:
+        return _text.listing([arg.keyword for arg in self._free], "and") or "none"
 
     def __call__(self, inputs: Any) -> Any:
-        result = self.builder(**self.keywords(inputs))
-        return tuple(result) if isinstance(result, tuple) else result  # Keras cannot save a namedtuple
+        if self.returns is None:
+            result = self.builder(**self.keywords(inputs))
+            return tuple(result) if isinstance(result, tuple) else result  # Keras cannot save a namedtuple
+        result = self._returned(inputs)
+        if rules.of(self.name).shapes_follow and not tf.executing_eagerly():
+            self._set_dense_shapes(inputs, tf.nest.flatten(result))
+        return result
+
+    def _returned(self, inputs: Any) -> Any:
+        return getattr(self.builder.build_instance(**self.keywords(inputs)), str(self.returns))()
+
+    def _set_dense_shapes(self, inputs: Any, outputs: list[Any]) -> None:
+        """No shape function knows a sparse output's dense shape, though a Dense layer after it needs that.
+
+        So the op runs on inputs without entries, with a small and a large size for each that is unknown.
+        """
+        flat = tf.nest.flatten(inputs)
+        if not all(isinstance(item, tf.SparseTensor) and item.shape.rank is not None for item in flat + outputs):
+            return
+
+        def empty(like: tf.SparseTensor, unknown: int) -> tf.SparseTensor:
+            shape = [unknown if size is None else size for size in like.shape.as_list()]
+            return tf.SparseTensor(tf.zeros([0, len(shape)], tf.int64), tf.zeros([0], like.dtype), shape)
+
+        def shapes(unknown: int) -> list[tf.TensorShape]:
+            given = tf.nest.pack_sequence_as(inputs, [empty(item, unknown) for item in flat])
+            return [output.shape for output in tf.nest.flatten(self._returned(given))]
+
+        try:
+            with _tf.outside_all_scopes():
+                small, large = map(shapes, _PROBES)
+        except tf.errors.OpError:
+            return  # the op does not take these sizes, so they stay unknown
+        for output, one, other in zip(outputs, small, large):
+            output.set_shape(one.most_specific_compatible_shape(other))
+
+    def compiles(self, graph: tf.Graph | None = None) -> bool:
+        """Whether XLA can compile the op: with any attrs, or with those that it has in a graph."""
+        spec = self.builder._site.spec
+        fallback = rules.of(self.name).fallback
+        nodes = [node for node in (graph.get_operations() if graph else ()) if node.type == self.name]
+        attrs = stored_attrs(spec, nodes[-1].node_def.attr) if nodes else None
+        kernels.register_xla()
+        registered = kernels.of(self.name)
+        if availability.status(spec, attrs, registered) == availability.FALLBACK:
+            return bool(fallback.compiles)
+        compiled = kernels.on_xla(registered)
+        return bool(compiled) if attrs is None else kernels.accepts(compiled, attrs)
 
     def config(self) -> dict[str, Any]:
-        """Format 1: the op's name, its attrs as AttrValues in base64, and the constants as `_encoded` gives them."""
+        """The op's name, its attrs as AttrValues in base64, and the constants as `_encoded` gives them.
+
+        Format 2 adds `returns`. A layer without that keeps format 1, which earlier releases read too.
+        """
         site = self.builder._site
         if any(site.spec.attrs[name].kind == "func" for name in site.attrs):
             raise CheckError(f"{self.name}: this layer's builder holds a function, which cannot be saved.")
         protos = {name: attr_values.to_proto(site.spec.attrs[name], value) for name, value in site.attrs.items()}
         attrs = {name: _base64(proto.SerializeToString(deterministic=True)) for name, proto in protos.items()}
         constants = {keyword: _encoded(value) for keyword, value in self.constants.items()}
-        return {"format": _FORMAT, "op": self.name, "attrs": attrs, "constants": constants}
+        config = {"format": 1, "op": self.name, "attrs": attrs, "constants": constants}
+        return config if self.returns is None else config | {"format": 2, "returns": self.returns}
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any]) -> "BoundOp":
-        if config.get("format") != _FORMAT:
+        if config.get("format") not in _FORMATS:
             raise CheckError(f"This layer has format {_text.brief(config.get('format'))}, which needs a later dynops.")
         spec = registry.get(config["op"])
-        if _reaches_outside(spec) and keras_layer.in_safe_mode():
-            raise CheckError(
-                f"{spec.name} can reach files or other state outside the model. "
-                "If you trust the model, load it with safe_mode=False."
-            )
         attrs = {}
         for name, text in config["attrs"].items():
             if (attr := spec.attrs.get(name)) is None:
@@ -107,14 +167,13 @@ class BoundOp:
             value = attr_values.from_proto(attr, _tf.AttrValue.FromString(base64.b64decode(text)))
             attrs[attr.keyword] = attr_values.given(attr, value)
         constants = {keyword: _decoded(value) for keyword, value in config["constants"].items()}
-        return cls(factory.classes(spec)[0](**attrs), constants)
-
-
-def _reaches_outside(spec: Any) -> bool:
-    """Of the stateful ops, only those that draw random numbers are known to keep to themselves."""
-    has_handles = any(arg.dtype == tf.resource.as_datatype_enum for arg in spec.outputs)
-    record, is_random = rules.of(spec.name), "seed" in spec.attrs and not has_handles
-    return record.reads_files or record.needs_python or (spec.is_stateful and not is_random)
+        builder = factory.classes(spec)[0](**attrs)
+        if keras_layer.in_safe_mode() and (doubt := containment.doubt(spec, builder._site.attrs)):
+            raise CheckError(
+                f"{spec.name} may reach files or other state outside the model, since {doubt}. "
+                "If you trust the model, load it with safe_mode=False."
+            )
+        return cls(builder, constants, config.get("returns"))
 
 
 def _base64(data: bytes) -> str:

@@ -12,18 +12,17 @@ _LOCK = threading.RLock()
 
 
 class Members:
-    """Calling it adds the members, the first time."""
+    """Calling it adds the members, the first time. If that is interrupted, the next call adds them all again."""
 
     def __init__(self, add: Callable[[], None] | None = None) -> None:
-        self._add, self._is_done = add, add is None
+        self._add = add
 
     def __call__(self) -> None:
-        if not self._is_done:
+        if self._add is not None:
             with _LOCK:
-                if add := self._add:
+                if self._add is not None:
+                    self._add()
                     self._add = None
-                    add()
-                    self._is_done = True
 
 
 class Finder:

@@ -100,7 +100,7 @@ def _check_form(spec: Spec, arg: Arg, found: Any, value: Any, dialect: Dialect) 
             got = _text.brief(item) if isinstance(item, list | tuple | None) else f"a {type(item).__name__}"
             raise DTypeError(
                 f"{spec.name}: {label(arg, position)} must be a tensor or convert to one, but is {got}."
-                + _way_in(spec, arg, item)
+                + (_way_in(spec, arg, item) or tokens.own_refusal(item))
             )
         if arg.is_ref and not _tf.is_ref_dtype(tf.as_dtype(token & tokens.DTYPE)):
             other = availability.replacement(spec)

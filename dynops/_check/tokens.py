@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops import _tf
+from dynops import _text, _tf
 from dynops._schema.spec import Arg, Spec
 from dynops._tf import EagerTensor, ResourceVariable, SymbolicTensor, datatype_enum, enum_of_value
 
@@ -140,10 +140,22 @@ def scratch() -> Any:
 
 def _asked_token(form: int, value: Any) -> Token:
     """Asks TensorFlow. Huge ints it converts only when told a dtype."""
-    for dtype in (None, tf.float32):
-        with contextlib.suppress(*CONVERSION_FAILURES), scratch():
+    # Told one, a PerReplica looks for a dtype that it does not have.
+    for dtype, failures in ((None, CONVERSION_FAILURES), (tf.float32, (*CONVERSION_FAILURES, AttributeError))):
+        with contextlib.suppress(*failures), scratch():
             return form | _tf.convert_to_tensor(value, dtype).dtype.as_datatype_enum
     return UNKNOWN
+
+
+def own_refusal(value: Any) -> str:
+    """What a value that has a conversion of its own says, if it does not convert here."""
+    if _tf.has_own_conversion(value) and not is_keras_tensor(value):
+        try:
+            with scratch():
+                _tf.convert_to_tensor(value)
+        except CONVERSION_FAILURES as error:
+            return f" {_text.printable(_text.clip(str(error), 300))}"
+    return ""
 
 
 def _numpy_enum(array: Any) -> int:

@@ -189,7 +189,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
     if body:
         ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
         traced = functools.partial(tracing.traced, plan, body, ranks)
-        concrete = traced(for_gradients=not nothing_records())
+        concrete = traced()
         captures = _captures(plan, concrete, graph)
 
     with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
@@ -199,8 +199,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
                 graph.control_dependencies(assertions.asserted(plan.spec.name, step.guard, checks, tensors))
             )
         if body:
-            node, outputs = _call(plan, concrete, graph, tensors, captures, scope)
-            _tf.share_gradient(node, functools.partial(traced, for_gradients=True))
+            node, outputs = _call(plan, concrete, functools.partial(traced, True), graph, tensors, captures, scope)
             for output, shape in zip(outputs, output_shapes):
                 if output.shape.is_compatible_with(shape):  # a detour may mend a shape too
                     output.set_shape(shape)
@@ -249,17 +248,26 @@ def _captures(plan: Plan, concrete: Any, graph: tf.Graph) -> list[Any]:
 
 
 def _call(
-    plan: Plan, concrete: Any, graph: tf.Graph, inputs: list[tf.Tensor], captures: list[Any], name: str
+    plan: Plan,
+    concrete: Any,
+    for_gradients: Callable[[], Any],
+    graph: tf.Graph,
+    inputs: list[tf.Tensor],
+    captures: list[Any],
+    name: str,
 ) -> tuple[tf.Operation, list[Any]]:
-    for variable in concrete.graph.variables:
-        _tf.variable_accessed(variable)  # so that tapes around the graph's function will watch it
-    if plan.output_dtypes and not nothing_records() and (graph.building_function or not captures):
+    is_recorded = _tf.is_recorded(concrete, inputs) and plan.output_dtypes and (graph.building_function or not captures)
+    if is_recorded and tracing.has_gradient(differentiable := for_gradients()):
         # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
         # picks the node's name.
-        outputs = list(concrete(*inputs))
+        outputs = list(differentiable(*inputs))
         return outputs[0].op, outputs
     concrete.add_to_graph(graph)
-    inputs = [*inputs, *(tf.convert_to_tensor(v, t.dtype) for v, t in zip(captures, concrete.captured_inputs))]
+    captured = [tf.convert_to_tensor(value, t.dtype) for value, t in zip(captures, concrete.captured_inputs)]
     op_type, attrs = tracing.call_node(plan, concrete)
-    node = _tf.add_op(graph, op_type, inputs, name, attrs)
-    return node, _tf.announce(graph, node, attrs)
+    node = _tf.add_op(graph, op_type, inputs + captured, name, attrs)
+    _tf.share_gradient(node, for_gradients)
+    outputs = _tf.announce(graph, node, attrs)
+    if is_recorded:
+        tracing.record_as_kernel(plan, node.inputs[: len(inputs)], outputs)
+    return node, outputs

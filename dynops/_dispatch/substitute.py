@@ -47,7 +47,8 @@ def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
 
     def enter(function: F) -> F:
         entry, field = rules.rules(op), "detour" if "when" in options else "fallback"
-        assert getattr(entry.records[0], field) is None, f"{op} has a {field} already"
+        first = getattr(entry.records[0], field)  # its module is run again, if its import was interrupted
+        assert first is None or first.function.__qualname__ == function.__qualname__, f"{op} has a {field} already"
         entry.set(**{field: Substitute(op, function, **options)})
         return function
 

@@ -1,7 +1,8 @@
 """A substitute traced as a function with the op's own flat inputs and outputs."""
 
+import contextvars
 import functools
-import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -15,11 +16,13 @@ from dynops._dispatch import failures, results
 from dynops._dispatch.substitute import Body
 from dynops._dispatch.watch import watcher
 from dynops._errors import CheckError
+from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Spec, flatten
 
 Ranks = tuple[int | None, ...]
 
-_tracing = threading.local()
+_under_way: contextvars.ContextVar[tuple["_Job", ...]] = contextvars.ContextVar("jobs", default=())
+_has_gradient: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
 
 
 class _Job:
@@ -46,6 +49,24 @@ def traced(node: Node, body: Body, ranks: Ranks, for_gradients: bool = False) ->
     return _trace(job) if holds_objects(node.spec) else _trace_once(job)
 
 
+def has_gradient(function: Any) -> bool:
+    """A tape makes a function's gradient before it calls it, and fails then. It asks for a kernel's only later."""
+    if function not in _has_gradient:
+        try:
+            with _tf.outside_all_scopes():
+                _tf.make_gradient(function)
+            _has_gradient[function] = True
+        except LookupError:
+            _has_gradient[function] = False
+    return _has_gradient[function]
+
+
+def record_as_kernel(node: Node, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
+    """Tells tapes that the op itself ran. They look its gradient up by its name, if they ever need it."""
+    pairs = ((name, attr_values.to_eager(node.spec.attrs[name], value)) for name, value in node.attrs.items())
+    _tf.record_gradient(node.spec.name, inputs, tuple(item for pair in pairs for item in pair), outputs)
+
+
 def holds_objects(spec: Spec) -> bool:
     """Whether an attr is a function or a tensor, which no shared cache may keep alive."""
     return any(attr.kind in ("func", "tensor") for attr in spec.attrs.values())
@@ -53,8 +74,7 @@ def holds_objects(spec: Spec) -> bool:
 
 def _trace(job: _Job) -> Any:
     node = job.node
-    outer: Sequence[_Job] = getattr(_tracing, "jobs", ())
-    if job in outer:
+    if job in _under_way.get():
         raise CheckError(f"{node.spec.name}: its fallback calls the op again with the same signature.")
 
     def function(*inputs: tf.Tensor) -> list[tf.Tensor]:
@@ -65,12 +85,10 @@ def _trace(job: _Job) -> Any:
 
     function.__name__ = node.spec.name.replace(">", "_")
     specs = [tf.TensorSpec(None if n is None else [None] * n, t) for n, t in zip(job.ranks, node.dtypes)]
-    try:
-        _tracing.jobs = (*outer, job)
-        with _tf.outside_all_scopes():  # so that the function suits all callers, and keeps none of them alive
-            return tf.function(function, autograph=False).get_concrete_function(*specs)
-    finally:
-        _tracing.jobs = outer
+    within = contextvars.copy_context()  # which needs no restoring, so no interrupt can leave the job under way
+    within.run(_under_way.set, (*_under_way.get(), job))
+    with _tf.outside_all_scopes():  # so that the function suits all callers, and keeps none of them alive
+        return within.run(tf.function(function, autograph=False).get_concrete_function, *specs)
 
 
 _trace_once = functools.lru_cache(maxsize=256)(_trace)
@@ -89,21 +107,31 @@ def is_needed(spec: Spec) -> bool:
 def executor(plan: Plan, body: Body, condition: Any) -> Callable[..., Any]:
     """Stands for the runtime's entry, and runs a traced function: always, or where a bound term holds."""
     is_taken = condition is not None and watcher(plan, [condition], lambda facts: guard.holds(condition, facts, False))
-    held: dict[Any, Any] = {}  # what no shared cache may keep lives as long as the builder
-    is_held = holds_objects(plan.spec)
+    trace: Callable[..., Any] = functools.partial(traced, plan, body)
+    if holds_objects(plan.spec):  # what no shared cache may keep lives as long as the builder
+        trace = functools.cache(trace)
+
+    def run(function: Any, inputs: list[tf.Tensor], name: Any) -> list[tf.Tensor]:
+        try:
+            return list(_tf.call_flat(function, inputs) or ())
+        except tf.errors.OpError as error:
+            raise failures.of_substitute(plan, error, inputs, name) from None
 
     def execute(context: Any, op: str, name: Any, *arguments: Any) -> Any:
         if is_taken and not is_taken(arguments):
             return _tf.fast_path_execute(context, op, name, *arguments)
         inputs = flatten(plan.spec.inputs, arguments)
-        key = tuple(map(_tf.rank, inputs)), not _tf.nothing_records()
-        concrete = held.get(key) or traced(plan, body, *key)
-        if is_held:
-            held[key] = concrete
-        try:
-            return results.as_runtime(plan, list(_tf.call_flat(concrete, inputs) or ()))
-        except tf.errors.OpError as error:
-            raise failures.of_substitute(plan, error, inputs, name) from None
+        ranks = tuple(map(_tf.rank, inputs))
+        function = trace(ranks)
+        if not _tf.is_recorded(function, inputs):
+            outputs = run(function, inputs, name)
+        elif has_gradient(differentiable := trace(ranks, for_gradients=True)):
+            outputs = run(differentiable, inputs, name)
+        else:
+            with _tf.stop_recording():
+                outputs = run(function, inputs, name)
+            record_as_kernel(plan, inputs, outputs)
+        return results.as_runtime(plan, outputs)
 
     return execute
 

@@ -22,3 +22,6 @@ FAMILIES = {
     "strings": "String|Unicode|^Decode(Compressed|Proto)",
     "xla": "^Xla|Infeed|TPU",
 }
+
+# These speak of ops of every family, but only to one rare question each, which imports them.
+TOPICS = ("contained", "twins")

@@ -19,6 +19,9 @@ rules("SparseCrossHashed").require(size("num_buckets") == 1, size("strong_hash")
 rules("SparseCrossHashed").require(size("salt") == 2, is_strict=True)
 rules("SparseCrossHashed").note("'salt' counts only with 'strong_hash'.")
 
+rules("SparseAdd SparseConcat SparseSlice SparseSplit SparseReduceMaxSparse SparseReduceSumSparse").set(
+    shapes_follow=True
+)
 rules("SparseTensorDenseMatMul").require(values("a_shape") >= 0)
 _WITH_SPARSE = "DenseToSparseSetOperation SparseToSparseSetOperation"
 rules("DenseToDenseSetOperation", _WITH_SPARSE).allow(

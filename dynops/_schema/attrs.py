@@ -19,6 +19,7 @@ from typeguard import TypeCheckError, check_type
 from dynops import _text, _tf
 from dynops._errors import AttrError, DTypeError
 from dynops._schema import registry, rules
+from dynops._schema.rules import Twin
 from dynops._schema.spec import Attr, Spec
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # other kinds name their own field
@@ -156,9 +157,22 @@ def _wrong_kind(spec: Spec, attr: Attr, label: str, expected: str, value: Any) -
     got, advice = _text.brief(value), ""
     if tf.is_tensor(value):
         got = "a tensor" if tf.is_symbolic_tensor(value) else f"a {type(value).__name__} of shape {value.shape}"
-        if twin := next((t for t in registry.twins(spec) if any(a.name == attr.name for a in t.inputs)), None):
-            advice = f" {twin.name} takes it as an input."
+        advice = _twins(spec, attr)
     return AttrError(f"{spec.name}: {label} must be {expected}, not {got}.{advice}")
+
+
+def _twins(spec: Spec, attr: Attr) -> str:
+    """Which ops take an attr as an input: the first other version that does, and those in the record."""
+    versions = [
+        Twin(attr.name, t.name, attr.name) for t in registry.twins(spec) if attr.name in (a.name for a in t.inputs)
+    ]
+    recorded = [
+        twin for twin in rules.of(spec.name, "twins").twins if twin.attr == attr.name and registry.known(twin.op)
+    ]
+    return "".join(
+        f" {op} takes it as {'an input' if name == attr.name else f'the input {name!r}'}."
+        for _, op, name in versions[:1] + recorded
+    )
 
 
 def _check_item(spec: Spec, attr: Attr, value: Any, label: str) -> None:

@@ -17,9 +17,8 @@ XLA = "XLA_CPU_JIT"
 
 @functools.cache
 def register_xla() -> None:
-    """TensorFlow registers XLA's kernels when it first places an op."""
-    with _tf.context.eager_mode():
-        tf.raw_ops.Neg(x=tf.constant(0))
+    """TensorFlow itself registers XLA's kernels only when it first places an op."""
+    _tf.register_xla_kernels()
 
 
 def of(op: str) -> list[Kernel]:
@@ -41,10 +40,9 @@ def by_op() -> Mapping[str, list[Kernel]]:
     return table
 
 
-@functools.cache
 def local_devices() -> frozenset[str]:
-    """The device types of this machine. Asking does not initialise the runtime."""
-    return frozenset(device.device_type for device in tf.config.list_physical_devices())
+    """The device types of this machine that the user has not hidden. Asking does not start the runtime."""
+    return frozenset(device.device_type for device in tf.config.get_visible_devices())
 
 
 def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> list[Kernel]:

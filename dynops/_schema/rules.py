@@ -39,6 +39,14 @@ class Callee(NamedTuple):
     output_types: str = ""
 
 
+class Twin(NamedTuple):
+    """Another op, which takes an attr as an input."""
+
+    attr: str
+    op: str
+    input: str
+
+
 class Layout(NamedTuple):
     """How `data_format` orders an op's arguments. Those not named here are images in that format."""
 
@@ -69,6 +77,12 @@ class OpRules:
 
     replacement: str | None = None  # where the OpDef names none, or a wrong one; "" for none at all
     notes: tuple[str, ...] = ()
+    twins: tuple[Twin, ...] = ()
+
+    # In Keras layers.
+    is_contained: bool = False  # it touches nothing but its tensors, in spite of its strings or its state
+    harmless: dict[str, str] = dataclasses.field(default_factory=dict)  # as long as these attrs match these patterns
+    shapes_follow: bool = False  # the dense shapes of its sparse outputs follow from those of its inputs
 
     # In stored models.
     equivalent: Any = None  # for an op that is gone: a Substitute, or the name of an op with the same arguments
@@ -90,17 +104,21 @@ class OpRules:
 
 _EMPTY = OpRules()
 _records: dict[str, OpRules] = {}
-_loaded: dict[str, OpRules] = {}
+_loaded: set[str] = set()
 
 
-def of(op: str) -> OpRules:
-    """An op's record, after loading its family. It must not be changed."""
-    found = _loaded.get(op)
-    if found is None:
+def of(op: str, topic: str = "") -> OpRules:
+    """An op's record, after loading its families, and the module for a topic. It must not be changed.
+
+    An import that was interrupted is made again, to the same end, since a record holds no fact twice.
+    """
+    if op not in _loaded:
         for family in families(op):
             importlib.import_module(f"{_LIBRARY}.{family}")
-        found = _loaded[op] = _records.get(op, _EMPTY)
-    return found
+        _loaded.add(op)
+    if topic:
+        importlib.import_module(f"{_LIBRARY}.{topic}")
+    return _records.get(op, _EMPTY)
 
 
 def families(op: str) -> list[str]:
@@ -115,16 +133,14 @@ class Entry:
     def __init__(self, ops: Iterable[str]) -> None:
         self.ops = tuple(ops)
         self.records = [_records.setdefault(op, OpRules()) for op in self.ops]
-        for op in self.ops:
-            _loaded.pop(op, None)
 
     def set(self, **fields: Any) -> "Entry":
         """Sets plain fields, and extends those that are tuples or dicts."""
         for record in self.records:
             for name, value in fields.items():
                 old = getattr(record, name)
-                merged = old + value if type(old) is tuple else old | value if type(old) is dict else value
-                setattr(record, name, merged)
+                merged = tuple(dict.fromkeys(old + value)) if type(old) is tuple else value
+                setattr(record, name, old | value if type(old) is dict else merged)
         return self
 
     def require(self, *terms: Term, **options: Any) -> "Entry":
@@ -137,6 +153,10 @@ class Entry:
 
     def allow(self, attr: str, *values: str, any_case: bool = False) -> "Entry":
         return self.set(strings={attr: Strings(values, any_case)})
+
+    def twin(self, op: str, *attrs: str, **renamed: str) -> "Entry":
+        """`op` takes these attrs as inputs, under the same names or under other ones."""
+        return self.set(twins=tuple(Twin(attr, op, name) for attr, name in (*zip(attrs, attrs), *renamed.items())))
 
     def note(self, text: str) -> "Entry":
         return self.set(notes=(text,))

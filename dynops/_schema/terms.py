@@ -10,6 +10,7 @@ there does not apply: another must ask for the rank or the size.
 """
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -131,9 +132,23 @@ class Requirement:
     advice: str = ""
     error: type[CheckError] | None = None  # by default, chosen by what the term reads
 
+    @functools.cached_property
+    def _text(self) -> str:
+        return repr(self)
+
+    # By their text, since comparing terms makes a term.
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Requirement) and self._text == other._text
+
+    def __hash__(self) -> int:
+        return hash(self._text)
+
 
 class following(str):
     """In place of a list input's name: the tensor after each."""
+
+    def __repr__(self) -> str:
+        return f"following({str(self)!r})"
 
 
 def _operator(name: str) -> Any:

@@ -1,12 +1,14 @@
 """`dynops.layer` in Keras 3 models."""
 
 import json
+import warnings
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import ROOT, assert_same, child
+from survey.samples import plain_ops, samples
 
 import dynops
 from dynops import ops
@@ -32,7 +34,7 @@ def test_stored_configs_load_and_are_what_is_written():
     for config, (layer, given, want) in zip(stored, stored_layers(), strict=True):
         assert keras.saving.deserialize_keras_object(config)(given).numpy().tolist() == want
         assert json.loads(json.dumps(layer.get_config())) == config["config"]
-    stored[0]["config"]["op"]["format"] = 2
+    stored[0]["config"]["op"]["format"] = 3
     with pytest.raises(TypeError, match="a later dynops"):
         keras.saving.deserialize_keras_object(stored[0])
 
@@ -75,11 +77,125 @@ def test_sequential_models_and_other_dtypes():
     assert_same(product(tf.sparse.from_dense(X)), np.float32([[8], [13]]))
 
 
+def reloaded(builder, **options):
+    return keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(dynops.layer(builder)), **options)
+
+
 def test_safe_mode_loads_no_op_that_reaches_outside(tmp_path):
     keras.Sequential([keras.Input([], dtype="string"), dynops.layer(ops.MatchingFiles())]).save(tmp_path / "m.keras")
     with pytest.raises(TypeError, match="safe_mode=False"):
         keras.saving.load_model(tmp_path / "m.keras")
     assert keras.saving.load_model(tmp_path / "m.keras", safe_mode=False).layers
+
+
+SAMPLER = ops.FixedUnigramCandidateSampler(num_true=1, num_sampled=1, unique=False, range_max=2)
+DOUBTFUL = [
+    (ops.DebugIdentity(debug_urls=["file:///dump"]), "'debug_urls' has 'file:///dump'"),
+    (ops.DebugNanCount(debug_urls=[""]), "'debug_urls' has ''"),
+    (ops.DebugNumericSummary(debug_urls=["file:///dump"]), "'debug_urls'"),
+    (SAMPLER.vocab_file("words.csv"), "'vocab_file' has 'words.csv'"),
+    (ops.DecodeProtoV2(descriptor_source="messages.desc"), "'descriptor_source'"),
+    (ops.EncodeProto(descriptor_source="a/bytes://"), "'descriptor_source'"),
+    (ops.UnicodeTranscode(input_encoding="../table"), "'input_encoding'"),
+    (ops.ReadFile(), "'filename' takes strings"),
+    (ops.DatasetFromGraph(), "'graph_def' takes strings"),
+    (ops.ImmutableConst(), "'memory_region_name' is free text"),
+    (ops.PyFuncStateless(), "'token' is free text"),
+    (ops.Unbatch(), "'container' is free text"),
+    (ops.VarHandleOp(), "it has state"),
+    (ops.RandomShuffleQueue(), "it has state"),
+    (ops.Assign(), "it has state"),
+    (ops.PartitionedCall(), "'f' is a function"),
+    # No one has judged these ops of TensorFlow's tests, so they stand for custom ones.
+    (ops.Foo2(), "'b' takes strings"),
+    (ops.Restrict(), "'a' takes strings"),
+]
+
+
+@pytest.mark.parametrize(("builder", "words"), DOUBTFUL, ids=lambda value: type(value).__name__)
+def test_safe_mode_takes_only_what_is_known_to_touch_nothing_but_its_tensors(builder, words):
+    with pytest.raises(TypeError, match=f"since {words}.*safe_mode=False"):
+        reloaded(builder)
+    assert reloaded(builder, safe_mode=False).get_config()["op"]["op"] == type(builder).__name__
+
+
+def test_safe_mode_takes_harmless_ops():
+    plain = set(plain_ops())
+    builders = [getattr(ops, sample.op)(**sample.attrs) for sample in samples() if sample.op in plain]
+    builders += [SAMPLER.unigrams([1.0, 1.0]), ops.DebugIdentity(), ops.RandomUniform(seed=1), ops.Polymorphic()]
+    refused = set()
+    for builder in (builder for builder in builders if dynops.describe(builder).outputs):
+        try:
+            reloaded(builder)
+        except TypeError:
+            refused.add(type(builder).__name__)
+    assert refused == set() and len(builders) > 700
+
+
+def test_a_request_for_xla_holds_where_the_op_compiles():
+    def compiled(layer, dtype="float32"):
+        network = keras.Sequential([keras.Input([3], dtype=dtype), layer])
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            network.compile(jit_compile=True)
+        assert network.jit_compile != any("jit_compile=False" in str(warning.message) for warning in caught)
+        assert network.predict(X.astype(dtype), verbose=0).shape == (2, 3)
+        return network.jit_compile
+
+    assert compiled(dynops.layer(ops.Cumsum(), axis=1))
+    assert compiled(reloaded(ops.Neg()))
+    assert not compiled(dynops.layer(ops.AsString()))
+    assert not compiled(dynops.layer(ops.Cumsum(), axis=1), "int16")
+    assert dynops.layer(ops.BoostedTreesBucketize()).supports_jit
+    assert not dynops.layer(ops.BoostedTreesAggregateStats()).supports_jit
+
+
+def sparse_layers():
+    """What the second sample file holds."""
+    return [
+        dynops.layer(ops.SparseAdd(), returns="sum", thresh=0.0, name="a"),
+        dynops.layer(ops.TopKV2(), returns="indices", k=1, name="b"),
+    ]
+
+
+def test_stored_configs_with_returns_load_and_are_what_is_written():
+    stored = json.loads(SAMPLE.with_name("layers-format-2.json").read_text())
+    assert [config["config"] for config in stored] == [layer.get_config() for layer in sparse_layers()]
+    add, largest = map(keras.saving.deserialize_keras_object, stored)
+    assert_same([tf.sparse.to_dense(add([tf.sparse.from_dense(X)] * 2)), largest(X)], [2 * X, np.int32([[1], [2]])])
+
+
+def test_a_sparse_output_feeds_other_layers_and_is_joined_across_batches(tmp_path):
+    given, rows = keras.Input([3], sparse=True), tf.sparse.from_dense(np.tile(X, [3, 1]))
+    doubled = sparse_layers()[0]([given, given])
+    wide = dynops.layer(ops.SparseConcat(concat_dim=1), returns="output")([given, doubled])
+    assert (doubled.sparse, doubled.shape, wide.shape) == (True, (None, 3), (None, 6))
+    keras.Model(given, wide).save(tmp_path / "m.keras")
+    joined = keras.saving.load_model(tmp_path / "m.keras").predict(rows, batch_size=4, verbose=0)
+    assert_same(tf.sparse.to_dense(joined), np.tile(np.c_[X, 2 * X], [3, 1]))
+    network = keras.Model(given, keras.layers.Dense(1, kernel_initializer="ones")(wide))
+    network.compile("sgd", "mse")
+    assert_same(network.predict(rows, batch_size=4, verbose=0), np.float32([[24], [39]] * 3))
+    assert network.fit(rows, np.zeros([6, 1]), verbose=0).history["loss"][0] > 0
+
+
+def test_a_dense_shape_is_known_only_where_the_data_has_no_say():
+    given = keras.Input([3], sparse=True)
+    assert dynops.layer(ops.SparseSlice(), returns="output", start=[0, 1], size=[2, 5])(given).shape == (None, 2)
+    halves = dynops.layer(ops.SparseSplit(num_split=2), returns="output", split_dim=1)(given)
+    assert [half.shape for half in halves] == [(None, 2), (None, 1)]
+    tags = keras.Input([3], dtype="string", sparse=True)
+    cross = dynops.layer(ops.SparseCrossHashed(), returns="output", num_buckets=9, strong_hash=False, salt=[1, 2])
+    assert cross([tags, tags]).shape == (None, None)
+    assert cross([tf.sparse.from_dense([["a", "b", ""]])] * 2).shape == (1, 4)
+
+
+def test_a_ragged_output():
+    example = tf.train.Example(features={"feature": {"x": {"float_list": {"value": [1, 2]}}}}).SerializeToString()
+    records = keras.Input([], dtype="string")
+    parser = dynops.layer(ops.ParseExampleV2(ragged_value_types=[tf.float32]), returns="ragged", ragged_keys=["x"])
+    (lists,) = parser(records)
+    assert lists.ragged and keras.Model(records, lists)(tf.constant([example, b""])).to_list() == [[1, 2], []]
 
 
 @pytest.mark.parametrize(
@@ -92,6 +208,9 @@ def test_safe_mode_loads_no_op_that_reaches_outside(tmp_path):
         (lambda: dynops.layer(ops.Cumsum(), reverse=True), "Set attrs on the builder"),
         (lambda: dynops.layer(ops.Mul(), y=tf.Variable(1.0)), "must be a constant"),
         (lambda: dynops.layer(ops.Mul())(X), "got 1 input, but takes x and y"),
+        (lambda: dynops.layer(ops.AddN())([]), "an empty list, but takes inputs"),
+        (lambda: dynops.layer(ops.ConcatV2())([[], X]), "needs at least 2"),
+        (lambda: dynops.layer(ops.SparseAdd(), returns="total"), "'returns' must be .* or 'sum', not 'total'"),
     ],
 )
 def test_slips(slip, words):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from helpers import child
 
 import dynops
 from dynops import ops, raw_ops
@@ -35,6 +36,41 @@ def test_text_from_the_data_stays_text():
 def test_a_tensor_for_an_attr_names_the_twin(call):
     with pytest.raises(dynops.AttrError, match=r"not a tensor\. MaxPoolV2 takes it as an input"):
         tf.function(call)(tf.constant([1] * 4))
+
+
+@pytest.mark.parametrize(
+    ("op", "attr", "words"),
+    [
+        ("FakeQuantWithMinMaxArgs", "min", "FakeQuantWithMinMaxVars takes it as an input"),
+        ("FakeQuantWithMinMaxArgsGradient", "max", "FakeQuantWithMinMaxVarsGradient takes it as an input"),
+        ("StaticRegexReplace", "rewrite", r"\. RegexReplace takes it as an input"),
+        ("RandomUniform", "seed", "StatelessRandomUniform takes it as an input"),
+        ("SpaceToBatch", "block_size", "SpaceToBatchND takes it as the input 'block_shape'"),
+        ("FakeQuantWithMinMaxArgs", "num_bits", r"not a tensor\.$"),
+    ],
+)
+def test_a_twin_may_have_any_name(op, attr, words):
+    with tf.Graph().as_default(), pytest.raises(dynops.AttrError, match=words):
+        getattr(ops, op)(**{attr: tf.constant(1)})
+
+
+def test_a_value_that_refuses_to_convert_says_why():
+    child("""
+        import pytest, tensorflow as tf
+        from dynops import DTypeError, ops, raw_ops
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        values = strategy.run(lambda: tf.random.uniform([]))
+        assert len(strategy.run(lambda: raw_ops.Neg(values)).values) == 2
+        calls = [raw_ops.Neg, ops.Snapshot(), lambda x: raw_ops.Mul(tf.ones([]), x), lambda x: ops.Pack()([x])]
+        for call in calls:
+            for mode in (call, lambda x: tf.function(lambda: call(x), autograph=False)()):
+                with pytest.raises(DTypeError, match="PerReplica object while not inside a replica context"):
+                    mode(values)
+        with pytest.raises(DTypeError, match="PerReplica"):
+            ops.Snapshot()([values])
+    """)
 
 
 def test_an_op_that_xla_lacks_names_the_twin():

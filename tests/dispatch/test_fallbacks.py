@@ -224,3 +224,18 @@ def test_a_gradient_leaves_it_fit_for_every_kind_of_graph(tmp_path):
             same(gradient(loaded.call), tf.cos(x) * x + tf.sin(x))
     """
     child(source, tmp_path)
+
+
+def test_without_a_gradient_it_runs_under_a_tape_as_a_kernel_would():
+    x = tf.constant([[1.0], [2.0]])
+
+    def taped():
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            summed, other = raw_ops.BoostedTreesAggregateStats([0, 0], x, x, [[0], [0]], 1, 1), 2 * x
+        with pytest.raises(LookupError, match="BoostedTreesAggregateStats"):
+            tape.gradient(summed, x)
+        return summed[0, 0, 0], tape.gradient(other, x)
+
+    for call in (taped, taped, tf.function(taped, autograph=False)):
+        assert_same(call(), [np.float32([3, 3]), np.float32([[2], [2]])])

@@ -14,7 +14,7 @@ from dynops._schema import registry, rules
 
 
 def all_records():
-    for family in _oplib.FAMILIES:
+    for family in (*_oplib.FAMILIES, *_oplib.TOPICS):
         importlib.import_module(f"dynops._oplib.{family}")
     return rules._records
 
@@ -41,7 +41,9 @@ def test_records_name_ops_and_arguments_that_exist():
         known = {item.name for item in (*spec.inputs, *spec.attrs.values())}
         named = {leaf.operands[0] for requirement in record.requirements for leaf in requirement.term.leaves()}
         named |= {name for relation in record.relations for name in relation.names}
-        assert {*named, *record.strings, *record.callees, *record.typed_by} <= known, op
+        for twin in record.twins:
+            assert twin.attr in spec.attrs and twin.input in {arg.name for arg in registry.get(twin.op).inputs}, op
+        assert {*named, *record.harmless, *record.strings, *record.callees, *record.typed_by} <= known, op
         for name, strings in record.strings.items():
             default = spec.attrs[name].default
             assert default is None or default.s.decode() in strings.values, op

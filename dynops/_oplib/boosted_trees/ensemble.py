@@ -6,16 +6,21 @@ import tensorflow as tf
 
 from dynops._oplib.boosted_trees import messages, resources
 from dynops._oplib.boosted_trees.checks import Checks
-from dynops._oplib.boosted_trees.resources import stateful_fallback
+from dynops._oplib.boosted_trees.resources import changing_fallback, stateful_fallback
 
 MAX_DEPTH = 4096
+_FIELDS = {"trees": tf.string, "tree_weights": tf.float32, "tree_metadata": tf.string, "growing_metadata": tf.string}
 
 
 class Ensemble(NamedTuple):
     """The nodes of all trees are numbered in one row, in steps of two: a node's number plus one leads right."""
 
     stamp: Any = (tf.int64, 0)
-    serialized: Any = (tf.string, 0)
+    # The fields of the message, so that the last trees can be read and replaced without the others.
+    trees: Any = (tf.string, 1)
+    tree_weights: Any = (tf.float32, 1)
+    tree_metadata: Any = (tf.string, 1)
+    growing_metadata: Any = (tf.string, 1)  # one, or none
     growth: Any = (tf.int32, 1)  # the layers attempted, the range of the last, and the number of finalized trees
     fault: Any = (tf.string, 0)  # why it cannot predict; empty if it can
     depth: Any = (tf.int32, 0)
@@ -92,10 +97,9 @@ def _explore(roots: tf.Tensor, children: tf.Tensor, is_leaf: tf.Tensor, is_bad: 
 
 def parsed(stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
     """The tables of a well-formed message. Like the old kernel, this takes trees that make no sense."""
-    fields = {"trees": tf.string, "tree_weights": tf.float32, "tree_metadata": tf.string, "growing_metadata": tf.string}
-    (count, weight_count, *_), (trees, weights, about, growing) = _decoded(
-        tf.reshape(serialized, [1]), "TreeEnsemble", True, **fields
-    )
+    counts, padded = _decoded(tf.reshape(serialized, [1]), "TreeEnsemble", True, **_FIELDS)
+    parts = [matrix[0, : number[0]] for number, matrix in zip(counts, padded)]
+    (count, weight_count, *_), (trees, weights, about, growing) = counts, padded
     count = count[0]
     fields = {"num_layers_attempted": tf.int64, "last_layer_node_start": tf.int32, "last_layer_node_end": tf.int32}
     last = tf.pad(about[0], [[1, count]], constant_values="")[count : count + 1]
@@ -142,8 +146,55 @@ def parsed(stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
     values *= tf.expand_dims(tf.gather(tf.pad(weights[0], [[0, count]]), tree), 1)
     twice = tf.range(2 * tf.size(tree)) // 2
     by_node = (tf.gather(table, twice) for table in (columns, threshold, is_equality, widths, values))
-    head = stamp, serialized, growth, fault, depth, 2 * roots, used[:, 0], used[:, 1], tf.reduce_any(is_equality), width
-    return Ensemble(*head, 2 * tf.reshape(children, [-1]), *by_node)
+    whole = growth, fault, depth, 2 * roots, used[:, 0], used[:, 1], tf.reduce_any(is_equality), width
+    return Ensemble._make([stamp, *parts, *whole, 2 * tf.reshape(children, [-1]), *by_node])
+
+
+def encoded(ensemble: Ensemble, start: Any = 0) -> tf.Tensor:
+    """The message of the trees from `start` on."""
+    parts = [ensemble.trees[start:], ensemble.tree_weights[start:], ensemble.tree_metadata[start:]]
+    parts.append(ensemble.growing_metadata)
+    return tf.raw_ops.EncodeProto(
+        sizes=[[tf.size(part) for part in parts]],
+        values=[tf.expand_dims(part, 0) for part in parts],
+        field_names=list(_FIELDS),
+        message_type=f"{messages.PACKAGE}.TreeEnsemble",
+        descriptor_source=b"bytes://" + messages.descriptors(),
+    )[0]
+
+
+def spliced(old: Ensemble, start: tf.Tensor, new: Ensemble) -> Ensemble:
+    """The trees of `old` before `start`, then those of `new`. The earlier ones are copied, but not parsed again.
+
+    `depth`, `has_equalities` and `width` may stay as they were for a tree that is gone, which costs Predict only time.
+    """
+    kept = tf.pad(old.roots, [[0, 1]])[start]  # the number of the first node that is replaced
+
+    def joined(name: str, count: tf.Tensor, more: Any = None) -> dict[str, tf.Tensor]:
+        return {name: tf.concat([getattr(old, name)[:count], getattr(new, name) if more is None else more], 0)}
+
+    # Columns are numbered in the order of their first use, so the earlier trees have the first ones.
+    known = tf.maximum(tf.reduce_max(old.columns[:kept]), -1) + 1
+    pairs = tf.stack([*(joined("features", known) | joined("dims", known)).values()], 1)
+    used, columns = tf.raw_ops.UniqueV2(x=pairs, axis=[0])
+    width = tf.maximum(tf.shape(old.values)[1], tf.shape(new.values)[1])
+    values = [tf.pad(part, [[0, 0], [0, width - tf.shape(part)[1]]]) for part in (old.values[:kept], new.values)]
+
+    changes = joined("roots", start, new.roots + kept) | joined("children", kept, new.children + kept)
+    changes |= joined("columns", kept, tf.gather(columns, new.columns + known))
+    for count, names in ((start, "trees tree_weights tree_metadata"), (kept, "thresholds is_equality widths")):
+        for name in names.split():
+            changes |= joined(name, count)
+    return new._replace(
+        growth=new.growth + tf.pad([start], [[3, 0]]),
+        depth=tf.where(start > 0, tf.maximum(old.depth, new.depth), new.depth),
+        features=used[:, 0],
+        dims=used[:, 1],
+        has_equalities=new.has_equalities | (old.has_equalities & (start > 0)),
+        width=tf.where((start > 0) & tf.not_equal(old.width, new.width), -1, new.width),
+        values=tf.concat(values, 0),
+        **changes,
+    )
 
 
 def _given(op: str, stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
@@ -154,12 +205,12 @@ def _given(op: str, stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
     return parsed(*checks.after(stamp, serialized))
 
 
-@stateful_fallback("BoostedTreesCreateEnsemble")
+@changing_fallback("BoostedTreesCreateEnsemble")
 def create(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> None:
     resources.create(handle, _given("BoostedTreesCreateEnsemble", stamp, serialized))
 
 
-@stateful_fallback("BoostedTreesDeserializeEnsemble")
+@changing_fallback("BoostedTreesDeserializeEnsemble")
 def deserialize(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> None:
     with tf.control_dependencies([read(handle).stamp]):  # a missing resource is the first complaint
         resources.write(handle, _given("BoostedTreesDeserializeEnsemble", stamp, tf.identity(serialized)))
@@ -167,7 +218,8 @@ def deserialize(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> N
 
 @stateful_fallback("BoostedTreesSerializeEnsemble")
 def serialize(handle: tf.Tensor) -> Any:
-    return read(handle)[:2]
+    ensemble = read(handle)
+    return ensemble.stamp, encoded(ensemble)
 
 
 @stateful_fallback("BoostedTreesGetEnsembleStates")

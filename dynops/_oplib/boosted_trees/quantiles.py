@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.boosted_trees import resources, summaries
 from dynops._oplib.boosted_trees.checks import Checks
-from dynops._oplib.boosted_trees.resources import RefusalError, stateful_fallback
+from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 
 MAX_STREAMS = MAX_BUCKETS = 1_000_000
 _RESOURCE = "BoostedTreesQuantileStreamResource"
@@ -40,7 +40,7 @@ def _epsilon(checks: Checks, epsilon: tf.Tensor) -> tf.Tensor:
     return epsilon
 
 
-@stateful_fallback("BoostedTreesCreateQuantileStreamResource")
+@changing_fallback("BoostedTreesCreateQuantileStreamResource")
 def create(handle: tf.Tensor, epsilon: tf.Tensor, num_streams: tf.Tensor, max_elements: int) -> None:
     checks = Checks("BoostedTreesCreateQuantileStreamResource")
     epsilon, (count,) = _epsilon(checks, epsilon), checks.elements(1, "num_streams", num_streams)
@@ -52,7 +52,7 @@ def create(handle: tf.Tensor, epsilon: tf.Tensor, num_streams: tf.Tensor, max_el
 
 
 # Its shape function wrongly wants a scalar for the first stream.
-@stateful_fallback(f"{_RESOURCE}Deserialize", infers_shapes=False)
+@changing_fallback(f"{_RESOURCE}Deserialize", infers_shapes=False)
 def deserialize(handle: tf.Tensor, boundaries: list[tf.Tensor]) -> None:
     checks = Checks(f"{_RESOURCE}Deserialize")
     state = _read(checks, handle, len(boundaries), "bucket_boundaries")
@@ -113,7 +113,7 @@ def _added(epsilon: Any, max_elements: Any, rows: Any, sizes: Any, *given: Any) 
     return [rows, sizes.reshape(len(streams), levels)]
 
 
-@stateful_fallback(f"{_RESOURCE}AddSummaries", in_python=True)
+@changing_fallback(f"{_RESOURCE}AddSummaries", in_python=True)
 def add_summaries(handle: tf.Tensor, given: list[tf.Tensor]) -> None:
     checks = Checks(f"{_RESOURCE}AddSummaries")
     state = _read(checks, handle, len(given), "summaries")
@@ -125,7 +125,7 @@ def _totals(rows: Any, sizes: Any) -> list[Any]:
     return _joined(list(map(summaries.total, _unpacked(rows, sizes))), summaries.EMPTY)
 
 
-@stateful_fallback("BoostedTreesFlushQuantileSummaries", in_python=True)
+@changing_fallback("BoostedTreesFlushQuantileSummaries", in_python=True)
 def flush_summaries(handle: tf.Tensor, num_features: int) -> Any:
     checks = Checks("BoostedTreesFlushQuantileSummaries")
     state = _read(checks, handle, num_features, "num_features")
@@ -142,7 +142,7 @@ def _boundaries(rows: Any, sizes: Any, count: Any, are_quantiles: Any) -> list[A
     return _joined([choose(summaries.total(s), int(count)) for s in _unpacked(rows, sizes)], np.zeros(0, np.float32))
 
 
-@stateful_fallback(f"{_RESOURCE}Flush", in_python=True)
+@changing_fallback(f"{_RESOURCE}Flush", in_python=True)
 def flush(handle: tf.Tensor, num_buckets: tf.Tensor, generate_quantiles: bool) -> None:
     checks, state = Checks(f"{_RESOURCE}Flush"), resources.read(handle, Streams())
     inputs = [state.rows, state.sizes, *checks.elements(1, "num_buckets", num_buckets), tf.constant(generate_quantiles)]

@@ -1,6 +1,6 @@
 """What the two kinds of resource share. Each is a variable that holds all its tensors in one variant.
 
-So a reader sees all of an old state or all of a new one, and a change that fails assigns nothing.
+So a reader sees all of an old state or all of a new one, and a change that fails assigns nothing. Changes take turns.
 """
 
 import functools
@@ -15,12 +15,40 @@ from dynops._dispatch.substitute import fallback_for
 from dynops._oplib.boosted_trees.checks import Checks
 from dynops._schema.rules import rules
 
+F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=tuple[Any, ...])
 
 
 def stateful_fallback(op: str, **options: Any) -> Any:
     """Programs may have given these ops fallbacks of their own, which keep their place."""
     return fallback_for(op, compiles=False, yields=True, **options)
+
+
+def changing_fallback(op: str, **options: Any) -> Callable[[F], F]:
+    """For an op that changes the resource which is its first input. It holds a lock from its read to its write."""
+
+    def enter(function: F) -> F:
+        @functools.wraps(function)
+        def locked(handle: tf.Tensor, *inputs: Any, **attrs: Any) -> Any:
+            graph = handle.graph
+            # The handle comes after all other inputs, so the lock is never held while they wait for another change.
+            # A name is an attr, which a handle cannot choose, so all resources of a device share one lock.
+            with tf.control_dependencies([handle]), graph.colocate_with(handle):
+                lock = tf.raw_ops.MutexLock(mutex=tf.raw_ops.MutexV2(shared_name="dynops/boosted_trees"))
+            start = len(graph.get_operations())
+            with tf.control_dependencies([lock]):
+                result = function(tf.identity(handle), *inputs, **attrs)
+            effects = [node for node in graph.get_operations()[start:] if node.op_def.is_stateful]
+            # If a node fails, the lock is freed with its tensor.
+            with tf.control_dependencies(effects), graph.colocate_with(handle):
+                release = tf.raw_ops.ConsumeMutexLock(mutex_lock=lock)
+            with tf.control_dependencies([release]):  # or a graph that needs only the result could skip the write
+                return None if result is None else tf.nest.map_structure(tf.identity, result)
+
+        stateful_fallback(op, **options)(locked)
+        return function
+
+    return enter
 
 
 def define(kind: str, handle_op: str, is_initialized_op: str, *others: str) -> None:

@@ -10,17 +10,26 @@ from dynops._errors import AttrError
 from dynops._oplib.boosted_trees import ensemble as ensembles
 from dynops._oplib.boosted_trees import messages, predict, resources, trees
 from dynops._oplib.boosted_trees.checks import Checks
-from dynops._oplib.boosted_trees.resources import RefusalError, stateful_fallback
+from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.boosted_trees.scoring import Scorer
 
 
-def _change(checks: Checks, handle: tf.Tensor, function: Any, inputs: list[Any], *outputs: tuple[tf.DType, int]) -> Any:
-    """Gives the serialised ensemble to a function, which returns the new one and then its other outputs."""
+def _change(
+    checks: Checks,
+    handle: tf.Tensor,
+    last: int | None,
+    function: Any,
+    inputs: list[Any],
+    *outputs: tuple[tf.DType, int],
+) -> Any:
+    """Gives a function the ensemble of the `last` trees, or of all. It returns the new one, then its other outputs."""
     old = ensembles.read(handle)
     checks.require_none(old.fault)
-    given = [*checks.after(old.serialized), *inputs]
+    (count,) = checks.after(tf.size(old.trees))
+    start = tf.zeros_like(count) if last is None else tf.maximum(count - last, 0)
+    given = [ensembles.encoded(old, start), *inputs]
     serialized, *results = resources.in_python(checks.op, function, given, [(tf.string, 0), *outputs])
-    resources.write(handle, ensembles.parsed(old.stamp + 1, serialized))
+    resources.write(handle, ensembles.spliced(old, start, ensembles.parsed(old.stamp + 1, serialized)))
     return results
 
 
@@ -39,7 +48,7 @@ def _centred(serialized: Any, weights: Any) -> list[Any]:
     return [trees.serialized(ensemble), np.bool_(goes_on)]
 
 
-@stateful_fallback("BoostedTreesCenterBias", in_python=True)
+@changing_fallback("BoostedTreesCenterBias", in_python=True)
 def center_bias(
     handle: tf.Tensor, gradients: tf.Tensor, hessians: tf.Tensor, l1: tf.Tensor, l2: tf.Tensor
 ) -> tf.Tensor:
@@ -48,7 +57,7 @@ def center_bias(
     checks.require(tf.minimum(tf.size(gradients), tf.size(hessians)) > 0, "the means must not be empty")
     scorer = Scorer(1, checks.elements(1, "l1", l1)[0], checks.elements(1, "l2", l2)[0], None, None)
     weights, _ = scorer.leaf(tf.stack([tf.reshape(mean, [-1])[0] for mean in checks.after(gradients, hessians)]))
-    return _change(checks, handle, _centred, [weights], (tf.bool, 0))[0]
+    return _change(checks, handle, None, _centred, [weights], (tf.bool, 0))[0]
 
 
 _CANDIDATE_PARTS = ("node_ids", "gains", "feature_ids", "dimension_ids", "thresholds", "split_types")
@@ -74,10 +83,11 @@ def _updated(serialized: Any, max_depth: Any, rate: Any, pruning: Any, logits: A
 
 def _update(checks: Checks, handle: tf.Tensor, groups: Any, logits: int, **settings: tf.Tensor) -> None:
     scalars = [checks.elements(1, name, tensor)[0] for name, tensor in settings.items()]
-    _change(checks, handle, _updated, [*scalars, tf.constant(logits, tf.int32), *(part for g in groups for part in g)])
+    inputs = [*scalars, tf.constant(logits, tf.int32), *(part for group in groups for part in group)]
+    _change(checks, handle, 2, _updated, inputs)  # the last tree grows, and of the one before it counts if it is final
 
 
-@stateful_fallback("BoostedTreesUpdateEnsemble", in_python=True)
+@changing_fallback("BoostedTreesUpdateEnsemble", in_python=True)
 def update(handle: tf.Tensor, feature_ids: tf.Tensor, *inputs: Any, pruning_mode: int) -> None:
     checks = Checks("BoostedTreesUpdateEnsemble")
     *lists, max_depth, learning_rate = inputs
@@ -91,7 +101,7 @@ def update(handle: tf.Tensor, feature_ids: tf.Tensor, *inputs: Any, pruning_mode
     _update(checks, handle, groups, 1, max_depth=max_depth, learning_rate=learning_rate, pruning_mode=pruning)
 
 
-@stateful_fallback("BoostedTreesUpdateEnsembleV2", in_python=True)
+@changing_fallback("BoostedTreesUpdateEnsembleV2", in_python=True)
 def update_v2(handle: tf.Tensor, *inputs: Any, logits_dimension: int) -> None:
     features, dims, nodes, gains, thresholds, left, right, kinds, *settings = inputs
     if len(nodes) < len(features) or logits_dimension < 1:
@@ -104,12 +114,16 @@ def update_v2(handle: tf.Tensor, *inputs: Any, logits_dimension: int) -> None:
     _update(Checks("BoostedTreesUpdateEnsembleV2"), handle, groups, logits_dimension, **named)
 
 
-def _walk(op: str, handle: tf.Tensor, features: Any, function: Any, inputs: list[Any], *outputs: Any) -> Any:
-    """Gives the ensemble and the features to a function, once they are known to fit each other."""
+def _walk(
+    op: str, handle: tf.Tensor, first: Any, features: Any, function: Any, inputs: list[Any], *outputs: Any
+) -> Any:
+    """Gives a function the trees from `first` on and the features, once they are known to fit each other."""
     checks, ensemble = Checks(op), ensembles.read(handle)
     buckets, counts = predict.side_by_side(checks, features)
+    start = tf.maximum(tf.minimum(first, tf.size(ensemble.trees) - 1), 0)
     with tf.control_dependencies([predict.used_columns(checks, ensemble, counts)]):
-        return resources.in_python(op, function, [ensemble.serialized, buckets, counts, *inputs], outputs)
+        given = [ensembles.encoded(ensemble, start), start, buckets, counts, *inputs]
+        return resources.in_python(op, function, given, outputs)
 
 
 def _column_reader(buckets: Any, counts: Any) -> Callable[[Any], Any]:
@@ -117,10 +131,10 @@ def _column_reader(buckets: Any, counts: Any) -> Callable[[Any], Any]:
     return lambda split: buckets[starts[split.feature_id] + split.dimension_id]
 
 
-def _resumed(ensemble: Any, tree: int, node: int, logits: int) -> tuple[int, Any]:
-    """Where a cached row goes on, and what to add to that tree's leaf."""
+def _resumed(ensemble: Any, first: int, tree: int, node: int, logits: int) -> tuple[int, Any]:
+    """Where a cached row goes on, and what to add to that tree's leaf. Trees are counted from `first`."""
     if not 0 <= tree < len(ensemble.trees):
-        raise RefusalError(f"cached_tree_ids has {tree}, but there are {len(ensemble.trees)} trees")
+        raise RefusalError(f"cached_tree_ids has {first + tree}, but there are {first + len(ensemble.trees)} trees")
     if node < 0:
         return 0, np.zeros(logits, np.float32)
     about = ensemble.tree_metadata[tree] if tree < len(ensemble.tree_metadata) else None
@@ -129,7 +143,7 @@ def _resumed(ensemble: Any, tree: int, node: int, logits: int) -> tuple[int, Any
         change[: len(moves[node].logit_change)] = moves[node].logit_change[:logits]
     found = moves[node].new_node_id if node < len(moves) else -1 if moves else node
     if not 0 <= found < len(ensemble.trees[tree].nodes) or not _is_reachable(ensemble.trees[tree], found):
-        raise RefusalError(f"cached_node_ids has {node}, which is not in tree {tree}")
+        raise RefusalError(f"cached_node_ids has {node}, which is not in tree {first + tree}")
     return found, change - trees.value(ensemble.trees[tree].nodes[found], logits)
 
 
@@ -143,7 +157,9 @@ def _is_reachable(tree: Any, wanted: int) -> bool:
     return wanted in seen
 
 
-def _predicted(serialized: Any, buckets: Any, counts: Any, tree_ids: Any, node_ids: Any, logits: Any) -> list[Any]:
+def _predicted(
+    serialized: Any, first: Any, buckets: Any, counts: Any, tree_ids: Any, node_ids: Any, logits: Any
+) -> list[Any]:
     ensemble, count, logits = trees.parse(serialized), buckets.shape[1], int(logits)
     if np.shape(tree_ids) != (count,) or np.shape(node_ids) != (count,):
         raise RefusalError(
@@ -152,7 +168,8 @@ def _predicted(serialized: Any, buckets: Any, counts: Any, tree_ids: Any, node_i
     sums, leaves = np.zeros((count, logits), np.float32), np.zeros(count, np.int32)
     if not ensemble.trees:
         return [sums, tree_ids, leaves]
-    column_of = _column_reader(buckets, counts)
+    column_of, first = _column_reader(buckets, counts), int(first)
+    tree_ids = tree_ids - first
 
     def add(tree: int, start: int, rows: Any, correction: Any) -> None:
         nodes = ensemble.trees[tree].nodes
@@ -164,11 +181,11 @@ def _predicted(serialized: Any, buckets: Any, counts: Any, tree_ids: Any, node_i
     order = np.lexsort((node_ids, tree_ids))
     is_new = (np.diff(tree_ids[order]) != 0) | (np.diff(node_ids[order]) != 0)
     for rows in np.split(order, np.flatnonzero(is_new) + 1) if count else ():
-        start, correction = _resumed(ensemble, int(tree_ids[rows[0]]), int(node_ids[rows[0]]), logits)
+        start, correction = _resumed(ensemble, first, int(tree_ids[rows[0]]), int(node_ids[rows[0]]), logits)
         add(tree_ids[rows[0]], start, rows, correction)
     for tree in range(tree_ids.min(initial=len(ensemble.trees)) + 1, len(ensemble.trees)):
         add(tree, 0, np.flatnonzero(tree_ids < tree), 0)
-    return [sums, np.full(count, len(ensemble.trees) - 1, np.int32), leaves]
+    return [sums, np.full(count, first + len(ensemble.trees) - 1, np.int32), leaves]
 
 
 @stateful_fallback("BoostedTreesTrainingPredict", in_python=True)
@@ -179,10 +196,10 @@ def training_predict(
         raise AttrError(f"BoostedTreesTrainingPredict: 'logits_dimension' must be at least 1, not {logits_dimension}.")
     inputs = [tree_ids, node_ids, tf.constant(logits_dimension, tf.int32)]
     outputs = (tf.float32, 2), (tf.int32, 1), (tf.int32, 1)
-    return _walk("BoostedTreesTrainingPredict", handle, features, _predicted, inputs, *outputs)
+    return _walk("BoostedTreesTrainingPredict", handle, tf.reduce_min(tree_ids), features, _predicted, inputs, *outputs)
 
 
-def _explained(serialized: Any, buckets: Any, counts: Any) -> list[Any]:
+def _explained(serialized: Any, first: Any, buckets: Any, counts: Any) -> list[Any]:
     ensemble, count = trees.parse(serialized), buckets.shape[1]
     if not ensemble.trees:
         raise RefusalError("the ensemble has no trees")
@@ -210,4 +227,4 @@ def _explained(serialized: Any, buckets: Any, counts: Any) -> list[Any]:
 def debug_outputs(handle: tf.Tensor, features: Any, logits_dimension: int) -> tf.Tensor:
     if logits_dimension != 1:
         raise AttrError(f"BoostedTreesExampleDebugOutputs: 'logits_dimension' must be 1, not {logits_dimension}.")
-    return _walk("BoostedTreesExampleDebugOutputs", handle, features, _explained, [], (tf.string, 1))[0]
+    return _walk("BoostedTreesExampleDebugOutputs", handle, 0, features, _explained, [], (tf.string, 1))[0]

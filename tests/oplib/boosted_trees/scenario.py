@@ -34,18 +34,18 @@ def new_handle():
 
 
 class _Recorder:
-    def __init__(self):
-        self.called = set()
+    def __init__(self, prepare):
+        self.called, self.prepare = set(), prepare
 
     def __getattr__(self, name):
         op = f"IsBoostedTrees{name[2:]}" if name.startswith("Is") else f"BoostedTrees{name}"
         self.called.add(op)
-        return getattr(raw_ops, op)
+        return lambda *inputs, **named: getattr(raw_ops, op)(*self.prepare(inputs), **named)
 
 
-def assert_all_ops_work(run):
-    """`run` takes the result of a call to its value, or runs it if it is an operation."""
-    r = _Recorder()
+def assert_all_ops_work(run, prepare=tuple):
+    """`run` takes the result of a call to its value, or runs it if it is an operation. `prepare` changes the inputs."""
+    r = _Recorder(prepare)
 
     def same(result, want):
         np.testing.assert_allclose(run(result), want, rtol=1e-6)

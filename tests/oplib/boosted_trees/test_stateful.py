@@ -10,7 +10,7 @@ from oplib.boosted_trees.scenario import assert_all_ops_work, ensemble, leaves, 
 
 import dynops
 from dynops import raw_ops as r
-from dynops._oplib.boosted_trees import messages
+from dynops._oplib.boosted_trees import messages, trees
 
 STUMP = f"trees {{ {split(0, 0, 1, 2)} {leaves(1, 2)} }} tree_weights: 1 tree_metadata {{}}"
 ROWS = [[0, 1]]
@@ -28,6 +28,17 @@ def stored(handle):
 
 def test_all_ops_eagerly():
     assert_all_ops_work(lambda result: result)
+
+
+def test_all_ops_run_while_a_tape_watches_their_floats():
+    with tf.GradientTape() as tape:
+
+        def watched(value):
+            if type(value) is float or getattr(value, "dtype", None) == tf.float32:
+                tape.watch(value := tf.convert_to_tensor(value))
+            return value
+
+        assert_all_ops_work(lambda result: result, lambda given: tf.nest.map_structure(watched, given))
 
 
 def test_calls_keep_their_order_in_a_function():
@@ -163,6 +174,127 @@ def test_prediction_sees_one_ensemble_or_the_other_while_it_is_replaced():
 
         readers = [pool.submit(predictions) for _ in range(2)]
     assert len(swaps.result()) == 60 and set.union(*(reader.result() for reader in readers)) == {(1, 2), (8, 7)}
+
+
+def at_once(calls):
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        return list(pool.map(lambda call: call(), calls))
+
+
+def grow(handle):
+    """Adds a whole tree, so any such update can follow any other."""
+    return r.BoostedTreesUpdateEnsemble(handle, [0], [[0]], [[1.0]], [[0]], [[[1.0]]], [[[1.0]]], 1, 1.0, 0)
+
+
+def new_streams(name):
+    streams = r.BoostedTreesQuantileStreamResourceHandleOp(shared_name=name)
+    return streams, r.BoostedTreesCreateQuantileStreamResource(streams, 0.001, 1)
+
+
+def add(streams, value):
+    return r.BoostedTreesQuantileStreamResourceAddSummaries(streams, [[[float(value), 1.0, 0.0, 1.0]]])
+
+
+def test_updates_from_threads_all_count_and_a_failed_one_frees_the_lock():
+    handle, biased = created(""), created("")
+
+    def fail():
+        with pytest.raises(tf.errors.InvalidArgumentError, match="node_ids has 7"):
+            update(handle, [7], [1.0], 0)
+
+    def centre():
+        r.BoostedTreesCenterBias(biased, [[-1.0]], [[1.0]], 0.0, 0.0)
+
+    at_once([lambda: grow(handle), fail, centre] * 40)
+    for each in (handle, biased):
+        assert (r.BoostedTreesGetEnsembleStates(each)[0], r.BoostedTreesPredict(each, [[0]], 1)) == (41, 40)
+
+
+def test_no_summary_is_lost_to_a_flush_or_to_new_boundaries():
+    streams, _ = new_streams("threads")
+
+    def flush():
+        return r.BoostedTreesFlushQuantileSummaries(streams, 1)[0].numpy()[:, 1].sum()
+
+    def set_boundaries():
+        r.BoostedTreesQuantileStreamResourceDeserialize(streams, [[1.0]])
+
+    results = at_once([*[lambda: add(streams, 1)] * 4, flush, set_boundaries] * 30)
+    assert sum(filter(None, results)) + flush() == 120
+
+
+def test_updates_in_one_run_of_a_graph_all_count():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        handle, (streams, create) = new_handle(), new_streams("graph")
+        session.run([create, r.BoostedTreesCreateEnsemble(handle, 0, "")])
+        first = [*(grow(handle) for _ in range(8)), *(add(streams, value) for value in range(8))]
+        # These must not take the lock while they wait for others that need it.
+        with tf.control_dependencies(first[::3]):
+            later = [grow(handle), add(streams, 0)]
+        flushed = r.BoostedTreesFlushQuantileSummaries(streams, 1)
+        for _ in range(5):
+            session.run(first + later)
+        assert session.run(r.BoostedTreesPredict(handle, [[0]], 1)) == 45
+        assert [session.run(flushed)[0][:, 1].sum() for _ in range(2)] == [45, 0]
+
+
+def test_in_an_upgraded_model_one_of_several_creations_wins(tmp_path):
+    with tf.Graph().as_default() as graph:
+        stamp = tf.compat.v1.placeholder(tf.int64, [], "stamp")
+        handle = tf.raw_ops.BoostedTreesEnsembleResourceHandleOp(shared_name="upgraded")
+        create = {"tree_ensemble_handle": handle, "stamp_token": stamp, "tree_ensemble_serialized": ""}
+        with tf.control_dependencies([tf.raw_ops.BoostedTreesCreateEnsemble(**create)]):
+            tf.identity(tf.raw_ops.BoostedTreesGetEnsembleStates(tree_ensemble_handle=handle)[0], "found")
+    (tmp_path / "old.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    dynops.upgrade_model(tmp_path / "old.pb", tmp_path / "new.pb")
+    definition = tf.compat.v1.GraphDef.FromString((tmp_path / "new.pb").read_bytes())
+    assert any(node.op == "MutexLock" for function in definition.library.function for node in function.node_def)
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(definition, name="")
+        assert len(set(at_once(lambda i=i: session.run("found:0", {"stamp:0": i}) for i in range(16)))) == 1
+
+
+@pytest.mark.parametrize("logits", [1, 2])
+def test_a_grown_ensemble_is_what_parsing_its_message_gives(logits):
+    rng, handle = np.random.default_rng(0), created("")
+    rows = [rng.integers(4, size=[30, 2], dtype=np.int32) for _ in range(9)]
+    for step in range(14):
+        start, end = r.BoostedTreesGetEnsembleStates(handle)[4].numpy()
+        count = end - start
+        # A split on the last feature is pruned, after which no row needs that feature.
+        ids = np.int32(rng.integers(9, size=count))
+        gains = np.float32(np.where(ids == 8, -1, 1) if start else [1])
+        ids = ids if start else ids % 8
+        kinds = rng.choice(["INEQUALITY_DEFAULT_LEFT", "EQUALITY_DEFAULT_RIGHT"], count)
+        sides = np.float32(rng.integers(9, size=[2, count, logits]))
+        parts = ids, ids % 2, np.arange(start, end, dtype=np.int32), gains, ids % 3, *sides, kinds
+        r.BoostedTreesUpdateEnsembleV2(handle, *([part] for part in parts), 2, 1.0, 2, logits_dimension=logits)
+        fresh = new_handle()
+        r.BoostedTreesCreateEnsemble(fresh, *r.BoostedTreesSerializeEnsemble(handle))
+        cached = np.int32(rng.integers(step // 4, step // 2 + 1, size=30)), [-1] * 30
+        for ask in (
+            r.BoostedTreesGetEnsembleStates,
+            lambda each: r.BoostedTreesPredict(each, rows[:8], logits),
+            lambda each, cached=cached: r.BoostedTreesTrainingPredict(each, *cached, rows[:8], logits),
+        ):
+            assert_same(ask(handle), ask(fresh))
+    whole, late = (r.BoostedTreesTrainingPredict(handle, [first] * 30, [-1] * 30, rows, logits) for first in (0, 5))
+    early = new_handle()
+    message = stored(handle)
+    del message.trees[5:]
+    r.BoostedTreesCreateEnsemble(early, 0, message.SerializeToString())
+    assert_same(whole.partial_logits, late.partial_logits + r.BoostedTreesPredict(early, rows, logits))
+    assert_same(whole[1:], late[1:])
+    assert any(about.post_pruned_nodes_meta for about in message.tree_metadata)
+
+
+def test_a_step_of_training_parses_only_the_last_trees(monkeypatch):
+    sizes, parse = [], trees.parse
+    monkeypatch.setattr(trees, "parse", lambda text: sizes.append(len((found := parse(text)).trees)) or found)
+    handle = created(f"{STUMP} " * 200 + f"trees {{ {leaves(0)} }} tree_weights: 1 tree_metadata {{}}")
+    grow(handle)
+    assert r.BoostedTreesTrainingPredict(handle, [200], [0], [[0]], 1).tree_ids == 201
+    assert sizes == [2, 2] and r.BoostedTreesPredict(handle, ROWS, 1).numpy().tolist() == [[201], [401]]
 
 
 @pytest.mark.parametrize("as_quantiles", [False, True])

@@ -1,0 +1,86 @@
+"""What is built lazily survives a Ctrl-C, and looking at ops starts nothing."""
+
+from helpers import child
+
+INTERRUPTED = """
+    import itertools, sys
+    import tensorflow as tf
+    import dynops
+    from dynops import ops, raw_ops
+
+    def survive(use):
+        '''Interrupts `use` at a later line each time, as Ctrl-C would, until it gets through.'''
+        def trace(frame, event, arg):
+            if not frame.f_globals.get("__name__", "").startswith("dynops"):
+                return None
+            if next(lines) == moment:
+                raise KeyboardInterrupt
+            return trace
+
+        moment = 0
+        for attempt in itertools.count():
+            lines = itertools.count()
+            try:
+                sys.settrace(trace)
+                result = use()
+            except KeyboardInterrupt:
+                moment += 1 + moment // 12
+                continue
+            finally:
+                sys.settrace(None)
+            assert attempt > 20
+            return result
+
+    def described(*names):
+        return [repr(dynops.describe(name)) for name in names]
+
+    def pooled():
+        return ops.AvgPool(ksize=[1] * 4, strides=[1] * 4, padding="SAME")(tf.ones([1] * 4))
+
+    ops.Neg()(1.0)
+    tags = tf.sparse.from_dense([["a"]])
+    options = {"num_buckets": 9, "strong_hash": True, "salt": [1, 2], "dense_inputs": [tf.constant([[1]], tf.int64)]}
+    results = [
+        survive(lambda: ops.LeakyRelu(alpha=0.5).build_instance(-4.0).activations()),
+        survive(lambda: raw_ops.LRNGrad(*[tf.ones([1] * 4)] * 3)),
+        survive(lambda: ops.SparseCrossHashed()(sparse=[tags], **options).output_values),
+        survive(lambda: raw_ops.BoostedTreesBucketize([[1.5]], [[1.0, 2.0]])[0]),
+        survive(lambda: tf.function(pooled, autograph=False)()),
+    ]
+    print([result.numpy().tolist() for result in results])
+    print(survive(lambda: described("RaggedCross", "BlockLSTMGrad", "ParseExampleV2")))
+    print(described("SparseCrossHashed", "BoostedTreesPredict", "AvgPoolGrad"))
+    print(dir(ops.LeakyReluInst), dir(ops.LeakyRelu))
+    print(survive(lambda: [found.name for found in dynops.search("cross")]))
+"""
+
+
+def test_first_uses_that_are_interrupted_end_as_those_that_are_not():
+    undisturbed = INTERRUPTED.replace("sys.settrace(trace)", "pass").replace("assert attempt > 20", "pass")
+    assert child(INTERRUPTED) == child(undisturbed)
+
+
+def test_looking_leaves_the_runtime_open_to_configuration():
+    child("""
+        import pydoc, tensorflow as tf
+        import dynops
+        from dynops import ops
+
+        assert dynops.describe("SegmentSumV2").status == "XLA only" and "XLA" in dynops.describe("MatMul").kernels
+        assert dynops.search("boosted trees", device="CPU") and dynops.search("", device="XLA", differentiable=True)
+        assert all(str(dynops.describe(name)) for name in dir(ops)[::40]) and pydoc.render_doc(ops.Conv2D)
+
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+        tf.config.threading.set_inter_op_parallelism_threads(1)
+        cpu, *others = tf.config.list_physical_devices()
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+        # The CPU stands in for a GPU here: it is the one device that every machine can hide.
+        tf.config.set_visible_devices(others)
+        assert dynops.describe("AsString").status == "no kernel" == dynops.search("AsString")[0].status
+        tf.config.set_visible_devices([cpu, *others])
+        assert dynops.describe("AsString").status == "native"
+
+        assert len(tf.config.list_logical_devices("CPU")) == 2
+        assert tf.function(ops.SegmentSumV2(), jit_compile=True)(tf.ones(2), tf.constant([0, 0]), 1) == 2
+    """)
