@@ -12,7 +12,7 @@ from dynops import _tf
 from dynops._check import guard
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._dispatch import failures, results
+from dynops._dispatch import failures, interrupts, results
 from dynops._dispatch.substitute import Body
 from dynops._dispatch.watch import watcher
 from dynops._errors import CheckError
@@ -53,7 +53,7 @@ def has_gradient(function: Any) -> bool:
     """A tape makes a function's gradient before it calls it, and fails then. It asks for a kernel's only later."""
     if function not in _has_gradient:
         try:
-            with _tf.outside_all_scopes():
+            with interrupts.held_back(), _tf.outside_all_scopes():
                 _tf.make_gradient(function)
             _has_gradient[function] = True
         except LookupError:
@@ -87,7 +87,8 @@ def _trace(job: _Job) -> Any:
     specs = [tf.TensorSpec(None if n is None else [None] * n, t) for n, t in zip(job.ranks, node.dtypes)]
     within = contextvars.copy_context()  # which needs no restoring, so no interrupt can leave the job under way
     within.run(_under_way.set, (*_under_way.get(), job))
-    with _tf.outside_all_scopes():  # so that the function suits all callers, and keeps none of them alive
+    # Outside the caller's scopes, the function suits all callers, and keeps none of them alive.
+    with interrupts.held_back(), _tf.outside_all_scopes():
         return within.run(tf.function(function, autograph=False).get_concrete_function, *specs)
 
 

@@ -60,6 +60,45 @@ def test_first_uses_that_are_interrupted_end_as_those_that_are_not():
     assert child(INTERRUPTED) == child(undisturbed)
 
 
+def test_a_signal_waits_for_a_trace_but_not_for_ever():
+    child("""
+        import abc, signal, sys, threading, pytest, tensorflow as tf
+        import dynops
+        from dynops._dispatch import interrupts
+
+        class Novel:
+            pass
+
+        def interrupt(frame, event, arg):
+            if frame.f_code is abc.ABCMeta.__instancecheck__.__code__:
+                sys.settrace(None)
+                signal.raise_signal(signal.SIGINT)
+
+        @dynops.fallback("RiscNeg")
+        def negate(x):
+            sys.settrace(pending and pending.pop() or None)
+            tf.nest.flatten(Novel(), expand_composites=True)
+            sys.settrace(None)
+            return -x
+
+        pending = [interrupt]
+        with pytest.raises(KeyboardInterrupt):
+            dynops.raw_ops.RiscNeg(1.0)
+        assert dynops.raw_ops.RiscNeg(1.0) == -1 and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+
+        @dynops.fallback("RiscAbs")
+        def endless(x):
+            signal.raise_signal(signal.SIGINT)
+            while True:
+                threading.Event().wait(0.01)
+
+        interrupts.PATIENCE = 0.1
+        with pytest.raises(KeyboardInterrupt):
+            dynops.raw_ops.RiscAbs(1.0)
+        assert tf.executing_eagerly()
+    """)
+
+
 def test_looking_leaves_the_runtime_open_to_configuration():
     child("""
         import pydoc, tensorflow as tf
