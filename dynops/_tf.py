@@ -10,6 +10,7 @@ import tensorflow as tf
 
 try:
     from tensorflow.core.framework.attr_value_pb2 import AttrValue, NameAttrList
+    from tensorflow.core.framework.node_def_pb2 import NodeDef
     from tensorflow.core.framework.op_def_pb2 import OpList
     from tensorflow.core.framework.tensor_pb2 import TensorProto
     from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
@@ -49,6 +50,7 @@ try:
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetPossibleGradientTypes as _possible_gradients
     from tensorflow.python.saved_model.function_deserialization import load_function_def_library
     from tensorflow.python.types.core import Tensor as TensorLike
+    from tensorflow.python.util._pywrap_kernel_registry import TryFindKernelClass as _kernel_class
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn
     from tensorflow.python.util.dispatch import FALLBACK_DISPATCH_ATTR
 
@@ -191,6 +193,13 @@ def register_xla_kernels() -> None:
     else:  # a build that does not export it
         with context.eager_mode():
             tf.raw_ops.Neg(x=tf.constant(0))
+
+
+def does_nothing(kernel: Any) -> bool:
+    """Whether the C++ class behind a KernelDef is that of the op without inputs, outputs or effects."""
+    types = {each.name: AttrValue(type=each.allowed_values.list.type[0]) for each in kernel.constraint}
+    node = NodeDef(op=kernel.op, device=f"/device:{kernel.device_type}:0", attr=types)
+    return bool(_kernel_class(node.SerializeToString()) == b"NoOp")
 
 
 def kernel_label_scope(graph: tf.Graph, op_type: str, label: str) -> Any:

@@ -151,8 +151,8 @@ def _unseen(site: Site, given: Arguments) -> set[str]:
     """The attrs, and the inputs' dtypes, that the runtime is left to judge. This must follow from the form alone."""
     spec, record = site.spec, rules.of(site.spec.name)
     kinds = {parameter.name: type(value) for parameter, value in zip(given.parameters, given.values) if parameter}
-    if record.fallback or tracing.holds_objects(spec) or np.ndarray in kinds.values():
-        return set()  # which function is called, and whether an array is borrowed, depends on all of them
+    if record.fallback or record.has_hollow_kernels or tracing.holds_objects(spec) or np.ndarray in kinds.values():
+        return set()  # which kernel or function is called, and whether an array is borrowed, depends on all of them
     if any(arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs):
         return set()  # the others must have the dtype of the variable, which the runtime does not know
     needed = record.names_read() | (spec.attrs.keys() if record.detour else set())
@@ -236,6 +236,8 @@ def _eager_step(
 ) -> _Step:
     """Its arguments are those of the runtime's entry: the context, the op, a name, the inputs, and the attrs."""
     spec, checks, way, as_inst = checked.spec, checked.guard, route.of(checked), bool(inst_class)
+    if way is None:
+        availability.refuse_hollow(spec, checked.attrs)
     context.ensure_initialized()
 
     # The runtime gets the attrs that tf.raw_ops would pass, so the two share their kernels, and with them the state

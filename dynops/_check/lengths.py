@@ -8,7 +8,8 @@ from dynops._check.dialect import Dialect
 from dynops._errors import ArityError, AttrError
 from dynops._schema import rules
 from dynops._schema.spec import Spec
-from dynops._schema.terms import Requirement, length, size
+from dynops._schema.term import Requirement
+from dynops._schema.terms import length, size
 
 
 class _Side(NamedTuple):

@@ -23,6 +23,10 @@ class Node:
         return specs.spans(self.spec.inputs, self.attrs)
 
     @functools.cached_property
+    def input_spans(self) -> dict[str, Span]:
+        return {arg.name: span for arg, span in zip(self.spec.inputs, self.inputs)}
+
+    @functools.cached_property
     def outputs(self) -> tuple[Span, ...]:
         return specs.spans(self.spec.outputs, self.attrs)
 

@@ -11,10 +11,11 @@ from dynops._check.tokens import FORM, LARGE_ARRAY
 from dynops._dispatch import convert, tracing
 from dynops._schema import kernels, rules
 from dynops._schema.spec import flatten
+from dynops._schema.terms import values
 from dynops._tf import nothing_records
 
 
-def arrays(plan: Plan, watched: Mapping[int, Set[str]], unseen: Set[str]) -> set[int]:
+def arrays(plan: Plan, watched: Mapping[int, Set[Any]], unseen: Set[str]) -> set[int]:
     """The flat inputs that may be borrowed. None may, unless the op can only read them, and return them.
 
     `watched` has what requirements read, and `unseen` the inputs whose tensors may have other dtypes in later calls.
@@ -29,7 +30,7 @@ def arrays(plan: Plan, watched: Mapping[int, Set[str]], unseen: Set[str]) -> set
     enums = {dtype.as_datatype_enum for dtype in (*plan.dtypes, *plan.output_dtypes) if dtype != tf.string}
     if tracing.holds_objects(spec) or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
         return set()
-    return {i for i in found if "values" not in watched.get(i, ()) and not (watched and plan.places[i][0].is_list)}
+    return {i for i in found if values not in watched.get(i, ()) and not (watched and plan.places[i][0].is_list)}
 
 
 def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:

@@ -1,7 +1,7 @@
 """Values to tensors, of the dtypes that a plan chose."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -175,7 +175,7 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
     return checked if _may_wrap(plan, index) else convert
 
 
-def left_to_the_runtime(plan: Plan, watched: Mapping[int, Set[str]]) -> set[int]:
+def left_to_the_runtime(plan: Plan, watched: Collection[int]) -> set[int]:
     """The variables and Python numbers, by flat input, that the runtime converts faster and to the same end.
 
     `watched` has what requirements read, for which they need tensors.

@@ -22,7 +22,7 @@ from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, registry
 from dynops._schema.spec import Shape, flatten
-from dynops._schema.terms import OF_SHAPES
+from dynops._schema.term import SHAPE
 from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks
 
 
@@ -42,7 +42,7 @@ class Step:
         self.attrs = {name: plan.protos[name] for name in plan.attrs if name not in implied and plan.is_essential(name)}
         self.watched = guard.reads(check.term for check in plan.guard.checks) if plan.guard else {}
         self.watches_shapes = (
-            all(what <= OF_SHAPES for what in self.watched.values()) and tf.resource not in plan.dtypes
+            all(how.reads == SHAPE for what in self.watched.values() for how in what) and tf.resource not in plan.dtypes
         )
         self.last_shapes: Any = None  # that left no check open
         self.has_lists = any(arg.is_list for arg in spec.inputs)

@@ -6,7 +6,7 @@ from dynops._check import guard
 from dynops._check.plan import Plan
 from dynops._dispatch.substitute import Substitute
 from dynops._schema import availability, rules
-from dynops._schema.terms import Term
+from dynops._schema.term import Term
 
 
 class Route(NamedTuple):

@@ -15,7 +15,7 @@ from dynops._schema import attrs as attr_values
 from dynops._schema import registry, rules
 from dynops._schema import spec as specs
 from dynops._schema.spec import Arg, Attr, Spec
-from dynops._schema.terms import Term
+from dynops._schema.term import Term
 
 F = TypeVar("F", bound=Callable[..., Any])
 Body = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]

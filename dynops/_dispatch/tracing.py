@@ -79,9 +79,11 @@ def _trace(job: _Job) -> Any:
 
     def function(*inputs: tf.Tensor) -> list[tf.Tensor]:
         # A kernel waits for all its inputs, and graphs order their effects by that. An inlined function does not.
-        with tf.control_dependencies(inputs):
-            given = [tf.identity(tensor) if tensor.dtype == tf.resource else tensor for tensor in inputs]
-        return job.body(node, given)
+        # Inlined, its nodes also take the call's name for a prefix, which the call's constants and checks have too.
+        with tf.name_scope("substitute"):
+            with tf.control_dependencies(inputs):
+                given = [tf.identity(tensor) if tensor.dtype == tf.resource else tensor for tensor in inputs]
+            return job.body(node, given)
 
     function.__name__ = node.spec.name.replace(">", "_")
     specs = [tf.TensorSpec(None if n is None else [None] * n, t) for n, t in zip(job.ranks, node.dtypes)]

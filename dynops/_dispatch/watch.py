@@ -12,11 +12,13 @@ from dynops._check.guard import Facts
 from dynops._check.plan import Plan
 from dynops._check.tokens import FORM, SCALAR
 from dynops._schema.spec import Shape, flatten
+from dynops._schema.term import Operator
+from dynops._schema.terms import held, rank, size, values
 from dynops._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 
 _REMEMBERED = 64  # combinations of shapes and values, by each watcher
 _RESOURCE = tf.resource.as_datatype_enum
-_QUICKEST = {frozenset({"rank"}): _tf.rank, frozenset({"size"}): _tf.size}
+_QUICKEST = {frozenset({rank}): _tf.rank, frozenset({size}): _tf.size}
 _SMALL = 64  # elements of a tensor whose values can be part of one
 
 
@@ -49,13 +51,13 @@ def _values(value: Any) -> Any:
     return shapes.of_variable(value)[1] if datatype_enum(value) == _RESOURCE else array_view(value)
 
 
-def _reader(plan: Plan, index: int, what: Set[str], is_tensor: bool) -> Callable[[Any], Any] | None:
+def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Callable[[Any], Any] | None:
     """What makes a key of the argument that has this flat input; None if it is the same on every call."""
     if not is_tensor:
-        return np.shape if plan.tokens[index] & FORM != SCALAR else repr if "values" in what else None
-    read: Callable[[Any], Any] = _values_key if "values" in what else _QUICKEST.get(frozenset(what), shape_tuple)
+        return np.shape if plan.tokens[index] & FORM != SCALAR else repr if values in what else None
+    read: Callable[[Any], Any] = _values_key if values in what else _QUICKEST.get(frozenset(what), shape_tuple)
     if plan.places[index][0].dtype == _RESOURCE:
-        read = _variable_shape if "held" not in what else _tf.held_enum if len(what) == 1 else _variable_key
+        read = _variable_shape if held not in what else _tf.held_enum if len(what) == 1 else _variable_key
 
     def read_each(items: Sequence[Any]) -> Any:
         found = []
@@ -73,7 +75,7 @@ def watcher(
 
     The flat inputs in `left` are still Python numbers or arrays. Of those that are read, none is in a list.
     """
-    wanted: dict[int, tuple[int, set[str]]] = {}  # by argument: one of its flat inputs, and what is read of any
+    wanted: dict[int, tuple[int, set[Operator]]] = {}  # by argument: one of its flat inputs, and what is read of any
     for index, what in guard.reads(terms).items():
         wanted.setdefault(plan.spec.inputs.index(plan.places[index][0]), (index, set()))[1].update(what)
     readers = ((position, _reader(plan, i, what, i not in left)) for position, (i, what) in wanted.items())

@@ -15,7 +15,7 @@ FAMILIES = {
     ),
     "parsing": "^Parse",
     "pooling": "Pool",
-    "quantized": "[qQ]uant",
+    "quantized": "[qQ]uant|^_Fused",
     "ragged": "^Ragged",
     "resources": "^(Resource|Rng|LookupTable|TensorList|StatefulRandomBinomial)",
     "sparse": "Sparse|^(SetSize|EditDistance|DenseToDenseSetOperation)",

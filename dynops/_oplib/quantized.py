@@ -28,6 +28,17 @@ if ONEDNN:  # without it, their kernels do nothing
     rules(*_PER_TENSOR).require(*(size(f"{end}_{side}") == 1 for end in ("min", "max") for side in "ab"))
     _FUSED = rules(*_PER_TENSOR, "QuantizedMatMulWithBiasAndRequantize QuantizedMatMulWithBiasAndReluAndRequantize")
     _FUSED.require(rank("a") == 2, rank("b") >= 2, size("b") == dim("b", 0) * dim("b", 1))
+else:
+    _HOLLOW = (
+        "ConcatV2 Conv2D Conv2DAndRelu Conv2DAndReluAndRequantize Conv2DAndRequantize Conv2DPerChannel Conv2DWithBias "
+        "Conv2DWithBiasAndRelu Conv2DWithBiasAndReluAndRequantize Conv2DWithBiasAndRequantize Conv2DWithBiasSumAndRelu "
+        "Conv2DWithBiasSignedSumAndReluAndRequantize Conv2DWithBiasSumAndReluAndRequantize DepthwiseConv2D "
+        "DepthwiseConv2DWithBias DepthwiseConv2DWithBiasAndRelu DepthwiseConv2DWithBiasAndReluAndRequantize "
+        "MatMulWithBias MatMulWithBiasAndDequantize MatMulWithBiasAndRelu MatMulWithBiasAndReluAndRequantize "
+        "MatMulWithBiasAndRequantize"
+    )
+    rules(*(f"Quantized{name}" for name in _HOLLOW.split())).set(has_hollow_kernels=True)
+    rules("_FusedBatchNormEx _FusedDepthwiseConv2dNative").set(has_hollow_kernels=True)
 
 
 def _dequantize_nothing(input: tf.Tensor, *ranges: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

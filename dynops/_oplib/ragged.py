@@ -3,7 +3,8 @@
 from dynops._errors import DTypeError
 from dynops._oplib.sparse import SORT_THEM
 from dynops._schema.rules import rules
-from dynops._schema.terms import ascending, attr, column, dim, each, following, length, rank, size, values, when
+from dynops._schema.term import following
+from dynops._schema.terms import ascending, attr, column, dim, each, length, rank, size, values, when
 
 rules("RaggedTensorToTensor").same_length("row_partition_tensors row_partition_types", spare="row_partition_tensors")
 _PARTITION, _IS_SIZE = "row_partition_tensors", each("row_partition_types") == b"FIRST_DIM_SIZE"

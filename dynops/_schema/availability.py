@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _text
-from dynops._errors import GraphOnlyError, RemovedError
+from dynops._errors import GraphOnlyError, NoKernelError, RemovedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import kernels, registry, rules
 from dynops._schema.kernels import Kernel
@@ -85,6 +85,12 @@ def refuse_removed(spec: Spec) -> None:
         raise RemovedError(f"{spec.name} was removed from TensorFlow. {removal_advice(spec)}")
 
 
+def refuse_hollow(spec: Spec, attrs: Mapping[str, Any]) -> None:
+    """The runtime refuses a call that has no kernel, but not one whose kernel does nothing."""
+    if rules.of(spec.name).has_hollow_kernels and (reason := missing(spec, attrs)):
+        raise NoKernelError(reason)
+
+
 def refuse_graph_only(spec: Spec) -> None:
     if refs := spec.ref_args:
         other = replacement(spec)
@@ -104,6 +110,8 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
         return None
     devices = sorted(kernels.local_devices())
     usable, place = kernels.on(everywhere, devices), _text.listing(devices)
+    if kernels.accepts(filter(kernels.is_hollow, everywhere), attrs):
+        return f"{spec.name} has only a kernel that does nothing. It runs with oneDNN: set TF_ENABLE_ONEDNN_OPTS=1."
     compiled = "It runs under XLA: call it inside tf.function(jit_compile=True)."
     if not usable:
         others = sorted({k.device_type for k in everywhere if not k.device_type.startswith("XLA")} - {*devices})

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _tf
+from dynops._schema import rules
 from dynops._schema.spec import Spec
 
 Kernel = Any  # a KernelDef
@@ -50,7 +51,12 @@ def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> li
     types = set(devices)
     if types - {XLA}:
         types.add("DEFAULT")  # serves every real device that has no kernel of its own
-    return [kernel for kernel in kernels if kernel.device_type in types and kernel.label == label]
+    return [k for k in kernels if k.device_type in types and k.label == label and not is_hollow(k)]
+
+
+def is_hollow(kernel: Kernel) -> bool:
+    """Whether it does nothing, and so leaves its outputs empty."""
+    return rules.of(kernel.op).has_hollow_kernels and _tf.does_nothing(kernel)
 
 
 def on_xla(kernels: Iterable[Kernel]) -> list[Kernel]:

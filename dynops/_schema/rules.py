@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from dynops._schema.terms import Requirement, Term
+from dynops._schema.term import Requirement, Term
 
 _LIBRARY = "dynops._oplib"
 
@@ -74,6 +74,8 @@ class OpRules:
     fallback: Any = None  # for a kernel that is missing
     detour: Any = None  # for calls that the kernel gets wrong
     family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
+
+    has_hollow_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
 
     replacement: str | None = None  # where the OpDef names none, or a wrong one; "" for none at all
     notes: tuple[str, ...] = ()

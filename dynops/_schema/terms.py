@@ -1,175 +1,142 @@
-"""The language of requirements: terms over an op's shapes, integer values and attrs, and their wording.
+"""The words of requirements. With Python's comparisons, arithmetic, `&`, `|` and indexing, they make terms.
 
-A term is only data. `_check/guard.py` works it out from what is known of a call, and
-`_dispatch/assertions.py` turns it into nodes where too little is.
-
-Comparisons go element by element, and hold if they hold for all elements. A term that names a list
-input stands for each of its tensors in turn, and the shape of a resource is that of its variable.
- A requirement that reads a dim or an element that is not
-there does not apply: another must ask for the rank or the size.
+Comparisons go element by element, and hold if they hold for all elements. A term that names a list input stands for
+each of its tensors in turn, and the shape of a resource is that of its variable. A requirement that reads a dim or an
+element that is not there does not apply: another must ask for the rank or the size.
 """
 
-import dataclasses
-import functools
-from collections.abc import Iterator
+import math
 from typing import Any
 
-from dynops._errors import CheckError
+import numpy as np
+import tensorflow as tf
 
-# The operators whose first operand is the name of an input or an attr.
-OF_SHAPES = frozenset({"rank", "size", "shape", "dim"})
-OF_ATTRS = frozenset({"attr", "each", "length"})  # known without the inputs
-LEAVES = OF_SHAPES | {"values", "held"} | OF_ATTRS
+from dynops._schema.term import (
+    ATTRS,
+    HELD,
+    SHAPE,
+    VALUES,
+    Operator,
+    UnknownError,
+    all_of,
+    flat,
+    is_all,
+    item_nodes,
+    number,
+    part_nodes,
+    place,
+)
 
-_WORDS = {
-    "rank": "the rank of '{}'",
-    "size": "the size of '{}'",
-    "shape": "the shape of '{}'",
-    "dim": "dim {1} of '{0}'",
-    "values": "'{}'",
-    "held": "the dtype of the variable '{}'",
-    "attr": "'{}'",
-    "each": "its entry of '{}'",
-    "length": "the length of '{}'",
-    "item": "{}[{}]",
-    "part": "{}[{}:{}]",
-    "column": "column {1} of {0}",
-    "add": "{} + {}",
-    "sub": "{} - {}",
-    "mul": "{} * {}",
-    "floordiv": "{} // {}",
-    "mod": "{} % {}",
-    "total": "the sum of {}",
-    "product": "the product of {}",
-    "position": "the position of {1} in {0}",
-    "and": "{} and {}",
-    "or": "{} or {}",
-    "when": "if {}, {}",
-}
-# Each has a form for a demand, and one for a condition.
-_CLAIMS = {
-    "eq": "{} @ {}",
-    "same": "{} @ {}",
-    "ne": "{} @ other than {}",
-    "lt": "{} @ less than {}",
-    "le": "{} @ at most {}",
-    "gt": "{} @ more than {}",
-    "ge": "{} @ at least {}",
-    "among": "{1} @ among {0}",
-    "ascending": "{} @ in ascending order",
-    "row_major": "{} @ in row-major order",
-}
-_ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod")
+_math = tf.math
 
 
-def _binary(operator: str, swapped: bool = False) -> Any:
-    return lambda self, other: Term(operator, (other, self) if swapped else (self, other))
+def _known(sizes: Any) -> Any:
+    if None in sizes:
+        raise UnknownError
+    return sizes
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Term:
-    """An operator and its operands, which are terms or plain values."""
-
-    operator: str
-    operands: tuple[Any, ...]
-
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_binary, ("eq", "ne", "lt", "le", "gt", "ge"))
-    __add__, __sub__, __mul__, __floordiv__, __mod__ = map(_binary, _ARITHMETIC)
-    __and__, __or__ = _binary("and"), _binary("or")
-    __rmul__, __rsub__ = _binary("mul", swapped=True), _binary("sub", swapped=True)
-    __hash__ = object.__hash__
-
-    def __getitem__(self, index: Any) -> "Term":
-        """One element, or a stretch of them, counted in row-major order."""
-        if isinstance(index, slice):
-            return Term("part", (self, index.start, index.stop))
-        return Term("item", (self, index))
-
-    def __bool__(self) -> bool:
-        raise TypeError("A term has no truth value; combine terms with & and |.")
-
-    def leaves(self) -> Iterator["Term"]:
-        if self.operator in LEAVES:
-            yield self
-        for operand in self.operands:
-            if isinstance(operand, Term):
-                yield from operand.leaves()
-
-    def words(self, verb: str = "must be") -> str:
-        operator, operands = self.operator, self.operands
-        if operator == "ge" and operands[0].operator == "rank" and _is(operands[1], 1) and verb == "must be":
-            return f"'{operands[0].operands[0]}' must not be a scalar"
-        shown = []
-        for position, operand in enumerate(operands):
-            if isinstance(operand, Term):
-                text = operand.words("is" if operator == "when" and not position else verb)
-                groups = (_ARITHMETIC[2:], _ARITHMETIC), (("and",), ("or",))
-                is_nested = any(operator in outer and operand.operator in inner for outer, inner in groups)
-                shown.append(f"({text})" if is_nested else text)
-            elif operator in LEAVES or operand is None:
-                shown.append("" if operand is None else f"{operand}{'[next]' * isinstance(operand, following)}")
-            else:
-                shown.append(repr(operand.decode() if isinstance(operand, bytes) else operand))
-        return (_WORDS.get(operator) or _CLAIMS[operator].replace("@", verb)).format(*shown)
+def _widened(array: Any) -> Any:
+    array = np.asarray(array)
+    return array.astype(np.int64, copy=False) if array.dtype.kind in "ib" else array
 
 
-def _is(operand: Any, number: int) -> bool:
-    return isinstance(operand, int) and operand == number
+def _attr(node: Any, position: int, name: str) -> Any:
+    value = node.attrs[name]
+    return np.array(value) if isinstance(value, tuple) and node.spec.attrs[name].kind != "type" else value
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Requirement:
-    """A term that must hold for a call to be made."""
-
-    term: Term
-    # Only builders ask for it, because TensorFlow runs the call, if to no good end.
-    is_strict: bool = False
-    # Only the shape function needs it, so eager calls are spared the check.
-    in_graphs: bool = False
-    # In place of the term's own words, with a {} for the value of each of `shown`.
-    wording: str = ""
-    shown: tuple[Term, ...] = ()
-    advice: str = ""
-    error: type[CheckError] | None = None  # by default, chosen by what the term reads
-
-    @functools.cached_property
-    def _text(self) -> str:
-        return repr(self)
-
-    # By their text, since comparing terms makes a term.
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Requirement) and self._text == other._text
-
-    def __hash__(self) -> int:
-        return hash(self._text)
+def _length(node: Any, position: int, name: str) -> int:
+    if name in node.attrs:
+        return len(node.attrs[name])
+    span = node.input_spans[name]
+    return 1 if isinstance(span, int) else int(span.stop - span.start)
 
 
-class following(str):
-    """In place of a list input's name: the tensor after each."""
+# Each of these takes the name of an input first.
+rank = Operator("the rank of '{}'", len, lambda applies, sizes: tf.size(sizes), SHAPE)
+size = Operator(
+    "the size of '{}'", lambda sizes: math.prod(_known(sizes)), lambda applies, sizes: _math.reduce_prod(sizes), SHAPE
+)
+shape = Operator("the shape of '{}'", lambda sizes: np.array(_known(sizes), np.int64), lambda _, sizes: sizes, SHAPE)
+dim = Operator("dim {1} of '{0}'", lambda sizes, axis: _known([sizes[axis]])[0], item_nodes, SHAPE)
+values = Operator("'{}'", _widened, lambda applies, tensor: tensor, VALUES)
+held = Operator("the dtype of the variable '{}'", lambda dtype: dtype, None, HELD)  # no node can ask for that
 
-    def __repr__(self) -> str:
-        return f"following({str(self)!r})"
+# These are known without the inputs. Their values come from a node and a position in its lists.
+attr = Operator("'{}'", _attr, None, ATTRS)  # strings come as bytes
+each = Operator("its entry of '{}'", lambda node, at, name: node.attrs[name][at], None, ATTRS)  # of a list attr
+length = Operator("the length of '{}'", _length, None, ATTRS)  # of a list input or a list attr
+position = Operator("the position of {1} in {0}", bytes.index)  # of a letter in a string attr
+among = Operator("{1} @ among {0}", lambda items, value: value in list(items))  # of a list attr
 
 
-def _operator(name: str) -> Any:
-    return lambda *operands: Term(name, operands)
+def _matrix(rows: Any) -> Any:
+    if np.ndim(rows) != 2:
+        raise IndexError
+    return rows
 
 
-rank = _operator("rank")
-size = _operator("size")  # the number of elements
-shape = _operator("shape")
-dim = _operator("dim")  # (input, axis)
-values = _operator("values")
-held = _operator("held")  # the dtype of the variable behind a handle
-attr = _operator("attr")  # strings come as bytes
-each = _operator("each")  # each entry of a list attr in turn, along with each tensor of a list input
-length = _operator("length")  # of a list input or a list attr
-column = _operator("column")  # (matrix, index)
-total = _operator("total")
-product = _operator("product")
-position = _operator("position")  # (string attr, letter)
-among = _operator("among")  # (list attr, value)
-same = _operator("same")  # two vectors have one length and equal elements
-ascending = _operator("ascending")  # equal neighbours are allowed
-row_major = _operator("row_major")  # the rows of a matrix ascend; equal neighbours are allowed
-when = _operator("when")  # (condition, demand)
+def _matrix_nodes(applies: list[tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
+    """An empty one, if the tensor has another rank."""
+    is_matrix = _math.equal(tf.rank(rows), 2)
+    applies.append(is_matrix)
+    sizes = tf.where(is_matrix, tf.slice(tf.pad(tf.shape(rows), [[0, 2]]), [0], [2]), tf.zeros([2], tf.int32))
+    return tf.reshape(tf.slice(flat(rows), [0], [_math.reduce_prod(sizes)]), sizes)
+
+
+def _column_nodes(applies: list[tf.Tensor], rows: tf.Tensor, index: tf.Tensor) -> tf.Tensor:
+    matrix = _matrix_nodes(applies, rows)
+    return tf.gather(tf.pad(matrix, [[0, 0], [0, 1]]), place(applies, index, tf.gather(tf.shape(matrix), 1)), axis=1)
+
+
+def _same_nodes(applies: Any, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    sizes = tf.size(first), tf.size(second)
+    shared = (tf.slice(number(flat(side)), [0], [_math.minimum(*sizes)]) for side in (first, second))
+    return _math.logical_and(_math.equal(*sizes), all_of(_math.equal(*shared)))
+
+
+def _ascending(items: Any) -> bool:
+    items = np.ravel(items)
+    return bool((items[1:] >= items[:-1]).all())
+
+
+def _ascending_nodes(applies: Any, items: tf.Tensor) -> tf.Tensor:
+    return _math.less_equal(part_nodes(applies, items, None, -1), part_nodes(applies, items, 1, None))
+
+
+def _row_major(rows: Any) -> bool:
+    ascends: Any = True
+    for items in _matrix(rows).T[::-1]:
+        ascends = (items[1:] > items[:-1]) | (ascends & (items[1:] == items[:-1]))
+    return is_all(ascends)
+
+
+def _row_major_nodes(applies: list[tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
+    """A row may be lower than the one before it only after a column in which it is higher."""
+    matrix = _matrix_nodes(applies, rows)
+    before = tf.raw_ops.StridedSlice(input=matrix, begin=[0], end=[-1], strides=[1])
+    after = tf.raw_ops.StridedSlice(input=matrix, begin=[1], end=[0], strides=[1], end_mask=1)
+    has_risen = tf.cast(_math.cumsum(tf.cast(_math.greater(after, before), tf.int32), axis=1), tf.bool)
+    return _math.logical_or(has_risen, _math.greater_equal(after, before))
+
+
+column = Operator("column {1} of {0}", lambda rows, index: _matrix(rows)[:, index], _column_nodes)
+total = Operator(
+    "the sum of {}", lambda items: sum(np.ravel(items).tolist()), lambda _, items: _math.reduce_sum(number(flat(items)))
+)
+product = Operator(
+    "the product of {}",
+    lambda items: math.prod(np.ravel(items).tolist()),
+    lambda applies, items: _math.reduce_prod(number(flat(items))),
+)
+same = Operator("{} @ {}", np.array_equal, _same_nodes)  # two vectors have one length and equal elements
+# Both allow equal neighbours. Their nodes compare integers as such, since hashed indices are too large for a float.
+ascending = Operator("{} @ in ascending order", _ascending, _ascending_nodes)
+row_major = Operator("{} @ in row-major order", _row_major, _row_major_nodes)
+when = Operator(
+    "if {}, {}",
+    lambda condition, demand: demand,
+    lambda applies, condition, demand: _math.logical_or(_math.logical_not(all_of(condition)), all_of(demand)),
+    settled=lambda condition: None if is_all(condition) else True,
+)

@@ -1,6 +1,8 @@
 """Requirements: one line gives a check on what is known, a check at run time, a message and a description."""
 
+import cProfile
 import itertools
+import pstats
 
 import numpy as np
 import pytest
@@ -31,11 +33,14 @@ TERMS = [
     t.size("x") // Y[0] >= 1,
     t.total(X) >= t.product(Y),
     t.ascending(X),
+    t.row_major(X),
+    t.ascending(t.column(X, -1)),
     t.when(t.rank("x") == 2, t.column(X, 0) > 0),
     t.when(X > 0, t.size("y") == 1) | (t.rank("y") == 0),
     (X > 0) & (X < 3),
 ]
 ARRAYS = [np.int32(value) for value in (0, 1, [], [1], [1, 2], [2, -1], [[1, 0], [2, 2]], [[0, 5, 5]])]
+ARRAYS += [np.int32(value) for value in ([[0, 2], [1, 1], [1, 1]], [[1, 2], [1, 1]], np.ones([2, 0]), [[[2], [1]]])]
 
 
 @pytest.mark.parametrize("term", TERMS, ids=lambda term: term.words())
@@ -127,6 +132,70 @@ def test_builders_refuse_unsorted_sparse_tensors(call, run):
     run(lambda: call(tf.SparseTensor([[0, 1], [1, 0]], [2.0, 1.0], [2, 2])))
     with pytest.raises(dynops.ShapeError, match=r"order\. Sort the sparse tensor with tf\.sparse\.reorder"):
         run(lambda: call(tf.SparseTensor([[1, 0], [0, 1]], [1.0, 2.0], [2, 2])))
+
+
+@pytest.mark.parametrize("shape", [None, [None, 2]])
+@pytest.mark.parametrize("mode", ["function", "dataset"])
+def test_and_where_the_indices_are_known_only_at_run_time(mode, shape):
+    def calls(indices):
+        entries = {"values": [[b"a", b"b"]], "shapes": [[2, 2**62]]}
+        return (
+            ops.SparseSparseMaximum()(*[indices, [1.0, 2.0], tf.constant([2**62] * 2)] * 2).output_values,
+            ops.SparseCrossV2()([tf.minimum(indices, 1)], **entries, sep="_").output_values,
+        )
+
+    spec = tf.TensorSpec(shape, tf.int64)
+
+    def call(rows):
+        if mode == "function":
+            return tf.function(calls, [spec], autograph=False)(np.int64(rows))
+        return next(iter(tf.data.Dataset.from_generator(lambda: [rows], output_signature=spec).map(calls)))
+
+    for rows in ([[0, 1], [1, 0]], [[2**60, 5], [2**60 + 1, 3]]):
+        assert_same(call(rows), calls(tf.constant(rows, tf.int64)))
+    for rows in ([[1, 0], [0, 1]], [[0, 2**60 + 1], [0, 2**60]]):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"order.*tf\.sparse\.reorder"):
+            call(rows)
+
+
+def test_the_nodes_of_checks_and_of_a_substitute_have_different_names():
+    def cross(dense):
+        return ops.SparseCrossHashed()(dense_inputs=[dense], num_buckets=100, strong_hash=True, salt=[1, 2])
+
+    dense = tf.constant([[1], [2]], tf.int64)
+    assert_same(tf.function(cross, [tf.TensorSpec(None, tf.int64)])(dense), cross(dense))
+    dynops.fallback("RiscRem")(lambda x, y: tf.subtract(tf.abs(x, name="y"), y))
+    assert tf.function(lambda x: raw_ops.RiscRem(x, 1.0))(tf.constant(-3.0)) == 2
+
+
+@pytest.mark.parametrize("scope", [lambda: None, Scope])
+@pytest.mark.parametrize("op", ["SparseCrossHashed", "RaggedCross", "ParseExampleV2"])
+def test_the_work_of_a_first_call_grows_no_faster_than_its_lists(op, scope):
+    column, splits = tf.sparse.from_dense([["a"]]), tf.constant([0, 1], tf.int64)
+    types = {"out_values_type": tf.int64, "out_row_splits_type": tf.int64}
+
+    def calls(n):
+        builder, inputs = {
+            "SparseCrossHashed": (
+                ops.SparseCrossHashed(),
+                {"sparse": [column] * n, "dense_inputs": [[["b"]]] * n, "num_buckets": 9, "strong_hash": False}
+                | {"salt": [1, 2]},
+            ),
+            "RaggedCross": (
+                ops.RaggedCross(input_order="R" * n, hashed_output=True, num_buckets=9, hash_key=1, **types),
+                {"ragged_values": [column.values] * n, "ragged_row_splits": [splits] * n},
+            ),
+            "ParseExampleV2": (
+                ops.ParseExampleV2(dense_shapes=[[]] * n),
+                {"serialized": [b""], "dense_keys": list(map(str, range(n))), "dense_defaults": [0.0] * n},
+            ),
+        }[op]
+        profile = cProfile.Profile()
+        profile.runcall(builder, **inputs, scope=scope())
+        return pstats.Stats(profile).total_calls
+
+    calls(1)
+    assert calls(400) < 4.2 * calls(100)
 
 
 def test_raw_ops_takes_them_as_tensorflow_does():

@@ -92,3 +92,26 @@ def test_strings_are_listed_and_the_near_one_is_suggested(op, attr, wrong, meant
 
 def test_a_kernel_that_ignores_case_may_be_given_any():
     assert raw_ops.DenseToDenseSetOperation([[1]], [[2]], "UNION").result_values.numpy().tolist() == [1, 2]
+
+
+def test_without_onednn_a_kernel_that_does_nothing_is_no_kernel():
+    source = """
+        import pytest, tensorflow as tf
+        import dynops
+        from dynops import Scope, _tf, ops, raw_ops
+        from dynops._schema import kernels, registry
+
+        typed = (k for k in kernels.registered() if k.device_type == "CPU" and not k.label and registry.known(k.op))
+        found = [k for k in typed if all(c.allowed_values.list.type for c in k.constraint) and _tf.does_nothing(k)]
+        assert {k.op for k in found if registry.get(k.op).outputs and not kernels.is_hollow(k)} == set()
+        assert dynops.describe("QuantizedMatMulWithBiasAndDequantize").status == "no kernel"
+
+        image, ranges = tf.zeros([1] * 4, tf.quint8), [0.0, 1.0] * 2
+        options = {"strides": [1] * 4, "padding": "SAME"}
+        for call in (ops.QuantizedConv2D(**options), lambda *inputs: raw_ops.QuantizedConv2D(*inputs, **options)):
+            assert call(image, image, *ranges).output.shape == [1] * 4
+            with pytest.raises(dynops.NoKernelError, match="does nothing.*TF_ENABLE_ONEDNN_OPTS=1"):
+                call(image, tf.zeros([1] * 4, tf.qint8), *ranges)
+        assert ops.QuantizedConv2D(**options).build(image, tf.zeros([1] * 4, tf.qint8), *ranges, scope=Scope())
+    """
+    child(source, TF_ENABLE_ONEDNN_OPTS="0")
