@@ -1,9 +1,11 @@
 import contextlib
 import io
+import multiprocessing
 import os
 import signal
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
 
@@ -49,11 +51,37 @@ def command(*arguments):
     return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
-def child(source, *arguments, **environment):
-    """Runs source in a new process, which must succeed, and returns what it printed."""
-    result = python("-c", textwrap.dedent(source), *arguments, **environment)
-    assert result.returncode == 0, result.stderr[-3000:]
-    return result.stdout
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tensorflow"])
+_START = """
+import os, resource, sys
+resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+for descriptor, path in enumerate(PATHS, 1):
+    os.dup2(os.open(path, os.O_WRONLY), descriptor)
+sys.argv = ARGUMENTS
+exec(SOURCE, {"__name__": "__main__"})
+"""
+
+
+def child(source, *arguments, fresh=False, **environment):
+    """Runs source in a new process, which must succeed, and returns what it printed.
+
+    Importing TensorFlow takes most of such a test's time. So unless it is to be `fresh`, or has its own environment,
+    the process is forked from one that has done that and nothing else.
+    """
+    source = textwrap.dedent(source)
+    if fresh or environment:
+        result = python("-c", source, *arguments, **environment)
+        assert result.returncode == 0, result.stderr[-3000:]
+        return result.stdout
+    with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
+        names = {"SOURCE": source, "ARGUMENTS": ["-c", *map(str, arguments)], "PATHS": [out.name, err.name]}
+        process = _FORKS.Process(target=exec, args=(_START, names | {"MEMORY": 8 << 30}))
+        process.start()
+        process.join(300)
+        process.kill()
+        assert process.exitcode == 0, err.read()[-3000:]
+        return out.read()
 
 
 def cross_arguments(sparse=2, dense=1, **changes):

@@ -164,13 +164,16 @@ def test_an_input_is_taken_for_a_tensor(run):
 
 
 def test_the_public_surface():
-    child("""
+    child(
+        """
         import sys, dynops
         from dynops import ops, raw_ops
         assert "tensorflow" not in sys.modules
         assert all(getattr(dynops, name) is not None for name in dynops.__all__)
         assert {name for name in vars(dynops) if not name.startswith("_")} == set(dynops.__all__)
-    """)
+    """,
+        fresh=True,
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", ">i4", "bool", "S8", "object", tf.bfloat16.as_numpy_dtype])

@@ -65,7 +65,9 @@ def test_a_model_trains_is_saved_and_is_exported(tmp_path):
     np.testing.assert_allclose(exported.serve(X), want, rtol=1e-5)
     load = f"print(keras.saving.load_model(sys.argv[1])(keras.ops.array({X.tolist()})).numpy().tolist())"
     for imports in ("import sys, dynops, keras", "import sys, keras, dynops"):
-        np.testing.assert_allclose(json.loads(child(f"{imports}; {load}", tmp_path / "m.keras")), want, rtol=1e-5)
+        np.testing.assert_allclose(
+            json.loads(child(f"{imports}; {load}", tmp_path / "m.keras", fresh=True)), want, rtol=1e-5
+        )
 
 
 def test_sequential_models_and_other_dtypes():

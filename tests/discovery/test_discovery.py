@@ -229,6 +229,8 @@ def test_xla_kernels_are_known_before_any_op_has_run():
 
 def test_chains_complete_on_classes_that_nothing_has_used(tmp_path):
     source = """
+        import os, sys
+        os.environ["IPYTHONDIR"] = sys.argv[1]
         import IPython
         from IPython.core.completer import provisionalcompleter
         from dynops import ops
@@ -242,4 +244,4 @@ def test_chains_complete_on_classes_that_nothing_has_used(tmp_path):
                     found = [c.text.rpartition(".")[2] for c in shell.Completer.completions(text, len(text))]
                 assert wanted in found, text
     """
-    child(source, IPYTHONDIR=str(tmp_path))
+    child(source, tmp_path)

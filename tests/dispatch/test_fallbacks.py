@@ -135,7 +135,7 @@ def test_a_first_call_in_a_thread_that_outlives_the_main_one():
 
         threading.Thread(target=work).start()
     """
-    assert child(source) == "1\n"
+    assert child(source, fresh=True) == "1\n"
 
 
 def test_a_users_fallback_goes_before_one_that_came_with_a_later_release():
@@ -162,7 +162,7 @@ def test_it_is_traced_in_the_callers_thread_but_outside_the_callers_scopes():
     local, seen = threading.local(), []
     local.scale = 2.0
 
-    @dynops.fallback("RiscFloor")
+    @dynops.fallback("RiscSign")
     def scaled(x):
         seen.append(
             (threading.current_thread(), tf.distribute.has_strategy(), tf.__internal__.get_enclosing_xla_context())
@@ -175,11 +175,11 @@ def test_it_is_traced_in_the_callers_thread_but_outside_the_callers_scopes():
     with tf.device("/CPU:0"), tf.distribute.OneDeviceStrategy("/CPU:0").scope(), tf.name_scope("caller"):
         add_op_callback(callback)
         try:
-            function = tf.function(raw_ops.RiscFloor, jit_compile=True).get_concrete_function(tf.TensorSpec([]))
+            function = tf.function(raw_ops.RiscSign, jit_compile=True).get_concrete_function(tf.TensorSpec([]))
         finally:
             remove_op_callback(callback)
     assert seen == [(threading.current_thread(), False, None)]
-    assert float(raw_ops.RiscFloor(3.0)) == 6 and len(seen) == 1
+    assert float(raw_ops.RiscSign(3.0)) == 6 and len(seen) == 1
     (body,) = function.graph.as_graph_def().library.function
     assert {(node.device, "caller" in node.name) for node in body.node_def} == {("", False)}
 
@@ -192,7 +192,7 @@ def test_it_may_import_from_the_module_that_is_calling_it(tmp_path):
         "dynops.fallback('RiscSub')(lambda x, y: __import__('sums.parts').parts.subtract(x, y))\n"
         "print(float(dynops.ops.RiscSub()(5.0, 3.0)))\n"
     )
-    assert child("import sums", PYTHONPATH=str(tmp_path)) == "2.0\n"
+    assert child("import sys; sys.path.append(sys.argv[1]); import sums", tmp_path) == "2.0\n"
 
 
 def test_a_gradient_leaves_it_fit_for_every_kind_of_graph(tmp_path):
