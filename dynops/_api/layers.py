@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._api import factory, keras_layer, shorthand
+from dynops._api import dense_shapes, factory, keras_layer, shorthand
 from dynops._api.builder import Builder
 from dynops._api.inspection import builder_of
 from dynops._api.inst import untraced
@@ -20,7 +20,6 @@ from dynops._schema import availability, containment, groups, kernels, registry,
 from dynops._schema.spec import Arg, spellings
 
 _FORMATS = (1, 2)  # the second adds `returns`
-_PROBES = (1, 1_000_003)  # two sizes for what is unknown of a shape
 
 
 @untraced
@@ -97,36 +96,11 @@ class BoundOp:
             return tuple(result) if isinstance(result, tuple) else result  # Keras cannot save a namedtuple
         result = self._returned(inputs)
         if rules.of(self.name).shapes_follow and not tf.executing_eagerly():
-            self._set_dense_shapes(inputs, tf.nest.flatten(result))
+            dense_shapes.infer(self._returned, inputs, result)
         return result
 
     def _returned(self, inputs: Any) -> Any:
         return getattr(self.builder.build_instance(**self.keywords(inputs)), str(self.returns))()
-
-    def _set_dense_shapes(self, inputs: Any, outputs: list[Any]) -> None:
-        """No shape function knows a sparse output's dense shape, though a Dense layer after it needs that.
-
-        So the op runs on inputs without entries, with a small and a large size for each that is unknown.
-        """
-        flat = tf.nest.flatten(inputs)
-        if not all(isinstance(item, tf.SparseTensor) and item.shape.rank is not None for item in flat + outputs):
-            return
-
-        def empty(like: tf.SparseTensor, unknown: int) -> tf.SparseTensor:
-            shape = [unknown if size is None else size for size in like.shape.as_list()]
-            return tf.SparseTensor(tf.zeros([0, len(shape)], tf.int64), tf.zeros([0], like.dtype), shape)
-
-        def shapes(unknown: int) -> list[tf.TensorShape]:
-            given = tf.nest.pack_sequence_as(inputs, [empty(item, unknown) for item in flat])
-            return [output.shape for output in tf.nest.flatten(self._returned(given))]
-
-        try:
-            with _tf.outside_all_scopes():
-                small, large = map(shapes, _PROBES)
-        except tf.errors.OpError:
-            return  # the op does not take these sizes, so they stay unknown
-        for output, one, other in zip(outputs, small, large):
-            output.set_shape(one.most_specific_compatible_shape(other))
 
     def compiles(self, graph: tf.Graph | None = None) -> bool:
         """Whether XLA can compile the op: with any attrs, or with those that it has in a graph."""

@@ -164,7 +164,10 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
                 "Pass scope=dynops.Scope(graph), or make the call where that graph is the default."
             )
         # TensorFlow copies an array, but may share the memory of what only has one, such as a pandas column.
-        return unshared(tensor, [value]) if form == OTHER and hasattr(value, "__array__") else tensor
+        if form == OTHER and hasattr(value, "__array__"):
+            with contextlib.suppress(*CONVERSION_FAILURES):
+                return unshared(tensor, [value])
+        return tensor
 
     convert = literal if form in (SCALAR, LITERAL, EMPTY) else array if form in ARRAYS else other
 

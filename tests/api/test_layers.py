@@ -186,6 +186,9 @@ def test_a_dense_shape_is_known_only_where_the_data_has_no_say():
     assert dynops.layer(ops.SparseSlice(), returns="output", start=[0, 1], size=[2, 5])(given).shape == (None, 2)
     halves = dynops.layer(ops.SparseSplit(num_split=2), returns="output", split_dim=1)(given)
     assert [half.shape for half in halves] == [(None, 2), (None, 1)]
+    total = dynops.layer(ops.SparseReduceSumSparse(), returns="output", reduction_axes=[1])
+    for shape in ([None] * 4 + [3], [5, 2**50]):
+        assert total(keras.Input(shape, sparse=True)).shape == (None, *shape[1:])
     tags = keras.Input([3], dtype="string", sparse=True)
     cross = dynops.layer(ops.SparseCrossHashed(), returns="output", num_buckets=9, strong_hash=False, salt=[1, 2])
     assert cross([tags, tags]).shape == (None, None)
@@ -193,7 +196,9 @@ def test_a_dense_shape_is_known_only_where_the_data_has_no_say():
 
 
 def test_a_ragged_output():
-    example = tf.train.Example(features={"feature": {"x": {"float_list": {"value": [1, 2]}}}}).SerializeToString()
+    message = tf.train.Example()
+    message.features.feature["x"].float_list.value.extend([1, 2])
+    example = message.SerializeToString()
     records = keras.Input([], dtype="string")
     parser = dynops.layer(ops.ParseExampleV2(ragged_value_types=[tf.float32]), returns="ragged", ragged_keys=["x"])
     (lists,) = parser(records)

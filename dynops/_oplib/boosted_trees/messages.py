@@ -46,6 +46,8 @@ def descriptors() -> bytes:
             field.type = field.TYPE_MESSAGE if kind in _FIELDS else getattr(field, f"TYPE_{kind.upper()}")
             if kind in _FIELDS:
                 field.type_name = f".{PACKAGE}.{kind}"
+            elif text[0] == "*":
+                field.options.packed = True  # proto3 implies that, but the EncodeProto of TensorFlow 2.16 must be told
             if text[0] == "|":
                 field.oneof_index = 0
     return bytes(files.SerializeToString())
