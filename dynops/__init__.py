@@ -11,11 +11,13 @@ import wrapt as _wrapt
 from dynops import ops, raw_ops
 
 if _typing.TYPE_CHECKING:
+    from dynops import terms
     from dynops._api.builder import Builder
     from dynops._api.fallbacks import fallback
     from dynops._api.inspection import attrs, instance
     from dynops._api.inst import Input, Inst
     from dynops._api.layers import layer
+    from dynops._api.library import library
     from dynops._api.scope import Scope
     from dynops._discovery import describe, infer, search
     from dynops._errors import (
@@ -51,9 +53,11 @@ __all__ = [
     "infer",
     "instance",
     "layer",
+    "library",
     "ops",
     "raw_ops",
     "search",
+    "terms",
     "upgrade_model",
 ]
 
@@ -69,12 +73,15 @@ _HOMES = {
     "infer": "_discovery",
     "instance": "_api.inspection",
     "layer": "_api.layers",
+    "library": "_api.library",
     "search": "_discovery",
     "upgrade_model": "_models",
 } | {name: "_errors" for name in __all__ if name.endswith("Error")}
 
 
 def __getattr__(name: str) -> _typing.Any:
+    if name == "terms":
+        return _importlib.import_module("dynops.terms")
     if name not in _HOMES:
         raise AttributeError(f"module 'dynops' has no attribute {name!r}")
     return globals().setdefault(name, getattr(_importlib.import_module(f"dynops.{_HOMES[name]}"), name))

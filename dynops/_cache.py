@@ -5,9 +5,10 @@ enforced on insertion: when the budget is spent, every cache is emptied and fill
 still in use.
 """
 
+import contextlib
 import threading
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 BUDGET = 8192  # entries
@@ -19,6 +20,7 @@ V = TypeVar("V")
 _lock = threading.RLock()
 _filled: "list[weakref.ref[Cache[Any] | Trie]]" = []
 _spent = 0
+_era = 0  # it changes with the records
 
 
 def _spend(cache: "Cache[Any] | Trie", entries: dict[Any, Any], items: int) -> None:
@@ -83,3 +85,22 @@ def clear() -> None:
                 cache.clear()
             _filled.pop()  # only now, or an interrupt could leave a cache that is never emptied
         _spent = 0
+
+
+def outdate() -> None:
+    """For after a record has changed."""
+    global _era
+    with _lock:
+        _era += 1
+        clear()
+
+
+@contextlib.contextmanager
+def deciding() -> Iterator[None]:
+    """Drops what is kept in here, if another thread has meanwhile changed a record that it may rest on."""
+    began = _era
+    try:
+        yield
+    finally:
+        if _era != began:
+            clear()

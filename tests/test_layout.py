@@ -24,8 +24,8 @@ ORDER = [
     "_dispatch",
     "_api",
     "_oplib",
-    "_display _discovery _models _cli",
-    "__init__ __main__ ops raw_ops",
+    "_display _discovery _models _opcheck _cli",
+    "__init__ __main__ ops raw_ops terms",
 ]
 LEVELS = {name: level for level, names in enumerate(ORDER) for name in names.split()}
 

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops import _tf
+from dynops import _cache, _tf
 from dynops._api import scope, shorthand
 from dynops._api.builder import Builder
 from dynops._api.inst import Inst, made
@@ -28,7 +28,7 @@ from dynops._check.plan import Plan
 from dynops._dispatch import borrow, composite, convert, failures, graph, results, route, tracing, watch
 from dynops._dispatch.site import Arguments, Site
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, rules
+from dynops._schema import availability, records
 from dynops._schema.spec import Arg, Attr, flatten
 from dynops._tf import EagerTensor, ResourceVariable, eager_context, execution, nothing_records, without_callbacks
 
@@ -99,6 +99,7 @@ def entry(inst_class: type[Inst] | None) -> Callable[..., Any]:
 _call, _call_with_all_converted = entry(None), entry(Inst)
 
 
+@_cache.deciding()
 def _decide(
     builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] | None
 ) -> tuple[_Step, Values]:
@@ -149,13 +150,18 @@ def _decide(
 
 def _unseen(site: Site, given: Arguments) -> set[str]:
     """The attrs, and the inputs' dtypes, that the runtime is left to judge. This must follow from the form alone."""
-    spec, record = site.spec, rules.of(site.spec.name)
+    spec, record = site.spec, records.of(site.spec.name)
     kinds = {parameter.name: type(value) for parameter, value in zip(given.parameters, given.values) if parameter}
-    if record.fallback or record.has_hollow_kernels or tracing.holds_objects(spec) or np.ndarray in kinds.values():
+    if (
+        record.running.fallback
+        or record.running.has_hollow_kernels
+        or tracing.holds_objects(spec)
+        or np.ndarray in kinds.values()
+    ):
         return set()  # which kernel or function is called, and whether an array is borrowed, depends on all of them
     if any(arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs):
         return set()  # the others must have the dtype of the variable, which the runtime does not know
-    needed = record.names_read() | (spec.attrs.keys() if record.detour else set())
+    needed = record.checks.names_read() | (spec.attrs.keys() if record.running.detour else set())
 
     def is_free(arg: Arg) -> bool:
         # A value that must be converted takes its dtype from those that share it, and a list may hold any.

@@ -55,11 +55,11 @@ def _bare_classes(spec: Spec) -> tuple[Any, Any]:
             f"A builder. Set attrs by keyword or with the setters; then builder({inputs}) returns the outputs,\n"
             f"and builder.build_instance({inputs}) an ops.{name}Inst."
         )
-        return help.op_doc(spec, role)
+        return help.op_doc(spec, role, help.example(spec))
 
     def inst_doc() -> str:
         role = f"The result of ops.{name}().build_instance(...), with an accessor for each input and output."
-        return help.op_doc(spec, role)
+        return help.op_doc(spec, role, help.example(spec))
 
     def builder_signature() -> inspect.Signature:
         return _signature(help.attr_parameters(spec.attrs.values(), inspect.Parameter.KEYWORD_ONLY, {}), builder)

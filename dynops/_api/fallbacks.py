@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from dynops import _cache, _text
-from dynops._dispatch.substitute import Substitute
+from dynops._dispatch.substitute import Adapter, substitute
 from dynops._errors import CheckError
-from dynops._schema import registry, rules
+from dynops._schema import records, registry
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -29,17 +29,16 @@ def fallback(op_name: str) -> Callable[[F], F]:
     op = registry.get(op_name).name
 
     def register(function: F) -> F:
-        substitute = Substitute(op, function)
-        substitute.body  # noqa: B018  (it checks the parameters)
+        Adapter(op, function).parameters  # noqa: B018  (it checks them)
         with _lock:
-            if (first := rules.of(op).fallback) and not first.yields:
+            if (first := records.of(op).running.fallback) and not first.yields:
                 raise CheckError(
                     f"{op} already has a fallback: {getattr(first.function, '__qualname__', first.function)}."
                 )
             try:
-                rules.rules(op).set(fallback=substitute)
+                records.add(op, records.Running(fallback=substitute(op, function)))
             finally:
-                _cache.clear()  # plans made so far chose the kernel
+                _cache.outdate()  # plans made so far chose the kernel
         return function
 
     return register

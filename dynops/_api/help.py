@@ -2,8 +2,9 @@
 
 import functools
 import inspect
+import itertools
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +13,7 @@ from dynops import _text
 from dynops._api import shorthand
 from dynops._check import derive, guard
 from dynops._schema import attrs as attr_values
-from dynops._schema import groups, prose, rules
+from dynops._schema import groups, prose, records
 from dynops._schema.groups import Group
 from dynops._schema.spec import Arg, Attr, Spec
 
@@ -49,7 +50,7 @@ def attr_terms(spec: Spec, attr: Attr) -> str:
         terms.append(f"at least {_text.count(attr.minimum, 'entry') if attr.is_list else attr.minimum}")
     if attr.allowed:
         terms.append(f"one of {', '.join(attr_values.choices(attr.allowed))}")
-    elif known := rules.of(spec.name).strings.get(attr.name):
+    elif known := records.of(spec.name).checks.strings.get(attr.name):
         terms.append(f"one of {', '.join(map(repr, known.values))}")
     return "; ".join(terms)
 
@@ -63,18 +64,43 @@ def ties(spec: Spec) -> list[str]:
         if len(tied) > 1:
             what = "length" if attr.kind == "int" else "length and dtypes" if attr.is_list else "dtype"
             found.append(f"{_text.listing(tied, 'and')} have the same {what} ({attr.name}).")
-    return found + [f"{_text.listing(names, 'and')} agree in length." for names, _ in rules.of(spec.name).relations]
+    return found + [
+        f"{_text.listing(names, 'and')} agree in length." for names, _ in records.of(spec.name).checks.relations
+    ]
 
 
 def requirements(spec: Spec) -> list[str]:
-    """What the op's record demands of shapes and values, as sentences."""
-    names = {*(arg.name for arg in spec.inputs), *spec.attrs}
-    found = []
-    for requirement in rules.of(spec.name).requirements:
-        if all(leaf.operands[0] in names for leaf in requirement.term.leaves()):
-            text = guard.sentence(spec, requirement.term)
-            found.append(f"{text[0].upper()}{text[1:]}{' (in builders)' * requirement.is_strict}.")
+    """What the op's record demands of shapes and values, each as a sentence, followed by the reason."""
+    record, found = records.of(spec.name), []
+    fallback = record.running.fallback
+    for requirement in record.checks.requirements + (fallback.requires if fallback else ()):
+        text = guard.sentence(spec, requirement.term)
+        found.append(f"{text[0].upper()}{text[1:]}{' (in builders)' * requirement.is_strict}. {requirement.why}")
+    return list(dict.fromkeys(found))
+
+
+def by_reason(requirements: Iterable[str]) -> Iterator[str]:
+    """The same with each reason once, on a line of its own."""
+    for why, together in itertools.groupby((text.partition(". ") for text in requirements), lambda parts: parts[2]):
+        yield from (f"{demand}." for demand, _, _ in together)
+        yield f"  Why: {why}"
+
+
+def notes(spec: Spec) -> list[str]:
+    record = records.of(spec.name)
+    found = [*record.docs.notes, *record.docs.flaws.values()]
+    if record.running.waits:
+        found.append("A call may wait, without end, for what another thread brings or takes.")
+    if (fallback := record.running.fallback) and fallback.in_python:
+        found.append("Its fallback runs in Python, so XLA cannot compile it and no SavedModel can serve it.")
+    elif fallback and not fallback.compiles:
+        found.append("XLA cannot compile its fallback.")
     return found
+
+
+def example(spec: Spec) -> str | None:
+    found = records.examples(spec.name)
+    return found[0].script() if found else None
 
 
 def group_type(found: Group) -> str:
@@ -104,19 +130,20 @@ def attr_line(spec: Spec, attr: Attr) -> str:
     return f"{attr.keyword} ({attr.type}; {attr_terms(spec, attr)}): {note}".rstrip(": ")
 
 
-def op_doc(spec: Spec, role: str) -> str:
+def op_doc(spec: Spec, role: str, script: str | None = None) -> str:
     """The whole documentation of an op. `role` says what the documented object is."""
     text = prose.of(spec)
     parts = [
         text.summary or f"The op {spec.name}.",
         role,
+        script and f"Example:\n{textwrap.indent(script.rstrip(), ' ' * 4)}",
         _section("Inputs", (arg_line(spec, arg) for arg in spec.inputs)),
         _section("Outputs", (arg_line(spec, arg) for arg in spec.outputs)),
         _section("Groups", map(group_line, (*groups.of_inputs(spec).values(), *groups.of_outputs(spec).values()))),
         _section("Attrs", (attr_line(spec, attr) for attr in spec.attrs.values())),
         _section("Ties", ties(spec)),
-        _section("Requirements", requirements(spec)),
-        _section("Notes", rules.of(spec.name).notes),
+        _section("Requirements", by_reason(requirements(spec))),
+        _section("Notes", notes(spec)),
         text.description,
     ]
     return "\n\n".join(filter(None, parts))

@@ -13,7 +13,7 @@ from dynops._check import node as nodes
 from dynops._check.node import Node
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.groups import Group
 from dynops._schema.spec import Arg, Spec, flatten, group
 
@@ -145,7 +145,11 @@ class Inst:
 
     def _output_group(self, found: Group) -> Any:
         spec = self._node.spec
-        batches = (span for arg, span in zip(spec.inputs, self._node.inputs) if arg.name == rules.of(spec.name).batch)
+        batches = (
+            span
+            for arg, span in zip(spec.inputs, self._node.inputs)
+            if arg.name == records.of(spec.name).builders.batch
+        )
         is_single = any(self.op.inputs[span].shape.rank == 0 for span in batches)
         return composites.joined(found, list(map(self._output, found.positions)), is_single)
 

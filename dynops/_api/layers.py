@@ -16,7 +16,7 @@ from dynops._check import tokens
 from dynops._check.node import stored_attrs
 from dynops._errors import ArityError, CheckError, DTypeError
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, containment, groups, kernels, registry, rules
+from dynops._schema import availability, containment, groups, kernels, records, registry
 from dynops._schema.spec import Arg, spellings
 
 _FORMATS = (1, 2)  # the second adds `returns`
@@ -95,7 +95,7 @@ class BoundOp:
             result = self.builder(**self.keywords(inputs))
             return tuple(result) if isinstance(result, tuple) else result  # Keras cannot save a namedtuple
         result = self._returned(inputs)
-        if rules.of(self.name).shapes_follow and not tf.executing_eagerly():
+        if records.of(self.name).layers.shapes_follow and not tf.executing_eagerly():
             dense_shapes.infer(self._returned, inputs, result)
         return result
 
@@ -105,13 +105,13 @@ class BoundOp:
     def compiles(self, graph: tf.Graph | None = None) -> bool:
         """Whether XLA can compile the op: with any attrs, or with those that it has in a graph."""
         spec = self.builder._site.spec
-        fallback = rules.of(self.name).fallback
+        fallback = records.of(self.name).running.fallback
         nodes = [node for node in (graph.get_operations() if graph else ()) if node.type == self.name]
         attrs = stored_attrs(spec, nodes[-1].node_def.attr) if nodes else None
         kernels.register_xla()
         registered = kernels.of(self.name)
-        if availability.status(spec, attrs, registered) == availability.FALLBACK:
-            return bool(fallback.compiles)
+        if fallback and availability.status(spec, attrs, registered) == availability.FALLBACK:
+            return fallback.compiles
         compiled = kernels.on_xla(registered)
         return bool(compiled) if attrs is None else kernels.accepts(compiled, attrs)
 

@@ -58,7 +58,11 @@ def _function(spec: Spec) -> Callable[..., Any]:
     attrs = help.attr_parameters(spec.explicit_attrs, inspect.Parameter.POSITIONAL_OR_KEYWORD, builder._site.attrs)
     function.__name__ = function.__qualname__ = python_name(spec.name)
     function.__module__ = "dynops.raw_ops"
-    function.__doc__ = help.op_doc(spec, "Checks the arguments, then runs the op or adds it to a graph.")
+    # A function's docstring cannot wait until it is read, and a call must not load the examples.
+    role = (
+        f"Checks the arguments, then runs the op or adds it to a graph. help(ops.{function.__name__}) has any example."
+    )
+    function.__doc__ = help.op_doc(spec, role)
     function.__annotations__ = {}
     function.__signature__ = inspect.Signature([help.SELF, *help.inputs(spec), *attrs, help.NAME])
     # `copy.copy` looks a method up on its object.

@@ -12,14 +12,14 @@ from dynops._check import dtypes, shapes, tokens
 from dynops._check.binding import taker
 from dynops._dispatch.site import OPTIONS, Arguments, Site
 from dynops._errors import ArityError
-from dynops._schema import groups, rules
+from dynops._schema import groups, records
 from dynops._schema.spec import Arg, Spec, spellings
 
 
 @functools.cache  # bounded by the number of ops
 def optional(spec: Spec) -> dict[Arg, Any]:
     """The inputs that may be left out, with their defaults."""
-    recorded = rules.of(spec.name).optional
+    recorded = records.of(spec.name).builders.optional
     lists = (
         arg for arg in spec.inputs if arg.is_list and not spec.attrs[arg.number_attr or arg.type_list_attr].minimum
     )
@@ -54,7 +54,7 @@ def of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequen
     filled = {}
     for arg, default in defaults.items() if given else ():
         if arg not in given and (arg.number_attr or arg.type_list_attr) not in lengths:
-            is_repeated = isinstance(default, rules.Repeated)
+            is_repeated = isinstance(default, records.Repeated)
             filled[arg.keyword] = [default.value] * len(site.attrs.get(default.attr, ())) if is_repeated else default
     if not filled and kwargs.keys().isdisjoint(sparse):
         return None

@@ -9,7 +9,7 @@ from dynops import _text, _tf
 from dynops._check import lengths, tokens
 from dynops._check.tokens import Signature
 from dynops._errors import ArityError, DTypeError
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.spec import Spec
 
 
@@ -28,15 +28,17 @@ def _variable_attr(spec: Spec) -> str | None:
 
 def derivable(spec: Spec) -> set[str]:
     """The attrs without a default that a builder always works out, given the others."""
-    record = rules.of(spec.name)
-    results = {callee.output_types for callee in record.callees.values()}
-    return (lengths.derivable(spec) | results | {*record.typed_by.values(), *record.optional}) & spec.attrs.keys()
+    record = records.of(spec.name)
+    results = {callee.output_types for callee in record.builders.callees.values()}
+    return (
+        lengths.derivable(spec) | results | {*record.builders.typed_by.values(), *record.builders.optional}
+    ) & spec.attrs.keys()
 
 
 def type_attrs(spec: Spec, given: Mapping[str, Any], signature: Signature) -> dict[str, Derived]:
     """Of the attrs that are not `given`, those that the call implies."""
     found = _from_functions(spec, given, signature)
-    for value, dtype in rules.of(spec.name).typed_by.items():
+    for value, dtype in records.of(spec.name).builders.typed_by.items():
         if value in given:
             enum = _tf.TensorProto.FromString(given[value]).dtype
             found[dtype] = Derived(tf.as_dtype(enum), f"attr '{value}' is")
@@ -60,7 +62,7 @@ def _from_functions(spec: Spec, given: Mapping[str, Any], signature: Signature) 
             raise DTypeError(f"{spec.name}: {owner} {verb} {ours} but {first.reason} {theirs}; they must agree.")
         found.setdefault(attr, Derived(dtypes, f"{owner} {verb}"))
 
-    for name, (inputs, output_types) in rules.of(spec.name).callees.items():
+    for name, (inputs, output_types) in records.of(spec.name).builders.callees.items():
         arg, passed = next((arg, item) for arg, item in zip(spec.inputs, signature) if arg.name == inputs)
         value = given.get(name, ())
         for position, function in enumerate(value if isinstance(value, tuple) else [value]):

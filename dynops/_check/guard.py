@@ -108,8 +108,6 @@ class Guard:
         node = self._node
         spans, leaves = node.input_spans, list(requirement.term.leaves())
         shared: dict[int, Any] = {}
-        if any(leaf.operands[0] not in spans and leaf.operands[0] not in node.attrs for leaf in leaves):
-            return  # it is about another version of the op
         read = (spans[leaf.operands[0]] for leaf in leaves if leaf.operator.reads != ATTRS)
         lengths = [span.stop - span.start for span in read if isinstance(span, slice)]
         lengths += [len(node.attrs[leaf.operands[0]]) for leaf in leaves if leaf.operator is each]
@@ -143,7 +141,7 @@ class Guard:
         came = _text.listing(found, "but" if len(found) == 2 and requirement.wording else "and", 5)
         only_attrs = all(leaf.operator.reads == ATTRS for leaf in leaves)
         error = requirement.error or (AttrError if only_attrs else ShapeError)
-        return error(f"{self._node.spec.name}: {came}; {self.demand(check)}. {requirement.advice}".rstrip())
+        return error(f"{self._node.spec.name}: {came}; {self.demand(check)}. {requirement.why}".rstrip())
 
     def _found(self, leaf: Term, position: int, facts: Facts) -> str:
         node, kind, name = self._node, leaf.operator, leaf.operands[0]

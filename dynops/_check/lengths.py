@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 from dynops import _text
 from dynops._check.dialect import Dialect
 from dynops._errors import ArityError, AttrError
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.spec import Spec
 from dynops._schema.term import Requirement
-from dynops._schema.terms import length, size
+from dynops._schema.terms import attr, length, size
 
 
 class _Side(NamedTuple):
@@ -21,9 +21,15 @@ class _Side(NamedTuple):
 
 def derivable(spec: Spec) -> set[str]:
     """The attrs that a builder works out from the other members of their relation."""
-    record = rules.of(spec.name)
-    attrs = (spec.attrs.get(name) for relation in record.relations for name in relation.names)
-    return {a.name for a in attrs if a and not a.inferred and (a.type == "int" or a.name in record.fillers)}
+    record = records.of(spec.name)
+    found = set()
+    for names, _ in record.checks.relations:
+        attrs = [spec.attrs[name] for name in names if name in spec.attrs and not spec.attrs[name].inferred]
+        follow = {a.name for a in attrs if a.type == "int" or a.name in record.builders.fillers}
+        # The size of a tensor is known too late to follow from.
+        if any(a.name not in follow for a in attrs) or any(arg.is_list and arg.name in names for arg in spec.inputs):
+            found |= follow
+    return found
 
 
 def _sides(spec: Spec, names: tuple[str, ...], attrs: Mapping[str, Any], lists: Mapping[str, int]) -> Iterator[_Side]:
@@ -42,23 +48,25 @@ def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], dialect: 
     `lists` has the length of each list input. The result is what remains to be checked on each call,
     because it depends on shapes.
     """
-    record = rules.of(spec.name)
+    record = records.of(spec.name)
     tensors = {arg.name for arg in spec.inputs if not arg.is_list}
     unset = derivable(spec) - attrs.keys()
     remaining = []
-    for names, spare in record.relations:
+    for names, spare in record.checks.relations:
         sides = list(_sides(spec, names, attrs, lists))
         if not dialect.is_strict:
-            least = min(side.length for side in sides)
+            least = min((side.length for side in sides), default=0)
             sides = [side for side in sides if side.name != spare or side.length == least]
-        *others, last = sides
-        for side in others:
-            if side.length != last.length:
-                error = ArityError if side.is_input or last.is_input else AttrError
-                raise error(f"{spec.name}: {side.words} but {last.words}; they must agree.")
+        for side in sides[:-1]:
+            if side.length != sides[-1].length:
+                error = ArityError if side.is_input or sides[-1].is_input else AttrError
+                raise error(f"{spec.name}: {side.words} but {sides[-1].words}; they must agree.")
         for name in unset.intersection(names):
-            attrs[name] = (record.fillers[name],) * last.length if spec.attrs[name].is_list else last.length
-        for name in tensors.intersection(names):
-            source = next(side.name for side in sides if side.is_input or spec.attrs[side.name].is_list)
-            remaining.append(Requirement(size(name) == length(source), wording="they must agree", error=ArityError))
+            count = sides[-1].length
+            attrs[name] = (record.builders.fillers[name],) * count if spec.attrs[name].is_list else count
+        sized = [size(name) for name in names if name in tensors]
+        counts = [length(side.name) for side in sides if side.is_input or spec.attrs[side.name].is_list]
+        counts += [attr(name) for name in names if name in spec.attrs and not spec.attrs[name].is_list]
+        for term in sized if counts else sized[1:]:
+            remaining.append(Requirement(term == (counts or sized)[0], "", wording="they must agree", error=ArityError))
     return remaining

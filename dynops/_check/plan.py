@@ -17,7 +17,7 @@ from dynops._check.node import Node, label
 from dynops._check.tokens import Signature, Token
 from dynops._errors import ArityError, AttrError, DTypeError
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, groups, rules
+from dynops._schema import availability, groups, records
 from dynops._schema.spec import Arg, Attr, Spec, length
 from dynops._schema.term import Requirement
 
@@ -71,8 +71,10 @@ def make(
                 attrs[attr.name] = ()
     attrs |= _infer_dtypes(spec, members, attrs, derived, policy)
     _complete(spec, attrs, dialect)
+    for name in records.of(spec.name).checks.strings:  # the record may be younger than the builder
+        attr_values.check_known(spec, spec.attrs[name], attrs[name])
     requirements = lengths.apply(spec, attrs, lists, dialect)
-    recorded = rules.of(spec.name).requirements
+    recorded = records.of(spec.name).checks.requirements
     requirements += [r for r in recorded if (dialect.is_strict or not r.is_strict) and (graph or not r.in_graphs)]
 
     if (total := sum(length(arg, attrs) for arg in spec.outputs)) > MAX_OUTPUTS:
@@ -160,7 +162,9 @@ def _infer_dtypes(
 
 def _complete(spec: Spec, attrs: dict[str, Any], dialect: Dialect) -> None:
     """Adds the defaults, except those of the attrs that follow from a relation."""
-    later, optional = (lengths.derivable(spec), rules.of(spec.name).optional) if dialect.derives else (set(), {})
+    later, optional = (
+        (lengths.derivable(spec), records.of(spec.name).builders.optional) if dialect.derives else (set(), {})
+    )
     for name, attr in spec.attrs.items():
         if name in attrs or name in later:
             continue

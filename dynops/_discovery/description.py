@@ -11,7 +11,7 @@ from dynops._api.inst import untraced
 from dynops._check import derive
 from dynops._display import Block, Code, Displayable, Grid, Title
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, groups, kernels, prose, rules
+from dynops._schema import availability, groups, kernels, prose, records
 from dynops._schema.availability import FALLBACK, GRAPH_ONLY, NO_KERNEL, XLA_ONLY
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Arg, Attr, Spec, python_name
@@ -55,6 +55,7 @@ class Description(Displayable):
     groups: tuple[Field, ...] = ()
     requirements: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    example: str | None = None
 
     def _blocks(self) -> list[Block]:
         advice = [_ADVICE.get(self.status), self.replacement and f"use {self.replacement} instead"]
@@ -63,7 +64,7 @@ class Description(Displayable):
             lines = [f"{attr}: {', '.join(dtypes)}" for attr, dtypes in taken.items()]
             facts.append((f"{device} kernels", "\n".join(lines) or "yes"))
         facts += [("stateful", "yes" if self.stateful else "no"), ("gradient", _GRADIENTS[self.gradient])]
-        sentences = {"ties": self.ties, "requirements": self.requirements, "notes": self.notes}
+        sentences = {"ties": self.ties, "requirements": [*help.by_reason(self.requirements)], "notes": self.notes}
         facts += [(title, "\n".join(lines)) for title, lines in sentences.items() if lines]
         rows = [
             (field.name, role, field.type, "\n".join(filter(None, [field.terms, field.doc])))
@@ -77,7 +78,12 @@ class Description(Displayable):
         ]
         blocks: list[Block] = [Title(f"{self.name}: {self.summary}".removesuffix(": "))]
         blocks += [Grid(("name", "role", "type", "notes"), rows)] if rows else []
-        return [*blocks, Grid(("", ""), facts), Code(self.skeleton), *filter(None, [self.description])]
+        return [
+            *blocks,
+            Grid(("", ""), facts),
+            Code(self.skeleton),
+            *filter(None, [Code((self.example or "").rstrip()), self.description]),
+        ]
 
 
 @untraced
@@ -93,7 +99,7 @@ def describe(op: Any) -> Description:
 
 
 def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]) -> Description:
-    text, record = prose.of(spec), rules.of(spec.name)
+    text = prose.of(spec)
 
     def fields(args: Sequence[Arg]) -> tuple[Field, ...]:
         return tuple(Field(arg.keyword, help.arg_type(arg), text.notes.get(arg.name, "")) for arg in args)
@@ -121,14 +127,9 @@ def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]
         skeleton=_skeleton(spec, attrs),
         groups=tuple(map(group_field, (*groups.of_inputs(spec).values(), *groups.of_outputs(spec).values()))),
         requirements=tuple(help.requirements(spec)),
-        notes=record.notes + _fallback_notes(record.fallback),
+        notes=tuple(help.notes(spec)),
+        example=help.example(spec),
     )
-
-
-def _fallback_notes(fallback: Any) -> tuple[str, ...]:
-    if fallback and fallback.in_python:
-        return ("Its fallback runs in Python, so XLA cannot compile it and no SavedModel can serve it.",)
-    return ("XLA cannot compile its fallback.",) if fallback and not fallback.compiles else ()
 
 
 def by_device(registered: Sequence[Kernel]) -> dict[str, list[Kernel]]:
@@ -153,10 +154,10 @@ def _skeleton(spec: Spec, attrs: Mapping[str, Any]) -> str:
         fits = len(line.rpartition("\n")[2]) <= 80
         return line if fits else f"{callee}(\n{''.join(f'    {a},{chr(10)}' for a in arguments)})"
 
-    record = rules.of(spec.name)
-    derived = derive.derivable(spec) - record.optional.keys()  # every input is shown, so no group is unused
+    record = records.of(spec.name)
+    derived = derive.derivable(spec) - record.builders.optional.keys()  # every input is shown, so no group is unused
     # A default that is an empty list does not do for a list whose length is tied to that of an input.
-    tied = {name for names, _ in record.relations for name in names if name not in derived}
+    tied = {name for names, _ in record.checks.relations for name in names if name not in derived}
     settings = [
         f"{attr.keyword}={attr_values.show(attr, attrs[name]) if name in attrs else '...'}"
         for name, attr in spec.attrs.items()

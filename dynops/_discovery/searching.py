@@ -13,7 +13,7 @@ from dynops._discovery import description, ranking
 from dynops._discovery.description import Description
 from dynops._display import Block, Displayable, Grid
 from dynops._errors import CheckError, DTypeError
-from dynops._schema import availability, registry, rules
+from dynops._schema import availability, records, registry
 from dynops._schema import kernels as kernel_registry
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Arg, Spec
@@ -93,7 +93,7 @@ def _runs(spec: Spec, kernels: Sequence[Kernel], dtype: str | None, device: str 
     usable = [kernel for place in places for kernel in by_device.get(place, ())]
     if usable:
         taken = kernel_registry.dtypes(spec, usable)
-    elif device in (None, "CPU") and rules.of(spec.name).fallback:
+    elif device in (None, "CPU") and records.of(spec.name).running.fallback:
         taken = {a.name: [tf.as_dtype(e).name for e in a.allowed] for a in spec.attrs.values() if a.kind == "type"}
     else:
         return False

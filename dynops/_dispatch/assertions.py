@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops._check.guard import Check, Guard
-from dynops._schema.term import SHAPE, VALUES, Term, all_of, part_nodes
+from dynops._check.guard import Check, Facts, Guard
+from dynops._check.node import Node
+from dynops._schema.term import EQUAL, SHAPE, VALUES, Requirement, Term, all_of, part_nodes
+from dynops._schema.terms import rank
 
 _ops = tf.raw_ops
 
@@ -51,11 +53,32 @@ def asserted(op: str, guard: Guard, checks: Sequence[Check], inputs: Sequence[tf
     hidden = [_ops.PlaceholderWithDefault(input=x, shape=None) if i in read else x for i, x in enumerate(inputs)]
     last: list[tf.Operation] = []
     for check in checks:
-        advice = check.requirement.advice
-        message = f"{op}: {guard.demand(check)}{'. ' * bool(advice)}{advice}"
+        message = f"{op}: {guard.demand(check)}. {check.requirement.why}".rstrip()
         message = message.replace("'", "`")  # Assert would put a backslash before each quote
         with tf.control_dependencies(last):
             leaves = {(leaf.operator.reads == VALUES, leaf.operands[0]) for leaf in check.term.leaves()}
             found = [hidden[index] if is_read else _shape(hidden[index]) for is_read, index in sorted(leaves)]
             last = [_ops.Assert(condition=holds(check.term, hidden), data=[message, *found], summarize=8)]
     return last
+
+
+def ensured(node: Node, requirements: Sequence[Requirement], inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Within a substitute: its inputs once they have met its requirements, with the ranks that those ask for."""
+    if not requirements:
+        return inputs
+    guard = Guard(node, requirements)
+    shapes = [tensor.shape.as_list() if tensor.shape.rank is not None else None for tensor in inputs]
+    checks = guard.check(Facts(shapes.__getitem__, lambda index: None))
+    for term in (check.term for check in checks):
+        asked, number = term.operands[0], term.operands[-1]
+        if term.operator is EQUAL and getattr(asked, "operator", None) is rank and isinstance(number, int):
+            shapes[asked.operands[0]] = [None] * number
+    # These hide the caller's static sizes too. On wrong ones, shape inference would otherwise fail before the checks
+    # can run, with a message that names no argument.
+    with tf.control_dependencies(asserted(node.spec.name, guard, checks, inputs)):
+        return [
+            tf.identity(tensor)
+            if tensor.dtype == tf.resource
+            else _ops.PlaceholderWithDefault(input=tensor, shape=shape)
+            for tensor, shape in zip(inputs, shapes)
+        ]

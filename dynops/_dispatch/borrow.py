@@ -9,7 +9,7 @@ from dynops import _tf
 from dynops._check.plan import Plan
 from dynops._check.tokens import FORM, LARGE_ARRAY
 from dynops._dispatch import convert, tracing
-from dynops._schema import kernels, rules
+from dynops._schema import kernels, records
 from dynops._schema.spec import flatten
 from dynops._schema.terms import values
 from dynops._tf import nothing_records
@@ -23,7 +23,7 @@ def arrays(plan: Plan, watched: Mapping[int, Set[Any]], unseen: Set[str]) -> set
     found = {i for i, token in enumerate(plan.tokens) if token & FORM == LARGE_ARRAY and plan.dtypes[i] != tf.string}
     spec = plan.spec
     # Of a custom op we do not know that it leaves its inputs alone.
-    if not found or spec.is_stateful or not spec.wrapper or rules.of(spec.name).writes_to_input:
+    if not found or spec.is_stateful or not spec.wrapper or records.of(spec.name).running.writes_to_input:
         return set()
     if unseen & {arg.name for arg in spec.inputs} - {plan.places[index][0].name for index in found}:
         return set()

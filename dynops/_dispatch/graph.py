@@ -17,10 +17,11 @@ from dynops._check.plan import Plan
 from dynops._check.tokens import FORM, SCALAR, SYMBOLIC
 from dynops._dispatch import assertions, convert, results, route, tracing, trial
 from dynops._dispatch.convert import Staged
-from dynops._dispatch.substitute import Body, Substitute
+from dynops._dispatch.substitute import Body
 from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, registry
+from dynops._schema.records import Substitute
 from dynops._schema.spec import Shape, flatten
 from dynops._schema.term import SHAPE
 from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks

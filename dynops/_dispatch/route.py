@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from dynops._check import guard
 from dynops._check.plan import Plan
-from dynops._dispatch.substitute import Substitute
-from dynops._schema import availability, rules
+from dynops._schema import availability, records
+from dynops._schema.records import Substitute
 from dynops._schema.term import Term
 
 
@@ -16,13 +16,13 @@ class Route(NamedTuple):
 
 def of(plan: Plan) -> Route | None:
     """None for the kernel. The registry of kernels is asked only about ops that have a fallback."""
-    record = rules.of(plan.spec.name)
-    if record.fallback and availability.status(plan.spec, plan.attrs) == availability.FALLBACK:
-        return Route(record.fallback)
+    record = records.of(plan.spec.name)
+    if record.running.fallback and availability.status(plan.spec, plan.attrs) == availability.FALLBACK:
+        return Route(record.running.fallback)
     availability.refuse_removed(plan.spec)
-    if record.detour is None:
+    if record.running.detour is None:
         return None
-    condition = guard.bind(record.detour.when, plan)
+    condition = guard.bind(record.running.detour.when, plan)
     if isinstance(condition, Term):
-        return Route(record.detour, condition)
-    return Route(record.detour) if condition else None
+        return Route(record.running.detour, condition)
+    return Route(record.running.detour) if condition else None

@@ -15,7 +15,7 @@ from dynops._check.dialect import Dialect
 from dynops._check.plan import Plan
 from dynops._errors import DTypeError
 from dynops._schema import attrs as attr_values
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.spec import Arg, Attr
 
 OPTIONS = ("name", "scope")  # they are not parameters of a call's function, or each keyword would be compared with them
@@ -101,7 +101,7 @@ class Site:
 
     def _retype(self, given: dict[str, Any]) -> None:
         """Gives each tensor attr the dtype that another attr sets, from the value as it was given."""
-        for name, type_attr in rules.of(self.spec.name).typed_by.items():
+        for name, type_attr in records.of(self.spec.name).builders.typed_by.items():
             if name not in self.attrs:
                 continue
             self.originals[name] = value = copy.deepcopy(given[name])

@@ -1,97 +1,77 @@
 """What runs in place of a kernel: always, as a fallback, or on a condition, as a detour."""
 
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
 from dynops import _text
 from dynops._check.node import Node
+from dynops._dispatch import assertions
 from dynops._errors import ArityError, DTypeError
 from dynops._schema import attrs as attr_values
-from dynops._schema import registry, rules
+from dynops._schema import registry
 from dynops._schema import spec as specs
-from dynops._schema.spec import Arg, Attr, Spec
-from dynops._schema.term import Term
+from dynops._schema.records import Substitute
+from dynops._schema.spec import Arg, Attr
+from dynops._schema.term import Requirement
 
-F = TypeVar("F", bound=Callable[..., Any])
 Body = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
 """From flat inputs to flat outputs."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Substitute:
-    """A function that takes an op's inputs, and any of its attrs by name, and returns its outputs."""
+def substitute(op: str, function: Callable[..., Any], **options: Any) -> Substitute:
+    """`function` takes the op's inputs, and any of its attrs by name, and returns its outputs."""
+    return Substitute(function, Adapter(op, function, options.get("requires", ())), **options)
 
-    op: str
-    function: Callable[..., Any]
-    when: Term | None = None  # for a detour: the calls that must take it
-    # A detour is taken in a graph of raw_ops too, whose nodes are otherwise TensorFlow's, if `when` is unknown there.
-    is_vital: bool = False
-    compiles: bool = True  # under XLA, as far as we know
-    infers_shapes: bool = True  # by the op's shape function, in a graph
-    in_python: bool = False  # so no SavedModel can hold it
-    yields: bool = False  # to a user's fallback for the same op
+
+class Adapter:
+    """A substitute's function, adapted to flat inputs and outputs, behind the checks of what it requires."""
+
+    def __init__(self, op: str, function: Callable[..., Any], requires: Sequence[Requirement] = ()) -> None:
+        self._op, self.function, self._requires = op, function, requires
 
     @functools.cached_property
-    def body(self) -> Body:
-        """Raises ArityError if the function's parameters do not fit the op."""
-        return _Adapter(registry.former(self.op), self.function)
+    def parameters(self) -> tuple[list[str], dict[str, Attr]]:
+        """The names by which it takes the inputs, if not by position, and the attrs that it takes.
 
-
-def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
-    """Enters the decorated function in an op's record. With `when`, it is a detour."""
-
-    def enter(function: F) -> F:
-        entry, field = rules.rules(op), "detour" if "when" in options else "fallback"
-        first = getattr(entry.records[0], field)  # its module is run again, if its import was interrupted
-        assert first is None or first.function.__qualname__ == function.__qualname__, f"{op} has a {field} already"
-        entry.set(**{field: Substitute(op, function, **options)})
-        return function
-
-    return enter
-
-
-class _Adapter:
-    """A substitute's function, adapted to flat inputs and outputs."""
-
-    def __init__(self, spec: Spec, function: Callable[..., Any]) -> None:
-        self.function = function
-        signature = inspect.signature(function)
+        Raises:
+            ArityError: they do not fit the op.
+        """
+        spec, signature = registry.former(self._op), inspect.signature(self.function)
         parameters = signature.parameters
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 
         def keyword(item: Arg | Attr) -> str | None:
             return next((name for name in specs.spellings(item) if name in parameters), None)
 
-        self._attrs = {
-            keyword(attr) or attr.keyword: attr for attr in spec.attrs.values() if takes_any or keyword(attr)
-        }
-        self._input_names = [keyword(arg) or arg.keyword for arg in spec.inputs]
-        positional = [p for p in parameters.values() if p.kind < p.KEYWORD_ONLY and p.name not in self._attrs]
-        by_name = takes_any and all(p.name in self._input_names for p in positional)
+        attrs = {keyword(attr) or attr.keyword: attr for attr in spec.attrs.values() if takes_any or keyword(attr)}
+        names = [keyword(arg) or arg.keyword for arg in spec.inputs]
+        positional = [p for p in parameters.values() if p.kind < p.KEYWORD_ONLY and p.name not in attrs]
+        by_name = takes_any and all(p.name in names for p in positional)
         if positional and not (by_name or all(map(keyword, spec.inputs))):
-            self._input_names = []
+            names = []
         try:
-            self._invoke(signature.bind, spec.inputs, self._attrs)
+            _invoke(signature.bind, names, spec.inputs, attrs)
         except TypeError as error:
             inputs = ", ".join(arg.keyword for arg in spec.inputs)
             raise ArityError(
                 f"{spec.name}: a fallback takes the inputs ({inputs}) and any of the attrs "
                 f"({', '.join(attr.keyword for attr in spec.attrs.values())}) by name: {error}."
             ) from None
-
-    def _invoke(self, function: Callable[..., Any], inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
-        if self._input_names:
-            return function(**dict(zip(self._input_names, inputs)), **attrs)
-        return function(*inputs, **attrs)
+        return names, attrs
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        attrs = {name: attr_values.plain(attr, node.attrs[attr.name]) for name, attr in self._attrs.items()}
-        return _checked_outputs(node, self._invoke(self.function, specs.group(node.inputs, inputs), attrs))
+        names, taken = self.parameters
+        attrs = {name: attr_values.plain(attr, node.attrs[attr.name]) for name, attr in taken.items()}
+        inputs = assertions.ensured(node, self._requires, inputs)
+        return _checked_outputs(node, _invoke(self.function, names, specs.group(node.inputs, inputs), attrs))
+
+
+def _invoke(function: Callable[..., Any], names: list[str], inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:
+    return function(**dict(zip(names, inputs)), **attrs) if names else function(*inputs, **attrs)
 
 
 def _checked_outputs(node: Node, result: Any) -> list[tf.Tensor]:

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from dynops._schema import kernels, registry, rules
+from dynops._schema import kernels, records, registry
 
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 _TRAIN_OP = "__saved_model_train_op"
@@ -149,7 +149,7 @@ def _callees(body: Body, node: Any) -> list[str]:
     """The functions that a node may call. Of branches chosen by device, only the one for this machine."""
     names = [function.name for function in called(node)]
     chooser = body.nodes.get(source(node.input[0])) if names and node.input else None
-    if chooser is None or not (attr := rules.of(chooser.op).device_names):
+    if chooser is None or not (attr := records.of(chooser.op).models.device_names):
         return names
     devices = [name.decode(errors="replace") for name in chooser.attr[attr].list.s] if attr in chooser.attr else []
     return [name for name, device in zip(names, devices) if device in kernels.local_devices()] or names[-1:]

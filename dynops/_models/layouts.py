@@ -10,15 +10,19 @@ import tensorflow as tf
 from dynops._check.node import Node
 from dynops._dispatch import tracing
 from dynops._schema import attrs as attr_values
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.spec import Spec
 
 _LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC"}
 _BY_AXIS = ("strides", "dilations", "ksize", "explicit_paddings")  # the last has two entries for each
 
 
+def _layout(op: str) -> records.Layout:
+    return records.of(op).models.layout or records.Layout()
+
+
 def lacks_kernel(spec: Spec, attrs: Mapping[str, Any]) -> bool:
-    if not rules.of(spec.name).layout or attrs.get("data_format") not in _LAST:
+    if not records.of(spec.name).models.layout or attrs.get("data_format") not in _LAST:
         return False
     types = tuple((name, value) for name, value in attrs.items() if spec.attrs[name].kind == "type")
     first = attrs["data_format"]
@@ -33,7 +37,7 @@ def _runs(spec: Spec, types: tuple[tuple[str, tf.DType], ...], data_format: byte
     tried = {"strides": (1,) * rank, "ksize": (1,) * rank, "padding": b"VALID", "block_size": 2}
     attrs |= {name: value for name, value in tried.items() if name in spec.attrs}
     node = Node(spec, attrs | dict(types) | {"data_format": data_format})
-    is_vector = [arg.name in rules.of(spec.name).layout.vectors for arg in spec.inputs]
+    is_vector = [arg.name in _layout(spec.name).vectors for arg in spec.inputs]
     with tf.init_scope(), tf.Graph().as_default(), tf.compat.v1.Session() as session:
         inputs = [tf.ones([rank] if vector else [side] * rank, dtype) for vector, dtype in zip(is_vector, node.dtypes)]
         fed = [tf.compat.v1.placeholder_with_default(tensor, tensor.shape) for tensor in inputs]
@@ -51,7 +55,7 @@ class Transposing:
     op: str
 
     def body(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        layout, first = rules.of(self.op).layout, node.attrs["data_format"]
+        layout, first = _layout(self.op), node.attrs["data_format"]
         order = [first.index(axis) for axis in _LAST[first]]
 
         def moved(entries: Sequence[int]) -> tuple[int, ...]:

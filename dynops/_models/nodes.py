@@ -14,7 +14,7 @@ from dynops._models import layouts
 from dynops._models.faults import IMPORT, NEVER, OUTDATED, PLACEMENT, RUN, SESSION, Fault
 from dynops._oplib import packages
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, kernels, registry, rules
+from dynops._schema import availability, kernels, records, registry
 from dynops._schema.spec import Attr, Spec
 
 _EXPORT = "Export the model again from its code"
@@ -41,10 +41,12 @@ class Judge:
         return self._verdicts[key]
 
     def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[Fault]:
-        op, record = node.op, rules.of(node.op)
+        op, record = node.op, records.of(node.op)
         spec = registry.known(op)
         if spec is None or spec.name != op:
-            yield Fault(op, "unknown op", f"It is not registered. {packages.way_out(op)}", IMPORT, record.equivalent)
+            yield Fault(
+                op, "unknown op", f"It is not registered. {packages.way_out(op)}", IMPORT, record.models.equivalent
+            )
             return
         for name in node.attr:
             if name not in spec.attrs and not name.startswith("_"):
@@ -57,27 +59,29 @@ class Judge:
             return
         attrs = stored_attrs(spec, node.attr, [name for name, attr in spec.attrs.items() if attr.kind != "tensor"])
         yield from self._of_kernel(spec, node, attrs, compiled)
-        if record.needs_python:
+        if record.models.needs_python:
             detail = f"It calls Python code (py_function), which is not saved. {_EXPORT}, with TensorFlow ops for it."
             yield Fault(op, "Python code", detail)
 
     def _of_kernel(self, spec: Spec, node: Any, attrs: dict[str, Any], compiled: Collection[bool]) -> Iterator[Fault]:
-        op, record, registered = spec.name, rules.of(spec.name), _kernels(registry.size())[spec.name]
+        op, record, registered = spec.name, records.of(spec.name), _kernels(registry.size())[spec.name]
         label = node.attr["_kernel"].s.decode(errors="replace") if "_kernel" in node.attr else ""
         status = availability.status(spec, attrs, registered, label, self._producer)
-        fallback = record.fallback if record.fallback and not record.fallback.in_python else None
+        fallback = (
+            record.running.fallback if record.running.fallback and not record.running.fallback.in_python else None
+        )
         runs_natively = status in (availability.NATIVE, availability.GRAPH_ONLY)
         if spec.removal is not None:
             stage = IMPORT if spec.op_def.deprecation.version <= self._producer else OUTDATED
-            yield Fault(op, "removed", availability.removal_advice(spec), stage, record.equivalent or fallback)
-            if stage == IMPORT or runs_natively or record.equivalent or fallback:
+            yield Fault(op, "removed", availability.removal_advice(spec), stage, record.models.equivalent or fallback)
+            if stage == IMPORT or runs_natively or record.models.equivalent or fallback:
                 return
         compiles = kernels.accepts(kernels.on_xla(registered), attrs)
         if True in compiled and not compiles and (runs_natively or (fallback and not fallback.compiles)):
             twin = "".join(f"use {other.name}, or " for other in availability.compiled_twins(spec))
             detail = f"XLA cannot compile it. Before you export again, {twin}leave out jit_compile=True."
             yield Fault(op, "no XLA kernel", detail)
-        elif not (runs_natively or record.is_rewritten or (compiles and False not in compiled)):
+        elif not (runs_natively or record.models.is_rewritten or (compiles and False not in compiled)):
             yield Fault(op, "no kernel", _missing(spec, attrs, registered, status, compiles), PLACEMENT, fallback)
         if False in compiled and runs_natively and layouts.lacks_kernel(spec, attrs):
             detail = (
@@ -116,9 +120,8 @@ def _missing(spec: Spec, attrs: dict[str, Any], registered: Any, status: str, co
     dtypes = ", ".join(f"{name}={attr_values.show(spec.attrs[name], attrs[name])}" for name in constrained)
     detail = f"There is none for {_text.listing(devices)}"
     detail += f" with {_text.clip(dtypes.replace('tf.', ''), 200)}." if dtypes else "."
-    if status == availability.FALLBACK:
-        in_python = rules.of(spec.name).fallback.in_python
-        return detail + " Its fallback runs in Python: export only the signatures that predict." * in_python
+    if status == availability.FALLBACK and (fallback := records.of(spec.name).running.fallback):
+        return detail + " Its fallback runs in Python: export only the signatures that predict." * fallback.in_python
     if compiles:
         return f"{detail} It runs only under XLA: export it with jit_compile=True."
     if dtypes:

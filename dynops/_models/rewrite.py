@@ -12,7 +12,7 @@ from dynops._dispatch import tracing
 from dynops._errors import CheckError
 from dynops._models import graphs
 from dynops._models.graphs import Body
-from dynops._schema import registry, rules
+from dynops._schema import records, registry
 from dynops._schema import spec as specs
 
 # Attrs that choose among the replaced op's kernels and gradients.
@@ -35,7 +35,7 @@ class Rewriter:
         """Gives nodes of a body another op's name or a substitute. Their names, inputs and devices stay."""
         ranks = _Ranks(body)
         # Inlined into a v1 loop or branch, a function's constants would land outside its frame.
-        stays_whole = any(rules.of(node.op).opens_frame for node in body.nodes.values())
+        stays_whole = any(records.of(node.op).models.opens_frame for node in body.nodes.values())
         calls = []
         for node, replacement in replacements:
             if isinstance(replacement, str):

@@ -15,7 +15,7 @@ from dynops._models import forms, graphs
 from dynops._models.faults import V1, V2, Fault, Finding
 from dynops._models.forms import GraphFile
 from dynops._models.graphs import Reach, Walker
-from dynops._schema import registry, rules
+from dynops._schema import records, registry
 
 _SHARD = re.compile(r".*\.data-\d+-of-(\d+)")
 
@@ -58,7 +58,7 @@ def signatures(
             detail = f"It names the node {_text.brief(name)}, which the graph lacks. Export the model again."
             yield _finding("signature", detail, where, loaders)
         for name in (name for owner, name in reaches[key] if not owner and name not in assets):
-            if rules.of(top[name].op).must_be_fed:
+            if records.of(top[name].op).models.must_be_fed:
                 detail = f"It needs the placeholder {_text.brief(name)}. Export it with that as an input."
                 yield _finding("signature", detail, where, loaders)
         for tensor in (
@@ -85,7 +85,7 @@ def files(
     """Missing variables and assets. The checkpoint's index is read, and none of its data."""
     reached = [(walker.bodies[owner], walker.bodies[owner].nodes[name]) for owner, name in reach]
     if file.form == forms.SAVED_MODEL:
-        is_read = any(rules.of(node.op).reads_files for _, node in reached)
+        is_read = any(records.of(node.op).models.reads_files for _, node in reached)
         for asset in _assets(meta_graph):
             if not os.path.exists(file.path.parent / "assets" / asset.filename):
                 detail = f"The file {_text.brief(asset.filename)} is not among its assets. Copy the whole folder."
@@ -97,7 +97,7 @@ def files(
 
 
 def _restored_keys(body: graphs.Body, node: Any) -> list[str]:
-    position = rules.of(node.op).restored_keys
+    position = records.of(node.op).models.restored_keys
     names = body.nodes.get(graphs.source(node.input[position])) if 0 < position < len(node.input) else None
     if names is None or "value" not in names.attr:
         return []

@@ -4,7 +4,8 @@ A string can name a file, a server or a resource, and a stateful op can do anyth
 free-text attr or state is refused unless it is here.
 """
 
-from dynops._schema.rules import rules
+from dynops._oplib.entry import library
+from dynops._schema.records import Layers
 
 
 def _each(pattern: str, parts: str) -> str:
@@ -48,7 +49,7 @@ _DATASETS = (
     _each("*DatasetV2", "Batch,PaddedBatch,ParseExample"),
     "DatasetCardinality DatasetToGraph ExperimentalAssertNextDataset ExperimentalParseExampleDataset",
 )
-rules(*_TEXT, *_CODECS, *_ARITHMETIC, *_RANDOM, *_DATASETS).set(is_contained=True)
+library(*_TEXT, *_CODECS, *_ARITHMETIC, *_RANDOM, *_DATASETS).add(Layers(is_contained=True))
 
 for _ops, _attr, _harmless in (
     ("FixedUnigramCandidateSampler", "vocab_file", ""),
@@ -60,4 +61,4 @@ for _ops, _attr, _harmless in (
         r"[^/\\]*",
     ),  # ICU may load it by name
 ):
-    rules(_ops).set(is_contained=True, harmless={_attr: _harmless})
+    library(_ops).add(Layers(is_contained=True, harmless={_attr: _harmless}))

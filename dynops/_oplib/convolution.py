@@ -1,35 +1,55 @@
 """Convolutions and their gradients. oneDNN's kernels check far less than TensorFlow's own."""
 
-from dynops._oplib.builds import ONEDNN, before
-from dynops._schema.rules import rules
+from dynops._oplib.builds import ASSUMES_RANK, ONEDNN, before
+from dynops._oplib.entry import library
 from dynops._schema.terms import attr, dim, length, rank, size, values, when
 
+_BY_AXIS = "TensorFlow reads an entry for each axis, without asking how many there are."
 _SIZES = size("input_sizes")  # two stand for the height and the width
 for _rank, _by_input, _by_filter in (
     (4, "Conv2DBackpropInput", "Conv2DBackpropFilter"),
     (4, "DepthwiseConv2dNativeBackpropInput", "DepthwiseConv2dNativeBackpropFilter"),
     (5, "Conv3DBackpropInputV2", "Conv3DBackpropFilterV2"),
 ):
-    rules(_by_input).require(rank("input_sizes") == 1, rank("filter") == _rank)
-    rules(_by_input).require(values("input_sizes")[0] >= (0 if before("2.22") else -1), values("input_sizes")[1:] >= 0)
-    rules(_by_input).require(_SIZES == 5 if _rank == 5 else (_SIZES == 4) | (_SIZES == 2))
-    rules(_by_filter).require(rank("filter_sizes") == 1, size("filter_sizes") == _rank, rank("input") == _rank)
-    rules(_by_input, _by_filter).require(length("strides") == _rank, attr("strides") > 0, rank("out_backprop") == _rank)
-rules("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilations") == 5)
+    _INPUT, _FILTER, _BOTH = library(_by_input), library(_by_filter), library(_by_input, _by_filter)
+    _INPUT.require(rank("input_sizes") == 1, rank("filter") == _rank, why=ASSUMES_RANK)
+    _FILTER.require(rank("filter_sizes") == 1, rank("input") == _rank, why=ASSUMES_RANK)
+    _BOTH.require(rank("out_backprop") == _rank, why=ASSUMES_RANK)
+    _INPUT.require(
+        values("input_sizes")[0] >= (0 if before("2.22") else -1),
+        values("input_sizes")[1:] >= 0,
+        why="They are the dims of the result, and a negative one can end the process.",
+    )
+    _INPUT.require(_SIZES == 5 if _rank == 5 else (_SIZES == 4) | (_SIZES == 2), why=_BY_AXIS)
+    _FILTER.require(size("filter_sizes") == _rank, why=_BY_AXIS)
+    _BOTH.require(length("strides") == _rank, why=_BY_AXIS)
+    _BOTH.require(attr("strides") > 0, why="TensorFlow divides by each stride.")
+library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilations") == 5, why=_BY_AXIS)
 if ONEDNN:
     _PADDINGS = length("explicit_paddings")
-    rules("Conv2D DepthwiseConv2dNative").require((_PADDINGS == 0) | (_PADDINGS >= 8))
+    library("Conv2D DepthwiseConv2dNative").require(
+        (_PADDINGS == 0) | (_PADDINGS >= 8), why="If there are any, oneDNN's kernel reads two for each axis."
+    )
 if ONEDNN and before("2.22"):
-    rules("Conv2D DepthwiseConv2dNative").require(rank("input") == 4, attr("explicit_paddings") >= 0)
-    rules("Conv3D").require(rank("input") == 5)
+    library("Conv2D DepthwiseConv2dNative").require(rank("input") == 4, why=ASSUMES_RANK).require(
+        attr("explicit_paddings") >= 0, why="oneDNN's kernel ends the process on a negative padding."
+    )
+    library("Conv3D").require(rank("input") == 5, why=ASSUMES_RANK)
 
-rules("Conv").require(rank("filter") == rank("input") - attr("batch_dims") + 1)
-rules("FusedPadConv2D FusedResizeAndPadConv2D").require(rank("input") >= 4)
-rules("Dilation2DBackpropInput Dilation2DBackpropFilter").require(rank("out_backprop") == 4)
+library("Conv").require(rank("filter") == rank("input") - attr("batch_dims") + 1, why=ASSUMES_RANK)
+library("FusedPadConv2D FusedResizeAndPadConv2D").require(rank("input") >= 4, why=ASSUMES_RANK)
+library("Dilation2DBackpropInput Dilation2DBackpropFilter").require(rank("out_backprop") == 4, why=ASSUMES_RANK)
 
-_UNIFORM = rules("UniformQuantizedConvolution UniformQuantizedConvolutionHybrid")
+_UNIFORM = library("UniformQuantizedConvolution UniformQuantizedConvolutionHybrid")
 _UNIFORM.allow("padding", "SAME", "VALID", "EXPLICIT")
-_UNIFORM.require(when(attr("dimension_numbers") == b"", dim("rhs", 1) > 0))
+_UNIFORM.require(
+    when(attr("dimension_numbers") == "", dim("rhs", 1) > 0), why="The kernel divides by the number of input features."
+)
 if before("2.22"):
     _FITS = (dim("input", 1) >= dim("filter", 0)) & (dim("input", 2) >= dim("filter", 1))
-    rules("QuantizedConv2D").require(size("input") > 0, size("filter") > 0, when(attr("padding") == b"VALID", _FITS))
+    library("QuantizedConv2D").require(
+        size("input") > 0,
+        size("filter") > 0,
+        when(attr("padding") == "VALID", _FITS),
+        why="The kernel ends the process on an empty filter or result.",
+    )

@@ -1,11 +1,12 @@
 """Ops whose attrs hold functions or constants, from which builders read dtypes."""
 
-from dynops._schema.rules import Callee, rules
+from dynops._oplib.entry import library
+from dynops._schema.records import Builders, Callee
 
 _BRANCH = Callee("input", "Tout")
 
-rules("If StatelessIf").set(callees={"then_branch": _BRANCH, "else_branch": _BRANCH})
-rules("Case StatelessCase").set(callees={"branches": _BRANCH})
-rules("While StatelessWhile").set(callees={"cond": Callee("input"), "body": Callee("input", "T")})
-rules("PartitionedCall StatefulPartitionedCall").set(callees={"f": Callee("args", "Tout")})
-rules("Const HostConst").set(typed_by={"value": "dtype"})
+library("If StatelessIf").add(Builders(callees={"then_branch": _BRANCH, "else_branch": _BRANCH}))
+library("Case StatelessCase").add(Builders(callees={"branches": _BRANCH}))
+library("While StatelessWhile").add(Builders(callees={"cond": Callee("input"), "body": Callee("input", "T")}))
+library("PartitionedCall StatefulPartitionedCall").add(Builders(callees={"f": Callee("args", "Tout")}))
+library("Const HostConst").add(Builders(typed_by={"value": "dtype"}))

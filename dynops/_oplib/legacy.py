@@ -1,11 +1,12 @@
 """Replacements for removed ops and for ops on refs, where the OpDef names none or a wrong one."""
 
-from dynops._schema.rules import rules
+from dynops._oplib.entry import library
+from dynops._schema.records import Docs
 
-rules("PlaceholderV2").set(replacement="Placeholder")
-rules("TensorArrayScatter").set(replacement="TensorArrayScatterV3")
-rules("TensorArrayConcat").set(replacement="TensorArrayConcatV3")
-rules("TileGrad").set(replacement="Sum")
-rules("RandomCrop").set(replacement="")
-rules("Variable VariableV2").set(replacement="VarHandleOp")
-rules("IsVariableInitialized").set(replacement="VarIsInitializedOp")
+library("PlaceholderV2").add(Docs(replacement="Placeholder"))
+library("TensorArrayScatter").add(Docs(replacement="TensorArrayScatterV3"))
+library("TensorArrayConcat").add(Docs(replacement="TensorArrayConcatV3"))
+library("TileGrad").add(Docs(replacement="Sum"))
+library("RandomCrop").add(Docs(replacement=""))
+library("Variable VariableV2").add(Docs(replacement="VarHandleOp"))
+library("IsVariableInitialized").add(Docs(replacement="VarIsInitializedOp"))

@@ -4,26 +4,29 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import Substitute
-from dynops._schema.rules import Layout, rules
+from dynops._dispatch.substitute import substitute
+from dynops._oplib.entry import library
+from dynops._schema.records import Layout, Models
 
-rules("AccumulateNV2").set(is_rewritten=True)
-rules("PyFunc PyFuncStateless EagerPyFunc").set(needs_python=True)
-rules("Enter RefEnter Switch RefSwitch").set(opens_frame=True)
-rules("Placeholder").set(must_be_fed=True)
-rules("DeviceIndex").set(device_names="device_names")
-rules("RestoreV2").set(restored_keys=1)
-rules("InitializeTableFromTextFile InitializeTableFromTextFileV2 ReadFile MatchingFiles").set(reads_files=True)
-rules("ImmutableConst GenerateVocabRemapping LoadAndRemapMatrix").set(reads_files=True)
-
-rules("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolGrad DepthToSpace SpaceToDepth").set(layout=Layout())
-rules("Conv2D Conv3D DepthwiseConv2dNative").set(layout=Layout(others=("filter",)))
-rules("AvgPoolGrad AvgPool3DGrad").set(layout=Layout(vectors=("orig_input_shape",)))
-rules("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput").set(
-    layout=Layout(vectors=("input_sizes",), others=("filter",))
+library("AccumulateNV2").add(Models(is_rewritten=True))
+library("PyFunc PyFuncStateless EagerPyFunc").add(Models(needs_python=True))
+library("Enter RefEnter Switch RefSwitch").add(Models(opens_frame=True))
+library("Placeholder").add(Models(must_be_fed=True))
+library("DeviceIndex").add(Models(device_names="device_names"))
+library("RestoreV2").add(Models(restored_keys=1))
+library("InitializeTableFromTextFile InitializeTableFromTextFileV2 ReadFile MatchingFiles").add(
+    Models(reads_files=True)
 )
-rules("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter").set(
-    layout=Layout(vectors=("filter_sizes",), others=("filter_sizes", "output"))
+library("ImmutableConst GenerateVocabRemapping LoadAndRemapMatrix").add(Models(reads_files=True))
+
+library("AvgPool AvgPool3D MaxPool MaxPool3D MaxPoolGrad DepthToSpace SpaceToDepth").add(Models(layout=Layout()))
+library("Conv2D Conv3D DepthwiseConv2dNative").add(Models(layout=Layout(others=("filter",))))
+library("AvgPoolGrad AvgPool3DGrad").add(Models(layout=Layout(vectors=("orig_input_shape",))))
+library("Conv2DBackpropInput Conv3DBackpropInputV2 DepthwiseConv2dNativeBackpropInput").add(
+    Models(layout=Layout(vectors=("input_sizes",), others=("filter",)))
+)
+library("Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter").add(
+    Models(layout=Layout(vectors=("filter_sizes",), others=("filter_sizes", "output")))
 )
 
 _UNBATCHED = (
@@ -31,8 +34,8 @@ _UNBATCHED = (
     "MatrixDiagPart MatrixInverse MatrixSetDiag MatrixSolve MatrixSolveLs MatrixTriangularSolve SelfAdjointEigV2 Svd"
 )
 for _op in _UNBATCHED.split():
-    rules(f"Batch{_op}").set(equivalent=_op)
-rules("PlaceholderV2").set(equivalent="Placeholder", must_be_fed=True)
+    library(f"Batch{_op}").add(Models(equivalent=_op))
+library("PlaceholderV2").add(Models(equivalent="Placeholder", must_be_fed=True))
 
 
 def _top_k(input: tf.Tensor, k: int, sorted: bool) -> Any:
@@ -67,8 +70,10 @@ for _op, _function in (
     ("BatchNormWithGlobalNormalization", _normalised),
     ("BucketizeWithInputBoundaries", _bucketize),
 ):
-    rules(_op).set(equivalent=Substitute(_op, _function))
-rules("BucketizeWithInputBoundaries").set(
-    op_def="input_arg {name: 'input' type_attr: 'T'} input_arg {name: 'boundaries' type: DT_FLOAT} "
-    "output_arg {name: 'output' type: DT_INT32} attr {name: 'T' type: 'type'}"
+    library(_op).add(Models(equivalent=substitute(_op, _function)))
+library("BucketizeWithInputBoundaries").add(
+    Models(
+        op_def="input_arg {name: 'input' type_attr: 'T'} input_arg {name: 'boundaries' type: DT_FLOAT} "
+        "output_arg {name: 'output' type: DT_INT32} attr {name: 'T' type: 'type'}"
+    )
 )

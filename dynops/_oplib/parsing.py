@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
-from dynops._oplib.builds import before
-from dynops._schema.rules import Repeated, rules
+from dynops._oplib.builds import ASSUMES_SIZE, before
+from dynops._oplib.entry import fallback_for, library
+from dynops._schema.records import Builders, Repeated
 from dynops._schema.terms import each, length, product, rank, size
 
 
@@ -22,37 +22,46 @@ _CONTEXT_DENSE = "context_dense_keys context_dense_defaults context_dense_shapes
 _LIST_DENSE = "Nfeature_list_dense feature_list_dense_keys feature_list_dense_types feature_list_dense_shapes"
 _MISSING = "feature_list_dense_missing_assumed_empty"
 
-rules("ParseExample").same_length("sparse_keys sparse_types", _DENSE)
-rules("ParseExampleV2 ParseSingleExample").same_length("num_sparse sparse_keys sparse_types", _DENSE)
-rules("ParseExampleV2").same_length(*_each(_RAGGED, ""))
-rules("ParseSequenceExample ParseSingleSequenceExample").same_length(
-    *_SEQUENCE_SPARSE, f"Ncontext_dense {_CONTEXT_DENSE}"
-)
-rules("ParseSequenceExample").same_length(_LIST_DENSE)
-rules("ParseSingleSequenceExample").same_length(_LIST_DENSE, spare="feature_list_dense_shapes")
-rules("ParseSequenceExampleV2").same_length(
-    *_SEQUENCE_SPARSE, _CONTEXT_DENSE, f"{_LIST_DENSE} {_MISSING}", *_each(_RAGGED, *_PARTS)
-)
+for _ops, _relations in (
+    ("ParseExample", ["sparse_keys sparse_types", _DENSE]),
+    ("ParseExampleV2 ParseSingleExample", ["num_sparse sparse_keys sparse_types", _DENSE]),
+    ("ParseExampleV2", _each(_RAGGED, "")),
+    ("ParseSequenceExample ParseSingleSequenceExample", [*_SEQUENCE_SPARSE, f"Ncontext_dense {_CONTEXT_DENSE}"]),
+    ("ParseSequenceExample", [_LIST_DENSE]),
+    (
+        "ParseSequenceExampleV2",
+        [*_SEQUENCE_SPARSE, _CONTEXT_DENSE, f"{_LIST_DENSE} {_MISSING}", *_each(_RAGGED, *_PARTS)],
+    ),
+):
+    for _names in _relations:
+        library(_ops).same_length(*_names.split())
+library("ParseSingleSequenceExample").same_length(*_LIST_DENSE.split(), spare="feature_list_dense_shapes")
 
-rules("ParseExample").require(size("sparse_keys") == 1, size("dense_keys") == 1)
-rules("ParseSingleSequenceExample").require(size("debug_name") >= 1)
+library("ParseExample").require(size("sparse_keys") == 1, size("dense_keys") == 1, why=ASSUMES_SIZE)
+library("ParseSingleSequenceExample").require(size("debug_name") >= 1, why=ASSUMES_SIZE)
 if before("2.22"):
-    rules("ParseSequenceExample ParseSequenceExampleV2").require(product(each("feature_list_dense_shapes")) > 0)
+    library("ParseSequenceExample ParseSequenceExampleV2").require(
+        product(each("feature_list_dense_shapes")) > 0, why="The kernel divides by the size of a step."
+    )
 
 # A group that is not used needs no word, and neither do the names for error messages.
 _UNUSED = "*sparse_keys *dense_keys *ragged_keys *sparse_types *dense_shapes *ragged_value_types"
-rules("ParseExample ParseExampleV2 ParseSingleExample").set(
-    optional=dict.fromkeys(["names", *_UNUSED.replace("*", "").split()], ()),
-    fillers={"ragged_split_types": tf.int64},
-    batch="serialized",
+library("ParseExample ParseExampleV2 ParseSingleExample").add(
+    Builders(
+        optional=dict.fromkeys(["names", *_UNUSED.replace("*", "").split()], ()),
+        fillers={"ragged_split_types": tf.int64},
+        batch="serialized",
+    )
 )
-rules("ParseSequenceExample ParseSingleSequenceExample ParseSequenceExampleV2").set(
-    optional=dict.fromkeys(["debug_name", _MISSING, *" ".join(_each(_UNUSED, *_PARTS)).split()], ()),
-    fillers=dict.fromkeys(_each("*ragged_split_types", *_PARTS), tf.int64),
-    batch="serialized",
+library("ParseSequenceExample ParseSingleSequenceExample ParseSequenceExampleV2").add(
+    Builders(
+        optional=dict.fromkeys(["debug_name", _MISSING, *" ".join(_each(_UNUSED, *_PARTS)).split()], ()),
+        fillers=dict.fromkeys(_each("*ragged_split_types", *_PARTS), tf.int64),
+        batch="serialized",
+    )
 )
-rules("ParseSingleSequenceExample").set(optional={"debug_name": ""})
-rules("ParseSequenceExampleV2").set(optional={_MISSING: Repeated(False, "feature_list_dense_types")})
+library("ParseSingleSequenceExample").add(Builders(optional={"debug_name": ""}))
+library("ParseSequenceExampleV2").add(Builders(optional={_MISSING: Repeated(False, "feature_list_dense_types")}))
 
 _HAS_RAGGED = length("context_ragged_value_types") + length("feature_list_ragged_value_types") > 0
 

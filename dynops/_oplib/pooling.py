@@ -5,40 +5,49 @@ import operator
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
-from dynops._oplib.builds import ONEDNN, before
-from dynops._schema.rules import rules
+from dynops._oplib.builds import ASSUMES_RANK, ONEDNN, before
+from dynops._oplib.entry import fallback_for, library
 from dynops._schema.terms import attr, dim, length, position, rank, size, values, when
 
 _PLANAR = "AvgPool AvgPoolGrad MaxPool MaxPoolGrad MaxPoolGradGrad QuantizedAvgPool QuantizedMaxPool"
 _SOLID = "AvgPool3D AvgPool3DGrad MaxPool3D MaxPool3DGrad MaxPool3DGradGrad"
 for _rank, _ops in ((4, _PLANAR), (5, _SOLID)):
-    rules(_ops).require(length("ksize") == _rank, length("strides") >= _rank)
-    rules(_ops).require(attr("ksize") > 0, is_strict=True)
-rules("MaxPoolGrad QuantizedAvgPool").require(attr("ksize") > 0)
-rules("MaxPool3DGrad").require(attr("ksize") >= 0)
-rules("MaxPoolGradV2").require(values("ksize") > 0)
-rules("MaxPool").require(when(attr("data_format") == b"NCHW_VECT_C", rank("input") == 5))
+    library(_ops).require(
+        length("ksize") == _rank,
+        length("strides") >= _rank,
+        why="TensorFlow reads an entry for each axis, without asking how many there are.",
+    ).require(attr("ksize") > 0, why="A window without elements has no largest and no mean.", is_strict=True)
+_NO_WINDOW = "The kernel ends the process on a window without elements."
+library("MaxPoolGrad QuantizedAvgPool").require(attr("ksize") > 0, why=_NO_WINDOW)
+library("MaxPool3DGrad").require(attr("ksize") >= 0, why=_NO_WINDOW)
+library("MaxPoolGradV2").require(values("ksize") > 0, why=_NO_WINDOW)
+library("MaxPool").require(when(attr("data_format") == "NCHW_VECT_C", rank("input") == 5), why=ASSUMES_RANK)
 if before("2.22"):
-    rules("MaxPoolGradWithArgmax").require(values("argmax") >= 0, values("argmax") < size("input"))
+    library("MaxPoolGradWithArgmax").require(
+        values("argmax") >= 0, values("argmax") < size("input"), why="The kernel writes at these places in the result."
+    )
 
-# The gradient is spread over a result of the stated shape, whether or not it fits there.
-_SHAPE, _CHANNELS = values("orig_input_shape"), position(attr("data_format"), b"C")
+_SPREAD = "The gradient is spread over a result of the stated shape, whether or not it fits there."
+_SHAPE, _CHANNELS = values("orig_input_shape"), position(attr("data_format"), "C")
 for _rank, _op in ((4, "AvgPoolGrad"), (5, "AvgPool3DGrad")):
-    rules(_op).require(rank("orig_input_shape") == 1, size("orig_input_shape") == _rank, rank("grad") == _rank)
-    rules(_op).require(when(_SHAPE > 0, (_SHAPE[0] >= dim("grad", 0)) & (_SHAPE[_CHANNELS] >= dim("grad", _CHANNELS))))
+    library(_op).require(
+        rank("orig_input_shape") == 1, size("orig_input_shape") == _rank, rank("grad") == _rank, why=ASSUMES_RANK
+    ).require(
+        when(_SHAPE > 0, (_SHAPE[0] >= dim("grad", 0)) & (_SHAPE[_CHANNELS] >= dim("grad", _CHANNELS))), why=_SPREAD
+    )
     if ONEDNN and before("2.22"):
-        rules(_op).require(when(attr("padding") == b"VALID", attr("ksize") <= _SHAPE + attr("strides")))
+        library(_op).require(when(attr("padding") == "VALID", attr("ksize") <= _SHAPE + attr("strides")), why=_SPREAD)
 
 _SHAPE = values("orig_input_tensor_shape")
-rules("FractionalAvgPoolGrad").require(_SHAPE[0] >= dim("out_backprop", 0), _SHAPE[3] >= dim("out_backprop", 3))
-rules("FractionalMaxPoolGrad").require(
-    rank("orig_input") == 4,
-    rank("orig_output") == 4,
+library("FractionalAvgPoolGrad").require(
+    _SHAPE[0] >= dim("out_backprop", 0), _SHAPE[3] >= dim("out_backprop", 3), why=_SPREAD
+)
+library("FractionalMaxPoolGrad").require(rank("orig_input") == 4, rank("orig_output") == 4, why=ASSUMES_RANK).require(
     dim("orig_output", 0) >= dim("orig_input", 0),
     dim("orig_output", 1) >= size("row_pooling_sequence") - 1,
     dim("orig_output", 2) >= size("col_pooling_sequence") - 1,
     dim("orig_output", 3) >= dim("orig_input", 3),
+    why="The kernel pools 'orig_input' again, into a buffer that has the shape of 'orig_output'.",
 )
 
 
@@ -48,7 +57,7 @@ def _no_windows(input: tf.Tensor, ksize: list[int], strides: list[int]) -> tf.Te
 
 
 if ONEDNN and before("2.22"):
-    rules("MaxPool3D").require(rank("input") == 5)
+    library("MaxPool3D").require(rank("input") == 5, why=ASSUMES_RANK)
     for _op, _axes in (("MaxPool", "HW"), ("MaxPool3D", "DHW")):
         _places = (position(attr("data_format"), axis.encode()) for axis in _axes)
         _is_small = functools.reduce(operator.or_, (dim("input", at) < attr("ksize")[at] for at in _places))

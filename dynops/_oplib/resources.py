@@ -4,14 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
 from dynops._errors import DTypeError
-from dynops._oplib.builds import before
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
+from dynops._oplib.entry import fallback_for, library
 from dynops._schema import registry
-from dynops._schema.rules import rules
 from dynops._schema.terms import attr, dim, held, rank, same, shape, size, values, when
 
-# These take the dtype of their variables on trust.
+_ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
 _SPARSE = (
     "Adadelta Adagrad AdagradDA AdagradV2 CenteredRMSProp Ftrl FtrlV2 KerasMomentum Momentum ProximalAdagrad "
     "ProximalGradientDescent RMSProp"
@@ -23,32 +22,40 @@ _TRUSTING += [f"ResourceScatterNd{kind}" for kind in ("Update", "Add", "Sub", "M
 _TRUSTING += ["ResourceStridedSliceAssign"]
 for _spec in filter(None, map(registry.known, _TRUSTING)):
     _variables = (arg.name for arg in _spec.inputs if arg.dtype == tf.resource.as_datatype_enum)
-    rules(_spec.name).require(*(held(name) == attr("T") for name in _variables), error=DTypeError)
+    library(_spec.name).require(*(held(name) == attr("T") for name in _variables), why=_ONE_DTYPE, error=DTypeError)
 
-rules("ResourceApplyAdadelta").require(size("accum_update") >= size("var"))
-rules("ResourceApplyAdamWithAmsgrad").require(size("vhat") >= size("var"))
-rules("ResourceApplyAddSign ResourceApplyPowerSign").require(size("sign_decay") == 1)
+_BY_ELEMENT = "The kernel writes to it for each element of 'var'."
+library("ResourceApplyAdadelta").require(size("accum_update") >= size("var"), why=_BY_ELEMENT)
+library("ResourceApplyAdamWithAmsgrad").require(size("vhat") >= size("var"), why=_BY_ELEMENT)
+library("ResourceApplyAddSign ResourceApplyPowerSign").require(size("sign_decay") == 1, why=ASSUMES_SIZE)
 
 _BATCH = attr("batch_dims")
-rules("ResourceGather").require(
+library("ResourceGather").require(
     when(_BATCH > 0, rank("resource") > _BATCH),
     when(_BATCH > 0, same(shape("resource")[:_BATCH], shape("indices")[:_BATCH])),
+    why="The kernel works out offsets from the batch dims, without comparing them.",
 )
-# The kernels compare only the ranks, and go by the size of a row on one side.
 _FITS = size("updates") * dim("resource", 0) == size("indices") * size("resource")
-rules(*(f"ResourceScatter{kind}" for kind in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"))).require(
+library(*(f"ResourceScatter{kind}" for kind in ("Update", "Add", "Sub", "Mul", "Div", "Min", "Max"))).require(
     when((rank("updates") > 0) & (size("indices") > 0), _FITS),
+    why="The kernel compares only the ranks, and goes by the size of a row on one side.",
     wording="'updates' must be a scalar, or have a row of the variable for each index",
 )
-rules("RngReadAndSkip").require(size("resource") <= 3)  # it copies the whole state into three numbers
+library("RngReadAndSkip").require(size("resource") <= 3, why="The kernel copies the whole state into three numbers.")
 
-rules("LookupTableImportV2").require(rank("keys") >= 1, dim("values", 0) == dim("keys", 0))
-rules("TensorListGetItem TensorListSetItem").require(size("index") == 1)
+library("LookupTableImportV2").require(
+    rank("keys") >= 1, dim("values", 0) == dim("keys", 0), why="The kernel reads a value for each key."
+)
+library("TensorListGetItem TensorListSetItem").require(size("index") == 1, why=ASSUMES_SIZE)
 
 if before("2.22"):
-    rules(*_SPARSE_OPTIMIZERS).require(rank("grad") >= rank("var"))
-    rules("ResourceGather ResourceGatherNd").require(held("resource") == attr("dtype"), error=DTypeError)
-    rules("TensorListScatterIntoExistingList").require(values("indices") >= 0)
+    library(*_SPARSE_OPTIMIZERS).require(rank("grad") >= rank("var"), why=ASSUMES_RANK)
+    library("ResourceGather ResourceGatherNd").require(
+        held("resource") == attr("dtype"), why=_ONE_DTYPE, error=DTypeError
+    )
+    library("TensorListScatterIntoExistingList").require(
+        values("indices") >= 0, why="The kernel writes at these places in the list."
+    )
 
 
 @fallback_for("StatefulRandomBinomial", when=attr("S") == tf.int64)

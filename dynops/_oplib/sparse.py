@@ -4,36 +4,38 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
-from dynops._oplib.builds import before
-from dynops._schema.rules import rules
+from dynops._oplib.builds import ASSUMES_SIZE, before
+from dynops._oplib.entry import fallback_for, library
+from dynops._schema.records import Layers
 from dynops._schema.terms import among, ascending, attr, column, length, rank, row_major, size, values, when
 
-rules("SparseCross SparseCrossV2 SparseCrossHashed").same_length("indices values")
-# Without a dense column to compare it with, the size of the batch is taken as it comes.
-rules("SparseCross SparseCrossV2 SparseCrossHashed").require(
-    when(length("dense_inputs") == 0, values("shapes")[0] >= 0)
+_CROSSES = library("SparseCross SparseCrossV2 SparseCrossHashed").same_length("indices", "values")
+_CROSSES.require(
+    when(length("dense_inputs") == 0, values("shapes")[0] >= 0),
+    why="Without a dense column to compare it with, the kernel takes the size of the batch as it comes.",
 )
-rules("SparseCrossV2").require(size("sep") == 1)
-rules("SparseCrossHashed").require(size("num_buckets") == 1, size("strong_hash") == 1, size("salt") >= 2)
-rules("SparseCrossHashed").require(size("salt") == 2, is_strict=True)
-rules("SparseCrossHashed").note("'salt' counts only with 'strong_hash'.")
+library("SparseCrossV2").require(size("sep") == 1, why=ASSUMES_SIZE)
+_HASHED = library("SparseCrossHashed")
+_HASHED.require(size("num_buckets") == 1, size("strong_hash") == 1, size("salt") >= 2, why=ASSUMES_SIZE)
+_HASHED.require(size("salt") == 2, why="The kernel ignores any further numbers.", is_strict=True)
+_HASHED.note("'salt' counts only with 'strong_hash'.")
 
-rules("SparseAdd SparseConcat SparseSlice SparseSplit SparseReduceMaxSparse SparseReduceSumSparse").set(
-    shapes_follow=True
+library("SparseAdd SparseConcat SparseSlice SparseSplit SparseReduceMaxSparse SparseReduceSumSparse").add(
+    Layers(shapes_follow=True)
 )
-rules("SparseTensorDenseMatMul").require(values("a_shape") >= 0)
+library("SparseTensorDenseMatMul").require(values("a_shape") >= 0, why="A negative dim of the result ends the process.")
 _WITH_SPARSE = "DenseToSparseSetOperation SparseToSparseSetOperation"
-rules("DenseToDenseSetOperation", _WITH_SPARSE).allow(
+library("DenseToDenseSetOperation", _WITH_SPARSE).allow(
     "set_operation", "a-b", "b-a", "intersection", "union", any_case=True
 )
 if before("2.22"):
-    rules("SetSize").require(values("set_indices") >= 0)
+    library("SetSize").require(values("set_indices") >= 0, why="The kernel writes at these places in the result.")
 
-# These kernels take the order of the entries on trust, and drop or misplace those that break it.
-SORT_THEM = "Sort the sparse tensor with tf.sparse.reorder."
-_ORDER: dict[str, Any] = {"is_strict": True, "advice": SORT_THEM}
-rules("SparseCross SparseCrossV2 SparseCrossHashed").require(ascending(column(values("indices"), 0)), **_ORDER)
+IN_ORDER: dict[str, Any] = {
+    "why": "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder.",
+    "is_strict": True,
+}
+_CROSSES.require(ascending(column(values("indices"), 0)), **IN_ORDER)
 for _ops, _names in (
     ("SparseAdd SparseSparseMaximum SparseSparseMinimum", "a_indices b_indices"),
     ("SparseAddGrad", "a_indices b_indices sum_indices"),
@@ -41,14 +43,14 @@ for _ops, _names in (
     ("SparseSoftmax", "sp_indices"),
     ("EditDistance", "hypothesis_indices truth_indices"),
 ):
-    rules(_ops).require(*(row_major(values(name)) for name in _names.split()), **_ORDER)
+    library(_ops).require(*(row_major(values(name)) for name in _names.split()), **IN_ORDER)
 for _ops, _name in (("SetSize", "set"), ("SparseToSparseSetOperation", "set1"), (_WITH_SPARSE, "set2")):
     # Within a set, the order is free.
     _ROWS = ascending(column(values(f"{_name}_indices"), 0))
-    rules(_ops).require(when(attr("validate_indices") == 0, _ROWS), **_ORDER)
+    library(_ops).require(when(attr("validate_indices") == 0, _ROWS), **IN_ORDER)
 
 _HAS_INTEGERS = among(attr("dense_types"), tf.int64)
-rules("SparseCrossHashed").require(when(_HAS_INTEGERS, rank("dense_inputs") == 2))
+_HASHED.require(when(_HAS_INTEGERS, rank("dense_inputs") == 2), why="Each dense input has a row for each example.")
 
 
 @fallback_for("SparseCrossHashed", when=_HAS_INTEGERS & (values("strong_hash") != 0), is_vital=True)

@@ -4,16 +4,15 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
-from dynops._oplib.builds import before
-from dynops._schema.rules import rules
+from dynops._oplib.builds import ASSUMES_RANK, before
+from dynops._oplib.entry import fallback_for, library
 from dynops._schema.terms import attr, rank
 
-rules("AsString").allow("fill", "", " ", "+", "-", "0", "#")
-rules("StringLower StringUpper").allow("encoding", "", "utf-8")
-rules("DecodeCompressed").allow("compression_type", "", "ZLIB", "GZIP")
-rules("DecodeProtoV2").allow("message_format", "binary", "text")
-rules("UnicodeEncode").require(rank("input_splits") == 1)
+library("AsString").allow("fill", "", " ", "+", "-", "0", "#")
+library("StringLower StringUpper").allow("encoding", "", "utf-8")
+library("DecodeCompressed").allow("compression_type", "", "ZLIB", "GZIP")
+library("DecodeProtoV2").allow("message_format", "binary", "text")
+library("UnicodeEncode").require(rank("input_splits") == 1, why=ASSUMES_RANK)
 
 
 def _decode_with_wide_splits(input: tf.Tensor, **attrs: Any) -> Any:

@@ -18,8 +18,8 @@ from typeguard import TypeCheckError, check_type
 
 from dynops import _text, _tf
 from dynops._errors import AttrError, DTypeError
-from dynops._schema import registry, rules
-from dynops._schema.rules import Twin
+from dynops._schema import records, registry
+from dynops._schema.records import Twin
 from dynops._schema.spec import Attr, Spec
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # other kinds name their own field
@@ -166,9 +166,7 @@ def _twins(spec: Spec, attr: Attr) -> str:
     versions = [
         Twin(attr.name, t.name, attr.name) for t in registry.twins(spec) if attr.name in (a.name for a in t.inputs)
     ]
-    recorded = [
-        twin for twin in rules.of(spec.name, "twins").twins if twin.attr == attr.name and registry.known(twin.op)
-    ]
+    recorded = [twin for twin in records.of(spec.name).docs.twins if twin.attr == attr.name and registry.known(twin.op)]
     return "".join(
         f" {op} takes it as {'an input' if name == attr.name else f'the input {name!r}'}."
         for _, op, name in versions[:1] + recorded
@@ -189,7 +187,7 @@ def _check_item(spec: Spec, attr: Attr, value: Any, label: str) -> None:
 
 def check_known(spec: Spec, attr: Attr, value: Any) -> None:
     """Checks a string attr against the values that the op's record lists."""
-    known = rules.of(spec.name).strings.get(attr.name)
+    known = records.of(spec.name).checks.strings.get(attr.name)
     if known is None:
         return
     for item in value if attr.is_list else [value]:

@@ -9,7 +9,7 @@ import tensorflow as tf
 from dynops import _text
 from dynops._errors import GraphOnlyError, NoKernelError, RemovedError
 from dynops._schema import attrs as attr_values
-from dynops._schema import kernels, registry, rules
+from dynops._schema import kernels, records, registry
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Spec
 
@@ -35,7 +35,7 @@ def status(
     `producer` the version of its graph: one from before an op's removal may still use it.
     """
     registered = kernels.of(spec.name) if registered is None else registered
-    record = rules.of(spec.name)
+    record = records.of(spec.name)
     is_removed = 0 < spec.op_def.deprecation.version <= producer
 
     def any_takes(usable: Sequence[Kernel]) -> bool:
@@ -43,9 +43,9 @@ def status(
 
     devices = kernels.local_devices()
     is_native = not is_removed and any_takes(kernels.on(registered, devices, label))
-    if is_native and all(kernels.on(kernels.of(relative), devices) for relative in record.family):
+    if is_native and all(kernels.on(kernels.of(relative), devices) for relative in record.running.family):
         return GRAPH_ONLY if spec.ref_args else NATIVE
-    if record.fallback:
+    if record.running.fallback:
         return FALLBACK
     if is_removed:
         return REMOVED
@@ -57,7 +57,7 @@ def replacement(spec: Spec) -> str | None:
     name = spec.name
     if spec.removal is None and not spec.ref_args:
         return None
-    if (recorded := rules.of(name).replacement) is not None:
+    if (recorded := records.of(name).docs.replacement) is not None:
         return recorded or None
     if spec.removal is not None:
         candidates = re.findall(r"\b[A-Z]\w+", spec.removal)
@@ -87,7 +87,7 @@ def refuse_removed(spec: Spec) -> None:
 
 def refuse_hollow(spec: Spec, attrs: Mapping[str, Any]) -> None:
     """The runtime refuses a call that has no kernel, but not one whose kernel does nothing."""
-    if rules.of(spec.name).has_hollow_kernels and (reason := missing(spec, attrs)):
+    if records.of(spec.name).running.has_hollow_kernels and (reason := missing(spec, attrs)):
         raise NoKernelError(reason)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.spec import Spec
 
 Kernel = Any  # a KernelDef
@@ -56,7 +56,7 @@ def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> li
 
 def is_hollow(kernel: Kernel) -> bool:
     """Whether it does nothing, and so leaves its outputs empty."""
-    return rules.of(kernel.op).has_hollow_kernels and _tf.does_nothing(kernel)
+    return records.of(kernel.op).running.has_hollow_kernels and _tf.does_nothing(kernel)
 
 
 def on_xla(kernels: Iterable[Kernel]) -> list[Kernel]:

@@ -11,7 +11,7 @@ from google.protobuf import text_format
 
 from dynops import _text, _tf
 from dynops._errors import UnknownOpError
-from dynops._schema import rules
+from dynops._schema import records
 from dynops._schema.spec import Spec, parse, python_name
 
 _op_defs: dict[str, Any] = {}
@@ -82,7 +82,7 @@ def get(name: str) -> Spec:
 @functools.cache  # bounded by the number of records
 def former(name: str) -> Spec:
     """As `get`, but also for an op that is gone, if its record has the OpDef."""
-    text = rules.of(name).op_def
+    text = records.of(name).models.op_def
     return (
         parse(text_format.Parse(text, _tf.OpList().op.add(name=name)), None) if text and not find(name) else get(name)
     )

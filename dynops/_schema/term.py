@@ -8,12 +8,14 @@ where too little is.
 import dataclasses
 import functools
 import operator
+import string
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from dynops import _text
 from dynops._errors import CheckError
 
 # What a leaf reads: of the input that its first operand names, or of a node's attrs.
@@ -38,8 +40,34 @@ class Operator:
     settled: Callable[[Any], Any] | None = dataclasses.field(default=None, repr=False)
     brackets: tuple["Operator", ...] = dataclasses.field(default=(), repr=False)  # the operands that need them
 
+    is_condition: bool = dataclasses.field(default=False, repr=False)
+
+    def __post_init__(self) -> None:
+        _OPERATORS.append(self)
+
     def __call__(self, *operands: Any) -> "Term":
-        return Term(self, operands)
+        if len(operands) != self._arity:
+            shown = self.words.replace("@", "is").format(*"_" * self._arity)
+            need = _text.count(self._arity, "operand")
+            raise CheckError(f"The term for {shown!r} takes {need}, not {len(operands)}.")
+        # A string attr is read as bytes.
+        plain = (item.encode() if type(item) is str else item for item in operands[bool(self.reads) :])
+        return Term(self, (*operands[: bool(self.reads)], *plain))
+
+    @functools.cached_property
+    def _arity(self) -> int:
+        return sum(field is not None for _, field, _, _ in string.Formatter().parse(self.words))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For opcheck's child processes, which run the same code."""
+        return _operator, (_OPERATORS.index(self),)
+
+
+_OPERATORS: list[Operator] = []
+
+
+def _operator(position: int) -> Operator:
+    return _OPERATORS[position]
 
 
 def is_all(result: Any) -> bool:
@@ -60,7 +88,10 @@ def number(tensor: tf.Tensor) -> tf.Tensor:
 
 
 def _arithmetic(words: str, value: Any, node: Any, *brackets: Operator) -> Operator:
-    return Operator(words, value, lambda applies, x, y: node(number(x), number(y)), brackets=brackets)
+    def nodes(applies: list[tf.Tensor], x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        return node(number(x), number(y))
+
+    return Operator(words, value, nodes, brackets=brackets, is_condition="@" in words)
 
 
 def _division(words: str, how: Any, node: Any) -> Operator:
@@ -94,8 +125,8 @@ def part_nodes(applies: Any, items: tf.Tensor, start: int | None, stop: int | No
     )
 
 
-_EQ = _arithmetic("{} @ {}", operator.eq, tf.math.equal)
-_NE = _arithmetic("{} @ other than {}", operator.ne, tf.math.not_equal)
+EQUAL = _arithmetic("{} @ {}", operator.eq, tf.math.equal)
+UNEQUAL = _arithmetic("{} @ other than {}", operator.ne, tf.math.not_equal)
 _LT = _arithmetic("{} @ less than {}", operator.lt, tf.math.less)
 _LE = _arithmetic("{} @ at most {}", operator.le, tf.math.less_equal)
 _GT = _arithmetic("{} @ more than {}", operator.gt, tf.math.greater)
@@ -110,6 +141,7 @@ _OR = Operator(
     operator.or_,
     lambda applies, x, y: tf.math.logical_or(x, y),
     settled=lambda first: first if is_all(first) else None,
+    is_condition=True,
 )
 _AND = Operator(
     "{} and {}",
@@ -117,6 +149,7 @@ _AND = Operator(
     lambda applies, x, y: tf.math.logical_and(x, y),
     settled=lambda first: first if is_all(np.logical_not(first)) else None,
     brackets=(_OR,),
+    is_condition=True,
 )
 _ITEM = Operator("{}[{}]", lambda items, index: np.ravel(items)[index].item(), item_nodes)
 _PART = Operator("{}[{}:{}]", lambda items, start, stop: np.ravel(items)[start:stop], part_nodes)
@@ -133,18 +166,21 @@ class Term:
     operator: Operator
     operands: tuple[Any, ...]
 
-    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_binary, (_EQ, _NE, _LT, _LE, _GT, _GE))
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_binary, (EQUAL, UNEQUAL, _LT, _LE, _GT, _GE))
     __add__, __sub__, __mul__, __floordiv__, __mod__ = map(_binary, (_ADD, _SUB, _MUL, _FLOORDIV, _MOD))
     __and__, __or__ = _binary(_AND), _binary(_OR)
-    __rmul__, __rsub__ = _binary(_MUL, swapped=True), _binary(_SUB, swapped=True)
+    __radd__, __rmul__, __rsub__ = (_binary(how, swapped=True) for how in (_ADD, _MUL, _SUB))
+    __iter__ = None  # or Python would index it forever
     __hash__ = object.__hash__
 
     def __getitem__(self, index: Any) -> "Term":
         """One element, or a stretch of them, counted in row-major order."""
+        if isinstance(index, tuple) or getattr(index, "step", None) is not None:
+            raise CheckError(f"A term takes one index, or a slice without a step, not {_text.brief(index)}.")
         return _PART(self, index.start, index.stop) if isinstance(index, slice) else _ITEM(self, index)
 
     def __bool__(self) -> bool:
-        raise TypeError("A term has no truth value; combine terms with & and |.")
+        raise CheckError("A term has no truth value. Combine terms with & and |, with brackets around each comparison.")
 
     def parts(self) -> Iterator["Term"]:
         """This term, and all within it."""
@@ -181,6 +217,7 @@ class Requirement:
     """A term that must hold for a call to be made."""
 
     term: Term
+    why: str  # what goes wrong without it
     # Only builders ask for it, because TensorFlow runs the call, if to no good end.
     is_strict: bool = False
     # Only the shape function needs it, so eager calls are spared the check.
@@ -188,19 +225,14 @@ class Requirement:
     # In place of the term's own words, with a {} for the value of each of `shown`.
     wording: str = ""
     shown: tuple[Term, ...] = ()
-    advice: str = ""
     error: type[CheckError] | None = None  # by default, chosen by what the term reads
 
-    @functools.cached_property
-    def _text(self) -> str:
-        return repr(self)
-
-    # By their text, since comparing terms makes a term.
+    # Comparing terms makes a term, so they are compared by their words.
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Requirement) and self._text == other._text
+        return isinstance(other, Requirement) and (self.why, self.term.words()) == (other.why, other.term.words())
 
     def __hash__(self) -> int:
-        return hash(self._text)
+        return hash(self.term.operator) ^ hash(next(self.term.leaves()).operands[0])
 
 
 class following(str):

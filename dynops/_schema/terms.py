@@ -68,7 +68,7 @@ attr = Operator("'{}'", _attr, None, ATTRS)  # strings come as bytes
 each = Operator("its entry of '{}'", lambda node, at, name: node.attrs[name][at], None, ATTRS)  # of a list attr
 length = Operator("the length of '{}'", _length, None, ATTRS)  # of a list input or a list attr
 position = Operator("the position of {1} in {0}", bytes.index)  # of a letter in a string attr
-among = Operator("{1} @ among {0}", lambda items, value: value in list(items))  # of a list attr
+among = Operator("{1} @ among {0}", lambda items, value: value in list(items), is_condition=True)  # of a list attr
 
 
 def _matrix(rows: Any) -> Any:
@@ -94,6 +94,16 @@ def _same_nodes(applies: Any, first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
     sizes = tf.size(first), tf.size(second)
     shared = (tf.slice(number(flat(side)), [0], [_math.minimum(*sizes)]) for side in (first, second))
     return _math.logical_and(_math.equal(*sizes), all_of(_math.equal(*shared)))
+
+
+def _extreme_nodes(reduce: Any) -> Any:
+    """One pass over a tensor in its own dtype, which costs far less than comparing each element."""
+
+    def nodes(applies: list[tf.Tensor], items: tf.Tensor) -> tf.Tensor:
+        applies.append(tf.cast(tf.size(items, tf.int64), tf.bool))
+        return reduce(flat(items))
+
+    return nodes
 
 
 def _ascending(items: Any) -> bool:
@@ -130,13 +140,18 @@ product = Operator(
     lambda items: math.prod(np.ravel(items).tolist()),
     lambda applies, items: _math.reduce_prod(number(flat(items))),
 )
-same = Operator("{} @ {}", np.array_equal, _same_nodes)  # two vectors have one length and equal elements
+least = Operator("the least of {}", np.min, _extreme_nodes(_math.reduce_min))
+most = Operator("the largest of {}", np.max, _extreme_nodes(_math.reduce_max))
+is_nan = Operator("{} @ NaN", np.isnan, lambda applies, items: _math.is_nan(number(items)), is_condition=True)
+# Two vectors have one length and equal elements.
+same = Operator("{} @ {}", np.array_equal, _same_nodes, is_condition=True)
 # Both allow equal neighbours. Their nodes compare integers as such, since hashed indices are too large for a float.
-ascending = Operator("{} @ in ascending order", _ascending, _ascending_nodes)
-row_major = Operator("{} @ in row-major order", _row_major, _row_major_nodes)
+ascending = Operator("{} @ in ascending order", _ascending, _ascending_nodes, is_condition=True)
+row_major = Operator("{} @ in row-major order", _row_major, _row_major_nodes, is_condition=True)
 when = Operator(
     "if {}, {}",
     lambda condition, demand: demand,
     lambda applies, condition, demand: _math.logical_or(_math.logical_not(all_of(condition)), all_of(demand)),
     settled=lambda condition: None if is_all(condition) else True,
+    is_condition=True,
 )

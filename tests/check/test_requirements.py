@@ -11,12 +11,11 @@ from helpers import assert_same, cross_arguments
 
 import dynops
 from dynops import Scope, _cache, ops, raw_ops
+from dynops import terms as t
 from dynops._check import guard
 from dynops._check.node import Node
 from dynops._dispatch import assertions
 from dynops._schema import registry
-from dynops._schema import terms as t
-from dynops._schema.rules import rules
 
 X, Y = t.values("x"), t.values("y")
 TERMS = [
@@ -38,6 +37,7 @@ TERMS = [
     t.when(t.rank("x") == 2, t.column(X, 0) > 0),
     t.when(X > 0, t.size("y") == 1) | (t.rank("y") == 0),
     (X > 0) & (X < 3),
+    t.least(X) >= t.most(Y),
 ]
 ARRAYS = [np.int32(value) for value in (0, 1, [], [1], [1, 2], [2, -1], [[1, 0], [2, 2]], [[0, 5, 5]])]
 ARRAYS += [np.int32(value) for value in ([[0, 2], [1, 1], [1, 1]], [[1, 2], [1, 1]], np.ones([2, 0]), [[[2], [1]]])]
@@ -57,9 +57,9 @@ def test_a_term_means_the_same_at_run_time(term):
 
 
 # TensorFlow's test ops, which have no kernel. Each serves this file alone.
-rules("RiscPow").require(t.rank("x") == 1, t.size("x") == t.size("y"), t.values("y") > 0)
+dynops.library("RiscPow").require(t.rank("x") == 1, t.size("x") == t.size("y"), t.values("y") > 0, why="It must.")
 dynops.fallback("RiscPow")(lambda x, y: tf.pow(x, y))
-rules("AttrDefault").require(t.attr("a") != b"kiwi")
+dynops.library("AttrDefault").require(t.attr("a") != "kiwi", why="It is not ripe.")
 
 
 def test_ranks_sizes_and_values_combine(run):
@@ -72,7 +72,7 @@ def test_ranks_sizes_and_values_combine(run):
         for _ in range(2):
             with pytest.raises(dynops.ShapeError, match=f"RiscPow: {words}"):
                 run(lambda: raw_ops.RiscPow(tf.constant(x), y))  # noqa: B023
-    assert dynops.describe("RiscPow").requirements[2] == "'y' must be more than 0."
+    assert dynops.describe("RiscPow").requirements[2] == "'y' must be more than 0. It must."
     assert "The rank of 'x' must be 1." in str(dynops.describe("RiscPow"))
 
 

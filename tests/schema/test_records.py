@@ -1,7 +1,6 @@
 """The records of single ops: that they are loaded when needed, and speak of what exists."""
 
 import cProfile
-import importlib
 import pstats
 
 import pytest
@@ -9,57 +8,35 @@ import tensorflow as tf
 from helpers import child
 
 import dynops
-from dynops import _oplib, ops, raw_ops
-from dynops._schema import registry, rules
-
-
-def all_records():
-    for family in (*_oplib.FAMILIES, *_oplib.TOPICS):
-        importlib.import_module(f"dynops._oplib.{family}")
-    return rules._records
-
-
-def test_each_op_loads_every_family_that_speaks_of_it():
-    child("""
-        import importlib
-        from dynops import _oplib
-        from dynops._schema import rules
-
-        importlib.import_module("dynops._oplib.builds")
-        for family in sorted(_oplib.FAMILIES, key=lambda name: name != "sparse"):  # another imports that one
-            before = {op: repr(record) for op, record in rules._records.items()}
-            importlib.import_module(f"dynops._oplib.{family}")
-            touched = [op for op, record in rules._records.items() if repr(record) != before.get(op)]
-            assert touched and [op for op in touched if family not in rules.families(op)] == [], (family, touched)
-    """)
+from dynops import ops, raw_ops
+from dynops._oplib import entry
+from dynops._schema import records, registry
 
 
 @pytest.mark.skipif(tf.__version__ < "2.22", reason="earlier versions lack some of the ops and attrs")
 def test_records_name_ops_and_arguments_that_exist():
-    for op, record in all_records().items():
+    records.examples("Abs")
+    assert entry.misfits == []
+    for op, record in records._records.items():
         spec = registry.former(op)
         known = {item.name for item in (*spec.inputs, *spec.attrs.values())}
-        named = {leaf.operands[0] for requirement in record.requirements for leaf in requirement.term.leaves()}
-        named |= {name for relation in record.relations for name in relation.names}
-        for twin in record.twins:
+        for twin in record.docs.twins:
             assert twin.attr in spec.attrs and twin.input in {arg.name for arg in registry.get(twin.op).inputs}, op
-        assert {*named, *record.harmless, *record.strings, *record.callees, *record.typed_by} <= known, op
-        for name, strings in record.strings.items():
-            default = spec.attrs[name].default
-            assert default is None or default.s.decode() in strings.values, op
+        assert {*record.layers.harmless, *record.builders.callees, *record.builders.typed_by} <= known, op
 
 
-def test_a_family_is_loaded_by_its_own_ops_and_may_name_ops_that_are_absent():
+def test_a_record_may_name_an_op_that_is_absent_and_a_call_loads_no_example():
     child("""
         import sys, tensorflow as tf
-        from dynops import ops
+        from dynops import ops, raw_ops
         from dynops._schema import registry
 
         registry.version()
-        del registry._op_defs["BoostedTreesMakeStatsSummary"]  # as in a TensorFlow that has dropped it
-        assert ops.MatMul()([[2]], [[3]]) == 6
-        assert [name for name in sys.modules if name.startswith("dynops._oplib.")] == []
+        for gone in ("BoostedTreesMakeStatsSummary", "LRNGrad"):  # as in a TensorFlow that has dropped them
+            del registry._op_defs[gone]
+        assert ops.MatMul()([[2]], [[3]]) == raw_ops.MatMul([[2]], [[3]]) == 6
         assert ops.BoostedTreesBucketize()([[2.0]], [[1.0, 3.0]])[0] == 1
+        assert "dynops._oplib.examples" not in sys.modules
     """)
 
 

@@ -5,20 +5,23 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    ROWS,
+    as_many,
+    between,
+    fitting,
+    laid_out,
+    needs,
+)
+from dynops._oplib.entry import fallback_for
+from dynops._schema.terms import attr, dim, length, size, values
 
 # Smaller blocks spend their time on loop overhead, and larger ones fall out of the processor's cache.
 _ROWS = 1 << 17  # rows taken at a time
 _BLOCK = 1 << 18  # bucket ids counted at a time
 
-
-def row_stats(checks: Checks, node_ids: tf.Tensor, gradients: tf.Tensor, hessians: tf.Tensor) -> list[tf.Tensor]:
-    """The node ids, gradients and hessians, known to have one row for each example."""
-    (node_ids,) = checks.rank(1, node_ids=node_ids)
-    gradients, hessians = checks.rank(2, gradients=gradients, hessians=hessians)
-    checks.rows("node_ids", tf.size(node_ids), gradients=gradients, hessians=hessians)
-    return list(checks.after(node_ids, gradients, hessians))
+_SPLITS, _BUCKETS = attr("max_splits"), attr("num_buckets")
+_NODES = between(values("node_ids"), 0, _SPLITS - 1, "The summary has 'max_splits' nodes.")
 
 
 def _histogram(
@@ -62,7 +65,19 @@ def _block_sums(slots: tf.Tensor, buckets: tf.Tensor, stats: tf.Tensor, size: in
     return tf.reshape(tf.transpose(blocks, [1, 0, 2]), [count, -1, size])[:, :dims]
 
 
-@fallback_for("BoostedTreesAggregateStats", compiles=False)
+@fallback_for(
+    "BoostedTreesAggregateStats",
+    compiles=False,
+    requires=(
+        *fitting(_SPLITS, _BUCKETS + 2),
+        *ROWS,
+        *laid_out("feature", "example, dim"),
+        *as_many("node_ids", "feature"),
+        *fitting(_SPLITS, _BUCKETS + 2, dim("feature", 1), dim("gradients", 1) + dim("hessians", 1)),
+        *_NODES,
+        *between(values("feature"), -1, _BUCKETS, "They are bucket ids; -1 and 'num_buckets' stand for missing."),
+    ),
+)
 def aggregate_stats(
     node_ids: tf.Tensor,
     gradients: tf.Tensor,
@@ -71,26 +86,31 @@ def aggregate_stats(
     max_splits: int,
     num_buckets: int,
 ) -> tf.Tensor:
-    checks = Checks("BoostedTreesAggregateStats")
-    node_ids, gradients, hessians = row_stats(checks, node_ids, gradients, hessians)
-    (feature,) = checks.rank(2, feature=feature)
     stats = tf.concat([gradients, hessians], 1)
     count, dims = tf.shape(stats)[1], tf.shape(feature)[1]
     slots = num_buckets + 2  # for the ids -1 to num_buckets
-    checks.summary_attrs(max_splits, num_buckets, max_splits * slots)
-    checks.rows("node_ids", tf.size(node_ids), feature=feature)
-    checks.fits("'max_splits' and 'num_buckets'", max_splits, slots, dims, count)
-    checks.within("'node_ids'", node_ids, 0, max_splits - 1)
-    checks.within("the bucket ids in 'feature'", feature, -1, num_buckets)
-
-    node_ids, feature, dims = checks.after(node_ids, feature, dims)
     sums = _histogram(node_ids * slots + 1, lambda rows: tf.transpose(feature[rows]), stats, dims, max_splits * slots)
     sums = tf.reshape(sums, [count, dims, max_splits, slots])
     sums = tf.concat([sums[..., 1:-1], sums[..., :1] + sums[..., -1:]], -1)
     return tf.transpose(tf.cast(sums, tf.float32), [2, 1, 3, 0])
 
 
-@fallback_for("BoostedTreesMakeStatsSummary", compiles=False)
+@fallback_for(
+    "BoostedTreesMakeStatsSummary",
+    compiles=False,
+    requires=(
+        *needs(length("bucketized_features_list") > 0, why="There is nothing else to sum over."),
+        *fitting(_SPLITS, _BUCKETS, length("bucketized_features_list"), 2),
+        *ROWS,
+        *laid_out("bucketized_features_list", "example"),
+        *as_many("node_ids", "bucketized_features_list"),
+        *needs(
+            *(size(name) >= size("node_ids") for name in ("gradients", "hessians")), why="Its first column is summed."
+        ),
+        *_NODES,
+        *between(values("bucketized_features_list"), 0, _BUCKETS - 1, "They are bucket ids."),
+    ),
+)
 def make_stats_summary(
     node_ids: tf.Tensor,
     gradients: tf.Tensor,
@@ -99,19 +119,8 @@ def make_stats_summary(
     max_splits: int,
     num_buckets: int,
 ) -> tf.Tensor:
-    checks = Checks("BoostedTreesMakeStatsSummary")
-    node_ids, gradients, hessians = row_stats(checks, node_ids, gradients, hessians)
-    buckets = checks.stacked(1, "bucketized_features_list", bucketized_features_list)
-    features = tf.constant(len(bucketized_features_list), tf.int32)
-    checks.summary_attrs(max_splits, num_buckets, max_splits * num_buckets)
-    checks.rows("node_ids", tf.size(node_ids), bucketized_features_list=buckets[0])
-    checks.require(tf.size(gradients) >= tf.size(node_ids), "'gradients' must have a column")
-    checks.require(tf.size(hessians) >= tf.size(node_ids), "'hessians' must have a column")
-    checks.fits("'max_splits' and 'num_buckets'", max_splits, num_buckets, features, 2)
-    checks.within("'node_ids'", node_ids, 0, max_splits - 1)
-    checks.within("the bucket ids in 'bucketized_features_list'", buckets, 0, num_buckets - 1)
-
-    node_ids, buckets, gradients, hessians, features = checks.after(node_ids, buckets, gradients, hessians, features)
+    buckets = tf.stack(bucketized_features_list)
+    features = tf.shape(buckets)[0]
     stats = tf.concat([gradients[:, :1], hessians[:, :1]], 1)
     sums = _histogram(node_ids * num_buckets, lambda rows: buckets[:, rows], stats, features, max_splits * num_buckets)
     return tf.transpose(tf.reshape(tf.cast(sums, tf.float32), [2, -1, max_splits, num_buckets]), [1, 2, 3, 0])

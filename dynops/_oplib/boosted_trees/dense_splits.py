@@ -4,25 +4,49 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
 from dynops._oplib.boosted_trees import scoring
-from dynops._oplib.boosted_trees.checks import Checks
-from dynops._oplib.boosted_trees.scoring import Scorer
+from dynops._oplib.boosted_trees.checks import (
+    FIRST,
+    LAST,
+    NODE_RANGE,
+    PENALTIES,
+    Needs,
+    alike,
+    elements,
+    laid_out,
+    needs,
+)
+from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
+from dynops._oplib.entry import fallback_for
+from dynops._schema.term import Term
+from dynops._schema.terms import dim, is_nan, length, size, values, when
 
 
-def _in_range(checks: Checks, node_id_range: tf.Tensor, summaries: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The first node's id, and the nodes in range: [feature, node, ..., stat] as [stat, node, feature, ...]."""
-    first, last = checks.elements(2, "node_id_range", node_id_range)
-    nodes = tf.shape(summaries)[1]
-    checks.require(
-        (first >= last) | ((first >= 0) & (last <= nodes)),
-        "'node_id_range' must lie within the summary's nodes, but they are",
-        node_id_range,
-        nodes,
+def _is_penalty(name: str) -> Term:
+    return (values(name) >= 0) | is_nan(values(name))  # the old kernel let that through
+
+
+def _has_nodes(name: str) -> Needs:
+    within = when(FIRST < LAST, (FIRST >= 0) & (dim(name, 0) >= LAST))
+    return *PENALTIES, *NODE_RANGE, *needs(within, why="The summary has the stats of no other nodes.")
+
+
+def _is_summary(name: str) -> Needs:
+    return (
+        *laid_out(name, "node, dim, bucket, stat"),
+        *needs(dim(name, 1) > 0, dim(name, 2) > 0, why="A node's total is that of its first dim."),
+        *needs(is_count_of_stats(dim(name, 3)), why=STATS),
+        *_has_nodes(name),
+        *needs(_is_penalty("l1"), _is_penalty("l2"), why="A negative one would reward large weights."),
+        *needs(when(LOGITS > 1, values("l1") == 0), why="L1 is defined only for a single logit."),
     )
-    (summaries,) = checks.after(summaries)
-    rank = summaries.shape.rank
-    return first, tf.transpose(summaries[:, first : tf.maximum(first, last)], [rank - 1, 1, 0, *range(2, rank - 1)])
+
+
+def _in_range(node_id_range: tf.Tensor, summaries: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The first node's id, and the nodes in range: [feature, node, ..., stat] as [stat, node, feature, ...]."""
+    first, last = elements(node_id_range, 2)
+    last_axis = summaries.shape.rank - 1
+    return first, tf.transpose(summaries[:, first : tf.maximum(first, last)], [last_axis, 1, 0, *range(2, last_axis)])
 
 
 def _choose(values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -43,18 +67,12 @@ def _at(stats: tf.Tensor, *coordinates: tf.Tensor) -> tf.Tensor:
 
 
 def _best_splits(
-    checks: Checks, scorer: Scorer, name: str, node_id_range: tf.Tensor, summaries: tf.Tensor, equality: tf.Tensor
+    scorer: Scorer, node_id_range: tf.Tensor, summaries: tf.Tensor, equality: tf.Tensor
 ) -> list[tf.Tensor]:
     """The outputs of CalculateBestFeatureSplitV2, with each winning feature's position for its id."""
     shape = tf.shape(summaries)
     dims, buckets = shape[2], shape[3] - 1
-    scorer.require_hessians(checks, name, shape[4])
-    checks.require((dims > 0) & (buckets >= 0), f"'{name}' must have a dim and a bucket, but has shape", shape[1:])
-    checks.require(~(scorer.l1 < 0), "'l1' must not be negative")
-    checks.require(~(scorer.l2 < 0), "'l2' must not be negative")
-    if scorer.logits > 1:
-        checks.require(tf.equal(scorer.l1, 0), "'l1' must be 0 with several logits")
-    first, stats = _in_range(checks, node_id_range, summaries)  # [stat, node, feature, dim, bucket]
+    first, stats = _in_range(node_id_range, summaries)  # [stat, node, feature, dim, bucket]
 
     sums = tf.cumsum(stats, -1)
     parent = sums[:, :, 0, 0, -1]
@@ -80,20 +98,30 @@ def _best_splits(
     return [node + first, gains, feature, dim, threshold, *contribs, direction]
 
 
-@fallback_for("BoostedTreesCalculateBestFeatureSplit", compiles=False)
+@fallback_for("BoostedTreesCalculateBestFeatureSplit", compiles=False, requires=_is_summary("stats_summary"))
 def best_feature_split(
     node_id_range: tf.Tensor, stats_summary: tf.Tensor, *penalties: tf.Tensor, logits_dimension: int, split_type: str
 ) -> list[tf.Tensor]:
-    checks = Checks("BoostedTreesCalculateBestFeatureSplit")
-    scorer = Scorer.checked(checks, logits_dimension, *penalties)
-    (summary,) = checks.rank(4, stats_summary=stats_summary)
     equality = tf.constant([split_type == "equality"])
-    outputs = _best_splits(checks, scorer, "stats_summary", node_id_range, summary[tf.newaxis], equality)
+    outputs = _best_splits(Scorer.of(logits_dimension, *penalties), node_id_range, stats_summary[tf.newaxis], equality)
     del outputs[2]
     return outputs
 
 
-@fallback_for("BoostedTreesCalculateBestFeatureSplitV2", compiles=False)
+@fallback_for(
+    "BoostedTreesCalculateBestFeatureSplitV2",
+    compiles=False,
+    requires=(
+        *_is_summary("stats_summaries_list"),
+        *alike("stats_summaries_list"),
+        *laid_out("split_types", "feature"),
+        *laid_out("candidate_feature_ids", "feature"),
+        *needs(
+            *(size(name) == length("stats_summaries_list") for name in ("split_types", "candidate_feature_ids")),
+            why="It has an entry for each summary.",
+        ),
+    ),
+)
 def best_feature_split_v2(
     node_id_range: tf.Tensor,
     stats_summaries_list: list[tf.Tensor],
@@ -102,20 +130,14 @@ def best_feature_split_v2(
     *penalties: tf.Tensor,
     logits_dimension: int,
 ) -> list[tf.Tensor]:
-    checks = Checks("BoostedTreesCalculateBestFeatureSplitV2")
-    scorer = Scorer.checked(checks, logits_dimension, *penalties)
-    summaries = checks.stacked(4, "stats_summaries_list", stats_summaries_list)
-    types, ids = checks.rank(1, split_types=split_types, candidate_feature_ids=candidate_feature_ids)
-    checks.rows("stats_summaries_list", tf.shape(summaries)[0], split_types=types, candidate_feature_ids=ids)
-    types, ids = checks.after(types, ids)
-
-    equality = tf.equal(types, "equality")
-    is_known = tf.reduce_all(equality | tf.equal(types, "inequality"))
+    scorer = Scorer.of(logits_dimension, *penalties)
+    equality = tf.equal(split_types, "equality")
+    is_known = tf.reduce_all(equality | tf.equal(split_types, "inequality"))
     equality = tf.cond(
         is_known, lambda: equality, lambda: _abort("split_types_must_be_equality_or_inequality", equality)
     )
-    outputs = _best_splits(checks, scorer, "stats_summaries_list", node_id_range, summaries, equality)
-    outputs[2] = tf.gather(ids, outputs[2])
+    outputs = _best_splits(scorer, node_id_range, tf.stack(stats_summaries_list), equality)
+    outputs[2] = tf.gather(candidate_feature_ids, outputs[2])
     return outputs
 
 
@@ -130,17 +152,22 @@ def _abort(reason: str, result: tf.Tensor) -> tf.Tensor:
         return tf.identity(result)
 
 
-@fallback_for("BoostedTreesCalculateBestGainsPerFeature", compiles=False)
+@fallback_for(
+    "BoostedTreesCalculateBestGainsPerFeature",
+    compiles=False,
+    requires=(
+        *laid_out("stats_summary_list", "node, bucket, stat"),
+        *alike("stats_summary_list"),
+        *needs(dim("stats_summary_list", 1) > 0, why="A split is at a bucket."),
+        *needs(dim("stats_summary_list", 2) == 2, why="The stats are a gradient and a hessian."),
+        *_has_nodes("stats_summary_list"),
+    ),
+)
 def best_gains_per_feature(
     node_id_range: tf.Tensor, stats_summary_list: list[tf.Tensor], *penalties: tf.Tensor
 ) -> list[Any]:
-    checks = Checks("BoostedTreesCalculateBestGainsPerFeature")
-    scorer = Scorer.checked(checks, 1, *penalties)
-    summaries = checks.stacked(3, "stats_summary_list", stats_summary_list)
-    shape = tf.shape(summaries)[1:]
-    message = "'stats_summary_list' must have a bucket and 2 stats, but has shape"
-    checks.require((shape[1] > 0) & tf.equal(shape[2], 2), message, shape)
-    first, stats = _in_range(checks, node_id_range, summaries)  # [stat, node, feature, bucket]
+    scorer, summaries = Scorer.of(1, *penalties), tf.stack(stats_summary_list)
+    first, stats = _in_range(node_id_range, summaries)  # [stat, node, feature, bucket]
 
     left = tf.cumsum(stats, -1)
     parent = left[..., -1]

@@ -5,7 +5,11 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import messages, resources
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    Checks,
+    scalar,
+    single,
+)
 from dynops._oplib.boosted_trees.resources import changing_fallback, stateful_fallback
 
 MAX_DEPTH = 4096
@@ -199,18 +203,17 @@ def spliced(old: Ensemble, start: tf.Tensor, new: Ensemble) -> Ensemble:
 
 def _given(op: str, stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
     checks = Checks(op)
-    (stamp,) = checks.elements(1, "stamp_token", stamp)
-    (serialized,) = checks.elements(1, "tree_ensemble_serialized", serialized)
+    stamp, serialized = scalar(stamp), scalar(serialized)
     checks.require(_is_well_formed(serialized), "Unable to parse tree ensemble proto in 'tree_ensemble_serialized'")
     return parsed(*checks.after(stamp, serialized))
 
 
-@changing_fallback("BoostedTreesCreateEnsemble")
+@changing_fallback("BoostedTreesCreateEnsemble", requires=single("stamp_token", "tree_ensemble_serialized"))
 def create(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> None:
     resources.create(handle, _given("BoostedTreesCreateEnsemble", stamp, serialized))
 
 
-@changing_fallback("BoostedTreesDeserializeEnsemble")
+@changing_fallback("BoostedTreesDeserializeEnsemble", requires=single("stamp_token", "tree_ensemble_serialized"))
 def deserialize(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> None:
     with tf.control_dependencies([read(handle).stamp]):  # a missing resource is the first complaint
         resources.write(handle, _given("BoostedTreesDeserializeEnsemble", stamp, tf.identity(serialized)))

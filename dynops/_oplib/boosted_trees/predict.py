@@ -5,23 +5,31 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import ensemble as ensembles
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    MAX_ELEMENTS,
+    Checks,
+    needs,
+)
 from dynops._oplib.boosted_trees.ensemble import Ensemble
 from dynops._oplib.boosted_trees.resources import stateful_fallback
+from dynops._schema.terms import rank
+
+FEATURES = needs(
+    rank("bucketized_features") >= 1, rank("bucketized_features") <= 2, why="Its axes are [example] or [example, dim]."
+)
 
 
-def side_by_side(checks: Checks, features: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+def side_by_side(features: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
     """All features as one matrix [column, row], and the number of columns of each."""
     if all(feature.shape.rank == 1 for feature in features):
         return tf.stack(features), tf.ones([len(features)], tf.int32)
 
-    def matrix(position: int, feature: tf.Tensor) -> tf.Tensor:
+    def matrix(feature: tf.Tensor) -> tf.Tensor:
         if feature.shape.rank is None:
-            feature = tf.reshape(feature, tf.concat([tf.shape(feature), [1]], 0)[: tf.maximum(tf.rank(feature), 2)])
-        feature = tf.expand_dims(feature, 1) if feature.shape.rank == 1 else feature
-        return checks.rank(2, **{f"bucketized_features[{position}]": feature})[0]
+            return tf.reshape(feature, tf.unstack(tf.concat([tf.shape(feature), [1, 1]], 0)[:2], 2))
+        return tf.expand_dims(feature, 1) if feature.shape.rank == 1 else feature
 
-    matrices = [matrix(position, feature) for position, feature in enumerate(features)]
+    matrices = [matrix(feature) for feature in features]
     return tf.transpose(tf.concat(matrices, 1)), tf.gather(tf.stack(tf.shape_n(matrices)), 1, axis=1)
 
 
@@ -61,12 +69,12 @@ def _leaves(ensemble: Ensemble, buckets: tf.Tensor) -> tf.Tensor:
     return tf.while_loop(lambda level, _: level < ensemble.depth, descend, start, shapes, parallel_iterations=1)[1]
 
 
-@stateful_fallback("BoostedTreesPredict")
+@stateful_fallback("BoostedTreesPredict", requires=FEATURES)
 def predict(handle: tf.Tensor, features: list[tf.Tensor], logits_dimension: int) -> tf.Tensor:
     checks = Checks("BoostedTreesPredict")
     ensemble = ensembles.read(handle)
-    buckets, counts = side_by_side(checks, features)
-    checks.fits("the rows and dims of 'bucketized_features'", tf.size(buckets, tf.int64))
+    buckets, counts = side_by_side(features)
+    checks.require(tf.size(buckets, tf.int64) <= MAX_ELEMENTS, f"'bucketized_features' has over {MAX_ELEMENTS:,} ids")
     used = used_columns(checks, ensemble, counts)
     leaves = _leaves(ensemble._replace(roots=checks.after(ensemble.roots)[0]), tf.gather(buckets, used))
     has_width = tf.cond(

@@ -6,12 +6,21 @@ import numpy as np
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import resources, summaries
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    Checks,
+    between,
+    laid_out,
+    needs,
+    scalar,
+    single,
+)
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
+from dynops._schema.terms import attr, values
 
 MAX_STREAMS = MAX_BUCKETS = 1_000_000
 _RESOURCE = "BoostedTreesQuantileStreamResource"
 _MATRIX = (tf.float32, 2)
+_EPSILON, _IS_SHARE = values("epsilon"), "It is the share of the weight by which a rank may be off."
 
 
 class Streams(NamedTuple):
@@ -34,29 +43,26 @@ def _emptied(state: Streams) -> Streams:
     return state._replace(rows=tf.zeros([0, 4]), sizes=tf.zeros([tf.size(state.counts), 0], tf.int32))
 
 
-def _epsilon(checks: Checks, epsilon: tf.Tensor) -> tf.Tensor:
-    (epsilon,) = checks.elements(1, "epsilon", epsilon)
-    checks.require((epsilon > 0) & (epsilon < 1), "'epsilon' must lie between 0 and 1, but is", epsilon)
-    return epsilon
-
-
-@changing_fallback("BoostedTreesCreateQuantileStreamResource")
+@changing_fallback(
+    "BoostedTreesCreateQuantileStreamResource",
+    requires=(
+        *single("epsilon", "num_streams"),
+        *needs((_EPSILON > 0) & (_EPSILON < 1), why=_IS_SHARE),
+        *between(values("num_streams"), 0, MAX_STREAMS, "Each stream takes memory."),
+        *needs(attr("max_elements") > 0, why="The size of a summary follows from it."),
+    ),
+)
 def create(handle: tf.Tensor, epsilon: tf.Tensor, num_streams: tf.Tensor, max_elements: int) -> None:
-    checks = Checks("BoostedTreesCreateQuantileStreamResource")
-    epsilon, (count,) = _epsilon(checks, epsilon), checks.elements(1, "num_streams", num_streams)
-    checks.require((count >= 0) & (count <= MAX_STREAMS), f"'num_streams' must be 0 to {MAX_STREAMS}, but is", count)
-    checks.require(tf.constant(max_elements > 0), "'max_elements' must be positive")
-    counts = tf.zeros(tf.reshape(*checks.after(count), [1]), tf.int32)
+    epsilon, counts = scalar(epsilon), tf.zeros([scalar(num_streams)], tf.int32)
     state = Streams(epsilon, tf.constant(np.int64(max_elements)), None, None, tf.zeros([0]), counts)
     resources.create(handle, _emptied(state))
 
 
 # Its shape function wrongly wants a scalar for the first stream.
-@changing_fallback(f"{_RESOURCE}Deserialize", infers_shapes=False)
+@changing_fallback(f"{_RESOURCE}Deserialize", infers_shapes=False, requires=laid_out("bucket_boundaries", "boundary"))
 def deserialize(handle: tf.Tensor, boundaries: list[tf.Tensor]) -> None:
     checks = Checks(f"{_RESOURCE}Deserialize")
     state = _read(checks, handle, len(boundaries), "bucket_boundaries")
-    boundaries = checks.ranks(1, "bucket_boundaries", boundaries)
     counts = tf.concat(tf.shape_n(boundaries), 0)
     resources.write(handle, state._replace(boundaries=tf.concat(boundaries, 0), counts=counts))
 
@@ -92,13 +98,14 @@ def _batch_summaries(weights: Any, epsilon: Any, *features: Any) -> list[Any]:
     return found
 
 
-@stateful_fallback("BoostedTreesMakeQuantileSummaries", in_python=True)
+@stateful_fallback(
+    "BoostedTreesMakeQuantileSummaries",
+    in_python=True,
+    requires=(*single("epsilon"), *needs((_EPSILON >= 0) & (_EPSILON < 1), why=_IS_SHARE)),
+)
 def make_summaries(features: list[tf.Tensor], weights: tf.Tensor, epsilon: tf.Tensor) -> Any:
-    checks = Checks("BoostedTreesMakeQuantileSummaries")
-    (epsilon,) = checks.elements(1, "epsilon", epsilon)
-    checks.require((epsilon >= 0) & (epsilon < 1), "'epsilon' must be at least 0 and less than 1, but is", epsilon)
-    inputs = [weights, *checks.after(epsilon), *features]
-    return resources.in_python(checks.op, _batch_summaries, inputs, [_MATRIX] * len(features))
+    inputs = [weights, scalar(epsilon), *features]
+    return resources.in_python("BoostedTreesMakeQuantileSummaries", _batch_summaries, inputs, [_MATRIX] * len(features))
 
 
 def _added(epsilon: Any, max_elements: Any, rows: Any, sizes: Any, *given: Any) -> list[Any]:
@@ -142,10 +149,10 @@ def _boundaries(rows: Any, sizes: Any, count: Any, are_quantiles: Any) -> list[A
     return _joined([choose(summaries.total(s), int(count)) for s in _unpacked(rows, sizes)], np.zeros(0, np.float32))
 
 
-@changing_fallback(f"{_RESOURCE}Flush", in_python=True)
+@changing_fallback(f"{_RESOURCE}Flush", in_python=True, requires=single("num_buckets"))
 def flush(handle: tf.Tensor, num_buckets: tf.Tensor, generate_quantiles: bool) -> None:
     checks, state = Checks(f"{_RESOURCE}Flush"), resources.read(handle, Streams())
-    inputs = [state.rows, state.sizes, *checks.elements(1, "num_buckets", num_buckets), tf.constant(generate_quantiles)]
+    inputs = [state.rows, state.sizes, scalar(num_buckets), tf.constant(generate_quantiles)]
     boundaries, counts = resources.in_python(checks.op, _boundaries, inputs, [(tf.float32, 1), (tf.int32, 1)])
     resources.write(handle, _emptied(state)._replace(boundaries=boundaries, counts=counts))
 

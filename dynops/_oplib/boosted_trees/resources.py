@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._dispatch.substitute import fallback_for
 from dynops._oplib.boosted_trees.checks import Checks
-from dynops._schema.rules import rules
+from dynops._oplib.entry import fallback_for, library
+from dynops._schema.records import Running
 
 F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=tuple[Any, ...])
@@ -65,7 +65,7 @@ def define(kind: str, handle_op: str, is_initialized_op: str, *others: str) -> N
         return tf.raw_ops.VarIsInitializedOp(resource=resource)
 
     family = (handle_op, is_initialized_op, *others)
-    rules(*family).set(family=family)
+    library(*family).add(Running(family=family))
 
 
 def _present(handle: tf.Tensor) -> Any:

@@ -9,8 +9,14 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    scalar,
+)
+from dynops._schema.term import Term
+from dynops._schema.terms import attr
 
+LOGITS = attr("logits_dimension")
+STATS = "For each logit there is a gradient, and one hessian or a row of them."
 EPSILON = 1e-15
 LOST = -math.inf  # the value of a candidate that cannot win
 DEFAULT_LEFT, DEFAULT_RIGHT, EQUALITY = "INEQUALITY_DEFAULT_LEFT", "INEQUALITY_DEFAULT_RIGHT", "EQUALITY_DEFAULT_RIGHT"
@@ -24,8 +30,8 @@ class Scorer(NamedTuple):
     min_node_weight: tf.Tensor
 
     @classmethod
-    def checked(cls, checks: Checks, logits: int, *penalties: tf.Tensor) -> "Scorer":
-        return cls(logits, *(checks.elements(1, name, p)[0] for name, p in zip(cls._fields[1:], penalties)))
+    def of(cls, logits: int, *penalties: tf.Tensor) -> "Scorer":
+        return cls(logits, *map(scalar, penalties))
 
     def leaf(self, stats: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         """The weights [logit, ...] and the scores [...] of leaves with these stats."""
@@ -70,14 +76,9 @@ class Scorer(NamedTuple):
         # Not a negated <, which Grappler would turn into >= and so lose the nodes whose weight is NaN.
         return (weight >= self.min_node_weight) | tf.math.is_nan(weight - self.min_node_weight)
 
-    def require_hessians(self, checks: Checks, name: str, count: tf.Tensor) -> None:
-        logits = self.logits
-        counts = sorted({2 * logits, logits + logits**2})
-        checks.require(
-            tf.equal(count, counts[0]) | tf.equal(count, counts[-1]),
-            f"with logits_dimension={logits}, '{name}' must have {' or '.join(map(str, counts))} stats, but has",
-            count,
-        )
+
+def is_count_of_stats(count: Term) -> Term:
+    return (count == 2 * LOGITS) | (count == LOGITS * (LOGITS + 1))
 
 
 def first_best(

@@ -2,13 +2,43 @@
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
 from dynops._oplib.boosted_trees import sequences
-from dynops._oplib.boosted_trees.aggregate import row_stats
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    MAX_ELEMENTS,
+    ROWS,
+    Checks,
+    as_many,
+    between,
+    elements,
+    fitting,
+    laid_out,
+    needs,
+)
+from dynops._oplib.entry import fallback_for
+from dynops._schema.terms import attr, column, dim, most, size, values
+
+_INDICES, _DIMS = values("feature_indices"), values("feature_shape")[1]
 
 
-@fallback_for("BoostedTreesSparseAggregateStats", compiles=False)
+@fallback_for(
+    "BoostedTreesSparseAggregateStats",
+    compiles=False,
+    requires=(
+        *fitting(attr("max_splits")),
+        *fitting(attr("num_buckets") + 1),
+        *ROWS,
+        *needs(size("node_ids") > 0, why="The old kernel had no summary of no examples."),
+        *laid_out("feature_indices", "entry, axis"),
+        *laid_out("feature_values", "entry"),
+        *needs(size("feature_shape") == 2, dim("feature_indices", 1) == 2, _DIMS >= 0, why="The feature is a matrix."),
+        *as_many("feature_values", "feature_indices"),
+        *between(column(_INDICES, 0), 0, size("node_ids") - 1, "It has the example of each entry."),
+        *between(column(_INDICES, 1), 0, _DIMS - 1, "It has the dim of each entry."),
+        # As in the old kernel, one too many is allowed.
+        *needs(most(values("node_ids")) <= attr("max_splits"), why="The summary has 'max_splits' nodes."),
+        *needs(most(values("feature_values")) <= attr("num_buckets"), why="They are bucket ids."),
+    ),
+)
 def sparse_aggregate_stats(
     node_ids: tf.Tensor,
     gradients: tf.Tensor,
@@ -20,29 +50,16 @@ def sparse_aggregate_stats(
     num_buckets: int,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
     checks = Checks("BoostedTreesSparseAggregateStats")
-    checks.summary_attrs(max_splits, num_buckets, max(max_splits, num_buckets + 1))
-    node_ids, gradients, hessians = row_stats(checks, node_ids, gradients, hessians)
-    (indices,) = checks.rank(2, feature_indices=feature_indices)
-    (buckets,) = checks.rank(1, feature_values=feature_values)
-    _, dims = checks.elements(2, "feature_shape", feature_shape)
-    checks.require(
-        tf.equal(tf.shape(indices)[1], 2), "'feature_indices' must have 2 columns, but has shape", tf.shape(indices)
-    )
-    checks.rows("feature_values", tf.size(buckets), feature_indices=indices)
-    rows, columns = tf.unstack(*checks.after(indices), num=2, axis=1)
+    buckets, (_, dims) = feature_values, elements(feature_shape, 2)
+    rows, columns = tf.unstack(feature_indices, num=2, axis=1)
 
     nodes, node_of_row = _sorted_unique(node_ids)
     stats = tf.cast(tf.concat([gradients, hessians], 1), tf.float64)
     count = tf.shape(stats)[1]
     place = sequences.pair(rows, columns)
-    checks.require(tf.size(node_ids) > 0, "'node_ids' must have at least one row")
-    checks.require(dims >= 0, "'feature_shape' must not be negative")
     checks.require(tf.reduce_all(place[1:] > place[:-1]), "'feature_indices' must ascend strictly by (row, dim)")
-    checks.within("the rows in 'feature_indices'", rows, 0, tf.size(node_ids) - 1)
-    checks.within("the dims in 'feature_indices'", columns, 0, dims - 1)
-    checks.within("'node_ids'", node_ids, tf.int32.min, max_splits)  # as the old kernel: one too many
-    checks.within("the bucket ids in 'feature_values'", buckets, tf.int32.min, num_buckets)
-    checks.fits("'node_ids' and 'feature_shape'", tf.size(nodes), dims, count)
+    total = tf.reduce_prod(tf.cast([tf.size(nodes), dims, count], tf.float64))
+    checks.require(total <= MAX_ELEMENTS, f"'node_ids' and 'feature_shape' give more than {MAX_ELEMENTS:,} entries")
     rows, columns, dims = checks.after(rows, columns, dims)
 
     # A cell is a dim of a node that has rows. The output has a bucket for each, so none is wasted.

@@ -6,13 +6,44 @@ stored bucket of a group. Nothing here has the size of the declared shape.
 
 import tensorflow as tf
 
-from dynops._dispatch.substitute import fallback_for
 from dynops._oplib.boosted_trees import scoring, sequences
-from dynops._oplib.boosted_trees.checks import Checks
-from dynops._oplib.boosted_trees.scoring import Scorer
+from dynops._oplib.boosted_trees.checks import (
+    FIRST,
+    LAST,
+    NODE_RANGE,
+    PENALTIES,
+    as_many,
+    between,
+    elements,
+    laid_out,
+    needs,
+)
+from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
+from dynops._oplib.entry import fallback_for
+from dynops._schema.terms import column, dim, size, values, when
+
+_INDICES, _COUNT = values("stats_summary_indices"), values("stats_summary_shape")[3]
 
 
-@fallback_for("BoostedTreesSparseCalculateBestFeatureSplit", compiles=False)
+@fallback_for(
+    "BoostedTreesSparseCalculateBestFeatureSplit",
+    compiles=False,
+    requires=(
+        *PENALTIES,
+        *NODE_RANGE,
+        *laid_out("stats_summary_indices", "entry, axis"),
+        *laid_out("stats_summary_values", "entry"),
+        *needs(
+            size("stats_summary_shape") == 4,
+            dim("stats_summary_indices", 1) == 4,
+            why="The summary's axes are [node, dim, bucket, stat].",
+        ),
+        *as_many("stats_summary_values", "stats_summary_indices"),
+        *between(column(_INDICES, 0), FIRST, LAST - 1, "It has the node of each entry."),
+        *between(column(_INDICES, 3), 0, _COUNT - 1, "It has the stat of each entry."),
+        *needs(when(LOGITS == 1, _COUNT >= 2), when(LOGITS > 1, is_count_of_stats(_COUNT)), why=STATS),
+    ),
+)
 def sparse_best_feature_split(
     node_id_range: tf.Tensor,
     stats_summary_indices: tf.Tensor,
@@ -21,25 +52,14 @@ def sparse_best_feature_split(
     *penalties: tf.Tensor,
     logits_dimension: int,
 ) -> list[tf.Tensor]:
-    checks = Checks("BoostedTreesSparseCalculateBestFeatureSplit")
-    scorer = Scorer.checked(checks, logits_dimension, *penalties)
-    first, last = checks.elements(2, "node_id_range", node_id_range)
-    *_, slots, count = checks.elements(4, "stats_summary_shape", stats_summary_shape)
-    (indices,) = checks.rank(2, stats_summary_indices=stats_summary_indices)
-    (values,) = checks.rank(1, stats_summary_values=stats_summary_values)
-    message = "'stats_summary_indices' must have 4 columns, but has shape"
-    checks.require(tf.equal(tf.shape(indices)[1], 4), message, tf.shape(indices))
-    checks.rows("stats_summary_values", tf.size(values), stats_summary_indices=indices)
-    node, dim, bucket, stat = tf.unstack(tf.transpose(*checks.after(indices)), 4)
-    checks.within("by 'node_id_range', the node ids in 'stats_summary_indices'", node, first, last - 1)
-    checks.within("by 'stats_summary_shape', the stats in 'stats_summary_indices'", stat, 0, count - 1)
+    scorer = Scorer.of(logits_dimension, *penalties)
+    *_, slots, count = elements(stats_summary_shape, 4)
+    node, dim, bucket, stat = tf.unstack(tf.transpose(stats_summary_indices), 4)
     if logits_dimension == 1:
         count = tf.minimum(count, 2)  # the old kernel ignored any further stats
-    scorer.require_hessians(checks, "stats_summary_shape", count)
-    node, values = checks.after(node, values)
 
     run, run_starts = sequences.numbered(sequences.starts(node))
-    run, dim, bucket, stats = _cells(run, dim, bucket, stat, values, count)
+    run, dim, bucket, stats = _cells(run, dim, bucket, stat, stats_summary_values, count)
     group, group_starts = sequences.numbered(sequences.starts(run) | sequences.starts(dim))
     group_ends = tf.concat([group_starts[1:], [tf.size(group)]], 0)[: tf.size(group_starts)] - 1
     position = tf.range(tf.size(group)) - tf.gather(group_starts, group)

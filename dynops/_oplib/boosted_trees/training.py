@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops._errors import AttrError
 from dynops._oplib.boosted_trees import ensemble as ensembles
 from dynops._oplib.boosted_trees import messages, predict, resources, trees
-from dynops._oplib.boosted_trees.checks import Checks
+from dynops._oplib.boosted_trees.checks import (
+    Checks,
+    laid_out,
+    needs,
+    scalar,
+    single,
+)
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.boosted_trees.scoring import Scorer
+from dynops._schema.terms import attr, length, size
 
 
 def _change(
-    checks: Checks,
+    op: str,
     handle: tf.Tensor,
     last: int | None,
     function: Any,
@@ -23,7 +29,7 @@ def _change(
     *outputs: tuple[tf.DType, int],
 ) -> Any:
     """Gives a function the ensemble of the `last` trees, or of all. It returns the new one, then its other outputs."""
-    old = ensembles.read(handle)
+    checks, old = Checks(op), ensembles.read(handle)
     checks.require_none(old.fault)
     (count,) = checks.after(tf.size(old.trees))
     start = tf.zeros_like(count) if last is None else tf.maximum(count - last, 0)
@@ -48,16 +54,22 @@ def _centred(serialized: Any, weights: Any) -> list[Any]:
     return [trees.serialized(ensemble), np.bool_(goes_on)]
 
 
-@changing_fallback("BoostedTreesCenterBias", in_python=True)
+@changing_fallback(
+    "BoostedTreesCenterBias",
+    in_python=True,
+    requires=(
+        *laid_out("mean_gradients", "row, logit"),
+        *laid_out("mean_hessians", "row, hessian"),
+        *needs(size("mean_gradients") > 0, size("mean_hessians") > 0, why="The bias follows from its first value."),
+        *single("l1", "l2"),
+    ),
+)
 def center_bias(
     handle: tf.Tensor, gradients: tf.Tensor, hessians: tf.Tensor, l1: tf.Tensor, l2: tf.Tensor
 ) -> tf.Tensor:
-    checks = Checks("BoostedTreesCenterBias")
-    gradients, hessians = checks.rank(2, mean_gradients=gradients, mean_hessians=hessians)
-    checks.require(tf.minimum(tf.size(gradients), tf.size(hessians)) > 0, "the means must not be empty")
-    scorer = Scorer(1, checks.elements(1, "l1", l1)[0], checks.elements(1, "l2", l2)[0], None, None)
-    weights, _ = scorer.leaf(tf.stack([tf.reshape(mean, [-1])[0] for mean in checks.after(gradients, hessians)]))
-    return _change(checks, handle, None, _centred, [weights], (tf.bool, 0))[0]
+    scorer = Scorer(1, scalar(l1), scalar(l2), None, None)
+    weights, _ = scorer.leaf(tf.stack([scalar(gradients), scalar(hessians)]))
+    return _change("BoostedTreesCenterBias", handle, None, _centred, [weights], (tf.bool, 0))[0]
 
 
 _CANDIDATE_PARTS = ("node_ids", "gains", "feature_ids", "dimension_ids", "thresholds", "split_types")
@@ -81,37 +93,47 @@ def _updated(serialized: Any, max_depth: Any, rate: Any, pruning: Any, logits: A
     return [trees.serialized(ensemble)]
 
 
-def _update(checks: Checks, handle: tf.Tensor, groups: Any, logits: int, **settings: tf.Tensor) -> None:
-    scalars = [checks.elements(1, name, tensor)[0] for name, tensor in settings.items()]
-    inputs = [*scalars, tf.constant(logits, tf.int32), *(part for group in groups for part in group)]
-    _change(checks, handle, 2, _updated, inputs)  # the last tree grows, and of the one before it counts if it is final
+def _update(op: str, handle: tf.Tensor, groups: Any, logits: int, *settings: tf.Tensor) -> None:
+    inputs = [*map(scalar, settings), tf.constant(logits, tf.int32), *(part for group in groups for part in group)]
+    _change(op, handle, 2, _updated, inputs)  # the last tree grows, and of the one before it counts if it is final
 
 
-@changing_fallback("BoostedTreesUpdateEnsemble", in_python=True)
+_BY_FEATURE = "Each feature has its own candidates."
+_HAS_LOGITS = needs(attr("logits_dimension") >= 1, why="A leaf has a value for each logit.")
+
+
+@changing_fallback(
+    "BoostedTreesUpdateEnsemble",
+    in_python=True,
+    requires=(
+        *needs(size("feature_ids") >= length("node_ids"), why=_BY_FEATURE),
+        *single("max_depth", "learning_rate"),
+    ),
+)
 def update(handle: tf.Tensor, feature_ids: tf.Tensor, *inputs: Any, pruning_mode: int) -> None:
-    checks = Checks("BoostedTreesUpdateEnsemble")
     *lists, max_depth, learning_rate = inputs
-    checks.require(tf.size(feature_ids) >= len(lists[0]), "'feature_ids' must have an id for each of 'node_ids'")
-    ids = tf.reshape(*checks.after(feature_ids), [-1])
+    ids = tf.reshape(feature_ids, [-1])
     groups = []
     for position, (nodes, gains, thresholds, left, right) in enumerate(zip(*lists)):
         feature, kinds = (tf.fill(tf.shape(nodes), item) for item in (ids[position], "INEQUALITY_DEFAULT_LEFT"))
         groups.append((nodes, gains, feature, tf.zeros_like(nodes), thresholds, kinds, left, right))
     pruning = tf.constant(pruning_mode, tf.int32)
-    _update(checks, handle, groups, 1, max_depth=max_depth, learning_rate=learning_rate, pruning_mode=pruning)
+    _update("BoostedTreesUpdateEnsemble", handle, groups, 1, max_depth, learning_rate, pruning)
 
 
-@changing_fallback("BoostedTreesUpdateEnsembleV2", in_python=True)
+@changing_fallback(
+    "BoostedTreesUpdateEnsembleV2",
+    in_python=True,
+    requires=(
+        *needs(length("node_ids") >= length("feature_ids"), why=_BY_FEATURE),
+        *_HAS_LOGITS,
+        *single("max_depth", "learning_rate", "pruning_mode"),
+    ),
+)
 def update_v2(handle: tf.Tensor, *inputs: Any, logits_dimension: int) -> None:
     features, dims, nodes, gains, thresholds, left, right, kinds, *settings = inputs
-    if len(nodes) < len(features) or logits_dimension < 1:
-        raise AttrError(
-            "BoostedTreesUpdateEnsembleV2: 'node_ids' must have a tensor for each of 'feature_ids', "
-            "and 'logits_dimension' must be at least 1."
-        )
     groups = zip(nodes, gains, features, dims, thresholds, kinds, left, right)
-    named = dict(zip(("max_depth", "learning_rate", "pruning_mode"), settings))
-    _update(Checks("BoostedTreesUpdateEnsembleV2"), handle, groups, logits_dimension, **named)
+    _update("BoostedTreesUpdateEnsembleV2", handle, groups, logits_dimension, *settings)
 
 
 def _walk(
@@ -119,7 +141,7 @@ def _walk(
 ) -> Any:
     """Gives a function the trees from `first` on and the features, once they are known to fit each other."""
     checks, ensemble = Checks(op), ensembles.read(handle)
-    buckets, counts = predict.side_by_side(checks, features)
+    buckets, counts = predict.side_by_side(features)
     start = tf.maximum(tf.minimum(first, tf.size(ensemble.trees) - 1), 0)
     with tf.control_dependencies([predict.used_columns(checks, ensemble, counts)]):
         given = [ensembles.encoded(ensemble, start), start, buckets, counts, *inputs]
@@ -188,12 +210,10 @@ def _predicted(
     return [sums, np.full(count, first + len(ensemble.trees) - 1, np.int32), leaves]
 
 
-@stateful_fallback("BoostedTreesTrainingPredict", in_python=True)
+@stateful_fallback("BoostedTreesTrainingPredict", in_python=True, requires=(*predict.FEATURES, *_HAS_LOGITS))
 def training_predict(
     handle: tf.Tensor, tree_ids: tf.Tensor, node_ids: tf.Tensor, features: Any, logits_dimension: int
 ) -> Any:
-    if logits_dimension < 1:
-        raise AttrError(f"BoostedTreesTrainingPredict: 'logits_dimension' must be at least 1, not {logits_dimension}.")
     inputs = [tree_ids, node_ids, tf.constant(logits_dimension, tf.int32)]
     outputs = (tf.float32, 2), (tf.int32, 1), (tf.int32, 1)
     return _walk("BoostedTreesTrainingPredict", handle, tf.reduce_min(tree_ids), features, _predicted, inputs, *outputs)
@@ -223,8 +243,10 @@ def _explained(serialized: Any, first: Any, buckets: Any, counts: Any) -> list[A
     return [np.array([output.SerializeToString() for output in outputs], object)]
 
 
-@stateful_fallback("BoostedTreesExampleDebugOutputs", in_python=True)
+@stateful_fallback(
+    "BoostedTreesExampleDebugOutputs",
+    in_python=True,
+    requires=(*predict.FEATURES, *needs(attr("logits_dimension") == 1, why="A path has one logit at each node.")),
+)
 def debug_outputs(handle: tf.Tensor, features: Any, logits_dimension: int) -> tf.Tensor:
-    if logits_dimension != 1:
-        raise AttrError(f"BoostedTreesExampleDebugOutputs: 'logits_dimension' must be 1, not {logits_dimension}.")
     return _walk("BoostedTreesExampleDebugOutputs", handle, 0, features, _explained, [], (tf.string, 1))[0]

@@ -1,0 +1,73 @@
+"""`dynops.library` as this folder uses it: with the parts of a record that are not public, and for any TensorFlow."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from dynops._api.library import Entry, relation
+from dynops._dispatch.substitute import substitute
+from dynops._errors import CheckError
+from dynops._schema import records, registry
+from dynops._schema.records import Checks, Docs, Part, Running, Twin
+from dynops._schema.spec import Spec
+from dynops._schema.term import Term
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Another TensorFlow may lack an op or an argument, which must not stop all the others. The tests want none here.
+misfits: list[str] = []
+
+
+class OwnEntry(Entry):
+    def __init__(self, ops: list[str]) -> None:
+        self._ops = ops
+
+    def require(self, *terms: Term, why: str, **options: Any) -> "OwnEntry":
+        """The options are the other fields of `Requirement`."""
+        return self._require(terms, why, **options)
+
+    def same_length(self, *names: str, spare: str = "") -> "OwnEntry":
+        return self._add(lambda spec: Checks(relations=(relation(spec, names, spare),)))
+
+    def twin(self, op: str, *attrs: str, **renamed: str) -> "OwnEntry":
+        """`op` takes these attrs as inputs, under the same names or under other ones."""
+        return self.add(
+            Docs(twins=tuple(Twin(attr, op, name) for attr, name in (*zip(attrs, attrs), *renamed.items())))
+        )
+
+    def flaw(self, kind: str, text: str) -> "OwnEntry":
+        """A note on what opcheck finds and no requirement can end, once `tf.raw_ops` alone has shown it too."""
+        return self.add(Docs(flaws={kind: text}))
+
+    def add(self, *parts: Part) -> "OwnEntry":
+        """These need no OpDef, so they serve for ops that are gone too."""
+        for op in self._ops:
+            for part in parts:
+                records.add(op, part)
+        return self
+
+    def _add(self, part_for: Callable[[Spec], Part]) -> "OwnEntry":
+        for op in self._ops:
+            if (spec := registry.known(op)) is None:
+                misfits.append(f"There is no op {op}.")
+                continue
+            try:
+                records.add(op, part_for(spec))
+            except CheckError as error:
+                misfits.append(str(error))
+        return self
+
+
+def library(*ops: str) -> OwnEntry:
+    """A string may name several ops, with spaces between them."""
+    return OwnEntry([op for names in ops for op in names.split()])
+
+
+def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
+    """Enters the decorated function in an op's record. With `when`, it is a detour."""
+
+    def enter(function: F) -> F:
+        made = substitute(op, function, **options)
+        library(op).add(Running(detour=made) if "when" in options else Running(fallback=made))
+        return function
+
+    return enter

@@ -1,0 +1,131 @@
+"""An example: one call of an op, as data. It is shown as a script, run by `dynops.example`, and varied by opcheck."""
+
+import dataclasses
+import functools
+import inspect
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops import _text
+from dynops._errors import CheckError
+from dynops._schema import source
+from dynops._schema.source import Imported, Source
+from dynops._schema.spec import python_name
+
+MAX_ELEMENTS = 10_000  # of one tensor
+_PLAIN = (bool, int, float, complex, str, bytes, type(None))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Example:
+    """Its arguments go by their keywords, and are plain values or expressions. It holds no tensor."""
+
+    op: str
+    inputs: Mapping[str, Any]  # groups too
+    attrs: Mapping[str, Any]
+    remark: str = ""
+    after: tuple[Any, ...] = ()  # names for what shows the call's effect
+    is_built_in: bool = False
+    is_raw: bool = False  # a call of raw_ops, which leaves its result in `outputs`
+
+    @property
+    def call(self) -> Any:
+        if self.is_raw:
+            return getattr(source.raw_ops, python_name(self.op))(**self.inputs, **self.attrs)
+        return getattr(source.ops, python_name(self.op))(**self.attrs).build_instance(**self.inputs)
+
+    def statements(self) -> Iterator[tuple[str, Any]]:
+        """Each with the name that it assigns, or ""."""
+        done: set[str] = set()
+        yield from source.statements([self.inputs, self.attrs], done)
+        yield "outputs" if self.is_raw else "inst", self.call
+        yield from source.statements(self.after, done)
+
+    def script(self, preamble: Iterable[tuple[str, Any]] = ()) -> str:
+        statements = [*preamble, *self.statements()]
+        lines = sorted(
+            source.imports([source.tf, *statements]), key=lambda line: (line[0] == "f", "dynops" in line, line)
+        )
+        lines += ["", *textwrap.wrap(self.remark, source.WIDTH, initial_indent="# ", subsequent_indent="# ")]
+        for name, item in statements:
+            start = name and f"{name} = "
+            lines.append(f"{start}{source.text(item, 0, len(start))}{source.comment(item)}")
+        return "\n".join(lines) + "\n"
+
+    def run(self) -> dict[str, Any]:
+        """Does what the script does, and returns its names."""
+        return _carried_out(self.statements())
+
+    def arguments(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        """New values of the inputs and of the attrs, and the script's names, which keep resources alive."""
+        scope = _carried_out(source.statements([self.inputs, self.attrs], set()))
+        return source.value(self.inputs, scope), source.value(self.attrs, scope), scope
+
+    @functools.cached_property
+    def _key(self) -> str:
+        return self.script()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Example) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self.op)
+
+
+def _carried_out(statements: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    scope: dict[str, Any] = {}
+    for name, item in statements:
+        scope[name] = source.value(item, scope)
+    return scope
+
+
+def written(value: Any, where: str) -> Any:
+    """An expression that makes such a value again. `where` begins the message, if there is none."""
+    if isinstance(value, Source) or type(value) in _PLAIN:
+        return value
+    if isinstance(value, list | tuple):
+        return [written(item, where) for item in _limited(value, len(value), where)]
+    if isinstance(value, tf.DType):
+        return getattr(source.tf, value.name)
+    if isinstance(value, tf.TensorShape):
+        return value.as_list() if value.rank is not None else source.tf.TensorShape(None)
+    if isinstance(value, np.generic):
+        return _array(source.np.array, np.asarray(value), value.dtype.name, where)
+    if isinstance(value, np.ndarray):
+        return _array(source.np.array, value, "object" if value.dtype.kind in "SU" else value.dtype.name, where)
+    if isinstance(value, tf.Variable):
+        return source.tf.Variable(written(value.read_value(), where))
+    if isinstance(value, tf.SparseTensor):
+        return source.tf.SparseTensor(*written([value.indices, value.values, value.dense_shape], where))
+    if isinstance(value, tf.RaggedTensor):
+        return source.tf.RaggedTensor.from_row_splits(*written([value.values, value.row_splits], where))
+    if isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value) and value.dtype.is_numpy_compatible:
+        return _array(source.tf.constant, np.asarray(value), written(value.dtype, where), where)
+    if inspect.isfunction(value) and value.__qualname__.isidentifier() and value.__module__ != "__main__":
+        name, module = value.__name__, value.__module__
+        return Imported(name, f"from {module} import {name}", module, name)
+    raise CheckError(
+        f"{where} is {_text.brief(value)}, which no script can spell out. Give plain values, arrays, eager tensors or "
+        "variables; for anything else, a function at the top of a module that can be imported."
+    )
+
+
+def _array(maker: Any, array: Any, dtype: Any, where: str) -> Any:
+    _limited(array, array.size, where)
+    if array.dtype.kind == "V" and array.dtype.names:  # quantized
+        array = array[array.dtype.names[0]]
+    elif array.dtype == np.float32:
+        array = array.astype(str).astype(float)  # 0.2, not 0.20000000298
+    if array.size:
+        return maker(array.tolist(), dtype)
+    return (source.np if maker._parts[0] is source.np else source.tf).zeros(list(array.shape), dtype)
+
+
+def _limited(value: Any, size: int, where: str) -> Any:
+    if size > MAX_ELEMENTS:
+        raise CheckError(f"{where} has {size:,} elements; an example may have {MAX_ELEMENTS:,} in one value.")
+    return value

@@ -1,0 +1,199 @@
+"""One record for each op, of all that its OpDef cannot say, with a part for each job.
+
+Inputs and attrs go by their names in the OpDef. `_api/library.py` adds to records, for `_oplib/` and for users.
+"""
+
+import dataclasses
+import importlib
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+import tensorflow as tf
+
+from dynops._schema.example import Example
+from dynops._schema.term import Requirement, Term
+
+
+class Relation(NamedTuple):
+    """Things of one length: an int attr's value, the length of a list, the number of elements in a tensor."""
+
+    names: tuple[str, ...]
+    spare: str = ""  # the one whose further entries TensorFlow ignores, so that raw_ops must too
+
+
+class Strings(NamedTuple):
+    """The values of a string attr that the kernel knows."""
+
+    values: tuple[str, ...]
+    any_case: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Substitute:
+    """What runs in place of a kernel. `_dispatch/substitute.py` makes one of a function."""
+
+    function: Callable[..., Any]
+    body: Callable[..., list[tf.Tensor]]  # from a node and its flat inputs to its flat outputs
+    requires: tuple[Requirement, ...] = ()  # the body checks them itself, so they hold in upgraded models too
+    when: Term | None = None  # for a detour: the calls that must take it
+    # A detour is taken in a graph of raw_ops too, whose nodes are otherwise TensorFlow's, if `when` is unknown there.
+    is_vital: bool = False
+    compiles: bool = True  # under XLA, as far as we know
+    infers_shapes: bool = True  # by the op's shape function, in a graph
+    in_python: bool = False  # so no SavedModel can hold it
+    yields: bool = False  # to a user's fallback for the same op
+
+
+@dataclasses.dataclass(frozen=True)
+class Checks:
+    """What a call must keep to."""
+
+    requirements: tuple[Requirement, ...] = ()
+    relations: tuple[Relation, ...] = ()
+    strings: Mapping[str, Strings] = dataclasses.field(default_factory=dict)
+
+    def names_read(self) -> set[str]:
+        """The inputs and attrs that the requirements and relations speak of."""
+        leaves = (leaf for requirement in self.requirements for leaf in requirement.term.leaves())
+        return {leaf.operands[0] for leaf in leaves}.union(*(relation.names for relation in self.relations))
+
+
+@dataclasses.dataclass(frozen=True)
+class Running:
+    """How a call runs."""
+
+    fallback: Substitute | None = None  # for a kernel that is missing
+    detour: Substitute | None = None  # for calls that the kernel gets wrong
+    family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
+    has_hollow_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
+    writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
+    waits: bool = False  # for what another thread may bring, so a call that never returns is no fault
+
+
+class Repeated(NamedTuple):
+    """The default of an input: one value for each entry of a list attr."""
+
+    value: Any
+    attr: str
+
+
+class Callee(NamedTuple):
+    """The list input that a func attr is called with, and the type list that its results must have."""
+
+    inputs: str
+    output_types: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Builders:
+    """What builders work out."""
+
+    optional: Mapping[str, object] = dataclasses.field(default_factory=dict)  # inputs and attrs, with their defaults
+    fillers: Mapping[str, tf.DType] = dataclasses.field(default_factory=dict)  # for each entry of an unset list attr
+    typed_by: Mapping[str, str] = dataclasses.field(default_factory=dict)  # a tensor attr's type attr
+    callees: Mapping[str, Callee] = dataclasses.field(default_factory=dict)
+    batch: str = ""  # if this input is a scalar, ragged outputs have no outer dimension
+
+
+class Twin(NamedTuple):
+    """Another op, which takes an attr as an input."""
+
+    attr: str
+    op: str
+    input: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Docs:
+    """What a person is told."""
+
+    replacement: str | None = None  # where the OpDef names none, or a wrong one; "" for none at all
+    notes: tuple[str, ...] = ()
+    flaws: Mapping[str, str] = dataclasses.field(default_factory=dict)  # TensorFlow's own, by opcheck's kinds
+    twins: tuple[Twin, ...] = ()
+    examples: tuple[Example, ...] = ()  # read them with `examples`
+
+
+@dataclasses.dataclass(frozen=True)
+class Layers:
+    """The op in a Keras layer."""
+
+    is_contained: bool = False  # it touches nothing but its tensors, in spite of its strings or its state
+    harmless: Mapping[str, str] = dataclasses.field(default_factory=dict)  # as long as these attrs match these patterns
+    shapes_follow: bool = False  # the dense shapes of its sparse outputs follow from those of its inputs
+
+
+class Layout(NamedTuple):
+    """How `data_format` orders an op's arguments. Those not named here are images in that format."""
+
+    vectors: tuple[str, ...] = ()  # of sizes, one for each axis
+    others: tuple[str, ...] = ()  # that it does not touch; "output" for the output
+
+
+@dataclasses.dataclass(frozen=True)
+class Models:
+    """The op in a stored model."""
+
+    equivalent: Substitute | str | None = None  # for an op that is gone; a name is of an op with the same arguments
+    op_def: str = ""  # as text, for such an op that TensorFlow does not even register
+    layout: Layout | None = None  # if some kernels take only channels last
+    is_rewritten: bool = False  # before placement, so it needs no kernel
+    opens_frame: bool = False  # of a v1 loop or branch
+    needs_python: bool = False
+    must_be_fed: bool = False
+    reads_files: bool = False
+    restored_keys: int = 0  # the position of the input that names what it reads from a checkpoint
+    device_names: str = ""  # the attr that lists devices, if it gives the position of the one that it runs on
+
+
+class Record(NamedTuple):
+    checks: Checks = Checks()
+    running: Running = Running()
+    builders: Builders = Builders()
+    docs: Docs = Docs()
+    layers: Layers = Layers()
+    models: Models = Models()
+
+
+Part = Checks | Running | Builders | Docs | Layers | Models
+P = TypeVar("P", bound=Part)
+
+_EMPTY = Record()
+_records: dict[str, Record] = {}
+_lock = threading.Lock()
+_is_loaded = False
+
+
+def of(op: str) -> Record:
+    """An op's record. An import that was interrupted is made again, to the same end, since no fact is held twice."""
+    global _is_loaded
+    if not _is_loaded:
+        importlib.import_module("dynops._oplib.facts")  # by name, since it imports the machinery
+        _is_loaded = True
+    return _records.get(op, _EMPTY)
+
+
+def examples(op: str) -> tuple[Example, ...]:
+    """An op's examples, ours before those of users. No call needs them, so they are loaded apart."""
+    importlib.import_module("dynops._oplib.examples")
+    return tuple(sorted(of(op).docs.examples, key=lambda example: not example.is_built_in))
+
+
+def add(op: str, part: Part) -> None:
+    """Replaces the op's record by one that also has what the part says."""
+    name = type(part).__name__.lower()
+    with _lock:
+        record = _records.get(op, _EMPTY)
+        _records[op] = record._replace(**{name: _merged(getattr(record, name), part, getattr(_EMPTY, name))})
+
+
+def _merged(old: P, new: P, blank: P) -> P:
+    """Tuples and mappings are extended, and other fields are set."""
+    changes: dict[str, Any] = {}
+    for name, value in vars(new).items():
+        if value != getattr(blank, name):
+            known = getattr(old, name)
+            merged = tuple(dict.fromkeys(known + value)) if type(known) is tuple else value
+            changes[name] = known | value if type(known) is dict else merged
+    return dataclasses.replace(old, **changes)

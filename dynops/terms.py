@@ -1,0 +1,43 @@
+"""The words of requirements, for `dynops.library(...).require`. docs/your-own-ops.md says what each means."""
+
+from dynops._schema.terms import (
+    among,
+    ascending,
+    attr,
+    column,
+    dim,
+    each,
+    least,
+    length,
+    most,
+    product,
+    rank,
+    row_major,
+    same,
+    shape,
+    size,
+    total,
+    values,
+    when,
+)
+
+__all__ = [
+    "among",
+    "ascending",
+    "attr",
+    "column",
+    "dim",
+    "each",
+    "least",
+    "length",
+    "most",
+    "product",
+    "rank",
+    "row_major",
+    "same",
+    "shape",
+    "size",
+    "total",
+    "values",
+    "when",
+]
