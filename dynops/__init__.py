@@ -13,13 +13,14 @@ from dynops import ops, raw_ops
 if _typing.TYPE_CHECKING:
     from dynops import terms
     from dynops._api.builder import Builder
+    from dynops._api.datasets import dataset
     from dynops._api.fallbacks import fallback
     from dynops._api.inspection import attrs, instance
     from dynops._api.inst import Input, Inst
     from dynops._api.layers import layer
     from dynops._api.library import library
     from dynops._api.scope import Scope
-    from dynops._discovery import describe, infer, search
+    from dynops._discovery import describe, example, find, infer, search, trace
     from dynops._errors import (
         ArityError,
         AttrError,
@@ -31,6 +32,7 @@ if _typing.TYPE_CHECKING:
         UnknownOpError,
     )
     from dynops._models import check_model, upgrade_model
+    from dynops._opcheck import opcheck
 
 __version__ = "0.1.0"
 __all__ = [
@@ -48,16 +50,21 @@ __all__ = [
     "UnknownOpError",
     "attrs",
     "check_model",
+    "dataset",
     "describe",
+    "example",
     "fallback",
+    "find",
     "infer",
     "instance",
     "layer",
     "library",
+    "opcheck",
     "ops",
     "raw_ops",
     "search",
     "terms",
+    "trace",
     "upgrade_model",
 ]
 
@@ -68,13 +75,18 @@ _HOMES = {
     "Scope": "_api.scope",
     "attrs": "_api.inspection",
     "check_model": "_models",
+    "dataset": "_api.datasets",
     "describe": "_discovery",
+    "example": "_discovery",
     "fallback": "_api.fallbacks",
+    "find": "_discovery",
     "infer": "_discovery",
     "instance": "_api.inspection",
     "layer": "_api.layers",
     "library": "_api.library",
+    "opcheck": "_opcheck",
     "search": "_discovery",
+    "trace": "_discovery",
     "upgrade_model": "_models",
 } | {name: "_errors" for name in __all__ if name.endswith("Error")}
 

@@ -3,6 +3,7 @@
 import difflib
 import reprlib
 from collections.abc import Iterable
+from typing import Any
 
 _brief = reprlib.Repr()
 _brief.maxlevel = 2
@@ -26,6 +27,11 @@ def count(number: int, noun: str) -> str:
     if number != 1:
         noun = noun[:-1] + "ies" if noun.endswith("y") else noun + "s"
     return f"{number} {noun}"
+
+
+def edge(tensor: Any) -> str:
+    """'float32[2, 3]', for a tensor or a spec."""
+    return f"{tensor.dtype.name}{'[...]' if tensor.shape.rank is None else tensor.shape.as_list()}"
 
 
 def listing(items: Iterable[str], last: str = "or", limit: int = 24) -> str:

@@ -17,6 +17,11 @@ try:
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
     from tensorflow.python import _pywrap_tfe
     from tensorflow.python.client.pywrap_tf_session import TF_DeleteBuffer, TF_GetAllOpList, TF_GetBuffer
+    from tensorflow.python.data.util.structure import from_compatible_tensor_list as from_flat
+    from tensorflow.python.data.util.structure import get_flat_tensor_specs as flat_specs
+    from tensorflow.python.data.util.structure import normalize_element as as_element
+    from tensorflow.python.data.util.structure import to_tensor_list as to_flat
+    from tensorflow.python.data.util.structure import type_spec_from_value as spec_of_element
     from tensorflow.python.eager import context
     from tensorflow.python.eager import execute as execution
     from tensorflow.python.eager.backprop import record_gradient
@@ -28,8 +33,9 @@ try:
     from tensorflow.python.framework.composite_tensor import CompositeTensor
     from tensorflow.python.framework.cpp_shape_inference_pb2 import CppShapeInferenceResult
     from tensorflow.python.framework.func_graph import FuncGraph
+    from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
     from tensorflow.python.framework.kernels import get_all_registered_kernels, get_registered_kernels_for_op
-    from tensorflow.python.framework.op_callbacks import invoke_op_callbacks
+    from tensorflow.python.framework.op_callbacks import add_op_callback, invoke_op_callbacks
     from tensorflow.python.framework.op_def_registry import get as get_op_def
     from tensorflow.python.framework.ops import _VALID_OP_NAME_REGEX as VALID_OP_NAME
     from tensorflow.python.framework.ops import _VALID_SCOPE_NAME_REGEX as VALID_SCOPE_NAME
@@ -227,3 +233,30 @@ def has_dispatchers(wrapper: Callable[..., Any]) -> bool:
 def call_flat(function: Any, inputs: list[tf.Tensor]) -> Any:
     """Calls a concrete function on tensors that are known to fit it, which its own check takes long to find."""
     return function._call_flat(inputs, function.captured_inputs)
+
+
+def remove_op_callback(callback: Callable[..., Any], others_listen: bool) -> None:
+    """TensorFlow's own would also stop telling other threads' callbacks of the calls that take the slow path."""
+    callbacks = context.context().op_callbacks
+    if callback in callbacks:
+        callbacks.remove(callback)
+    if not (callbacks or others_listen):
+        execution.execute = without_callbacks
+
+
+def function_graph(name: str, *holders: tf.Graph) -> tf.Graph | None:
+    """The body of a function that one of the graphs holds: the same each time."""
+    for function in filter(None, (graph._get_function(name) for graph in holders)):
+        if getattr(function, "graph", None) is None:  # one that came with a GraphDef
+            with holders[-1].as_default():
+                function.graph = function_def_to_graph(function.definition)
+        return function.graph
+    return None
+
+
+def batched_spec(spec: Any, size: int | None) -> Any:
+    return spec._batch(size)
+
+
+def unbatched_spec(spec: Any) -> Any:
+    return spec._unbatch()

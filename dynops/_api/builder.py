@@ -1,12 +1,12 @@
 """The behaviour that all builders share. `factory.py` adds what is particular to each op."""
 
 import functools
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._api.inst import graph_operations, untraced
+from dynops._api.inst import Inst, graph_operations, untraced
 from dynops._api.members import Finder, Members
 from dynops._check.binding import Binder, pick
 from dynops._check.dialect import BUILDERS
@@ -30,9 +30,17 @@ class Builder:
     """
 
     __module__ = "dynops"
-    __getattr__ = Finder("setter or method")  # type: ignore[misc]
     _members = Members()
     autograph_info__ = None
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __call__(self, /, *args: Any, **kwargs: Any) -> Any: ...
+        def build_instance(self, /, *args: Any, **kwargs: Any) -> Inst: ...
+        def build(self, /, *args: Any, **kwargs: Any) -> Any: ...
+
+    else:
+        __getattr__ = Finder("setter or method")
 
     _spec: ClassVar[Spec]
     _site: Site

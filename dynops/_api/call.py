@@ -19,7 +19,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _cache, _tf
-from dynops._api import scope, shorthand
+from dynops._api import outline, scope, shorthand
 from dynops._api.builder import Builder
 from dynops._api.inst import Inst, made
 from dynops._check import guard, plan, tokens
@@ -124,6 +124,8 @@ def _decide(
         return site.steps.keep(form, _Step(spell_out, full)), values
 
     given = site.sorted(args, kwargs)
+    if outline.is_open(site):
+        return once(outline.call, again, builder, given, kwargs.get("name"))
     if composite.is_for_a_dispatcher(site.spec, given.signature, given.inputs):
         return once(composite.delegate, site.spec, given.attrs, given.inputs, kwargs.get("name"), bool(inst_class))
     if context:

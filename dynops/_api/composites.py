@@ -7,32 +7,45 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._errors import DTypeError
+from dynops._errors import DTypeError, ShapeError
 from dynops._schema.groups import SPARSE, Group
 
 _INT32 = tf.int32.as_datatype_enum
 
 
-def split(op: str, group: Group, value: Any) -> tuple[Any, Any, Any]:
-    """The three arguments for what was given under a group's name."""
+def split(op: str, group: Group, value: Any) -> tuple[Any, ...]:
+    """The arguments for what was given under a group's name."""
     is_list = isinstance(value, (list, tuple))
-    indices, values, shapes = [], [], []
-    for item in value if is_list else (value,):
-        if isinstance(item, tf.SparseTensor):
-            indices.append(item.indices)
-            values.append(item.values)
-            shapes.append(item.dense_shape)
-    if is_list != group.args[0].is_list or len(values) != (len(value) if is_list else 1):
-        expected = "a list of tf.SparseTensors" if group.is_list else "a tf.SparseTensor"
+    items = value if is_list else (value,)
+    rows = [(_sparse if group.kind is SPARSE else _ragged)(op, group, it) for it in items if isinstance(it, group.kind)]
+    if is_list != group.is_list or len(rows) != len(items):
+        expected = f"a list of tf.{group.kind.__name__}s" if group.is_list else f"a tf.{group.kind.__name__}"
         got = _text.brief(
             [type(item).__name__ for item in value] if is_list and group.is_list else type(value).__name__
         )
         raise DTypeError(f"{op}: '{group.name}' must be {expected}, not {got}.")
-    if group.args[0].dtype == _INT32:
-        indices = list(map(_narrowed, indices))
-    if group.args[2].dtype == _INT32:
-        shapes = list(map(_narrowed, shapes))
-    return (indices, values, shapes) if is_list else (indices[0], values[0], shapes[0])
+    return (tuple(zip(*rows)) or ((),) * len(group.args)) if is_list else rows[0]
+
+
+def _sparse(op: str, group: Group, value: tf.SparseTensor) -> tuple[Any, ...]:
+    indices, shape = value.indices, value.dense_shape
+    return (
+        _narrowed(indices) if group.args[0].dtype == _INT32 else indices,
+        value.values,
+        _narrowed(shape) if group.args[2].dtype == _INT32 else shape,
+    )
+
+
+def _ragged(op: str, group: Group, value: tf.RaggedTensor) -> tuple[Any, ...]:
+    splits, wanted = list(value.nested_row_splits), group.args[1].dtype
+    if wanted and splits[0].dtype != wanted:
+        splits = [_narrowed(tensor) if wanted == _INT32 else _cast(tensor, tf.as_dtype(wanted)) for tensor in splits]
+    if group.is_nested:
+        return value.flat_values, splits
+    if len(splits) != len(group.args) - 1:
+        need = _text.count(len(group.args) - 1, "ragged dim")
+        raise ShapeError(f"{op}: '{group.name}' must have {need}, not {len(splits)}.")
+    return value.flat_values, *splits
 
 
 def _narrowed(tensor: tf.Tensor) -> Any:
@@ -57,10 +70,10 @@ def joined(group: Group, parts: Sequence[Any], is_single: bool = False) -> Any:
 
     def join(*tensors: tf.Tensor) -> Any:
         with _where(tensors[0]):
-            if group.kind == SPARSE:
+            if group.kind is SPARSE:
                 indices, values, shape = tensors
                 return tf.SparseTensor(tf.cast(indices, tf.int64), values, tf.cast(shape, tf.int64))
-            values, *splits = tensors
+            values, *splits = (tensors[0], *tensors[1]) if group.is_nested else tensors
             return tf.RaggedTensor.from_nested_row_splits(values, splits[is_single:], validate=False)
 
     return tuple(map(join, *parts)) if group.is_list else join(*parts)

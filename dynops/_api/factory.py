@@ -18,10 +18,9 @@ _MODULE = "dynops.ops"
 _ONE_VALUE = (help.SELF, help.VALUE)
 _ONE_OP = (help.SELF, help.VALUE.replace(name="op"))
 _OPERATION = inspect.Parameter("operation", inspect.Parameter.POSITIONAL_ONLY)
-_COMPOSITES = {groups.SPARSE: tf.SparseTensor, groups.RAGGED: tf.RaggedTensor}
 _ACCESSORS = {
     kind: inspect.Signature([help.SELF], return_annotation=kind)
-    for kind in (tuple, Input, tf.Tensor, *_COMPOSITES.values())
+    for kind in (tuple, Input, tf.Tensor, groups.SPARSE, groups.RAGGED)
 }
 
 _made: dict[Spec, tuple[type[Builder], type[Inst]]] = {}
@@ -109,8 +108,8 @@ def _add_accessors(spec: Spec, cls: type[Inst]) -> None:
         (groups.of_inputs(spec), Inst._input_group),
         (groups.of_outputs(spec), Inst._output_group),
     ):
-        for group in found.values():
-            returns = _ACCESSORS[tuple if group.is_list else _COMPOSITES[group.kind]]
+        for group in (group for group in found.values() if not group.is_an_input):
+            returns = _ACCESSORS[tuple if group.is_list else group.kind]
             _add(cls, group.name, _accessor(read_group, group), f"The group {help.group_line(group)}", returns)
 
 

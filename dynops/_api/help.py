@@ -104,7 +104,7 @@ def example(spec: Spec) -> str | None:
 
 
 def group_type(found: Group) -> str:
-    return f"{'list of ' * found.is_list}tf.{found.kind.title()}Tensor"
+    return f"{'list of ' * found.is_list}tf.{found.kind.__name__}"
 
 
 def group_note(found: Group) -> str:
@@ -173,7 +173,8 @@ def call_parameters(spec: Spec) -> list[inspect.Parameter]:
     # A signature cannot show a default before a parameter that has none.
     required = max((position for position, arg in enumerate(spec.inputs, 1) if arg not in optional), default=0)
     found = [p if position < required else p.replace(default=()) for position, p in enumerate(inputs(spec))]
-    return found + [_P(name, _P.KEYWORD_ONLY, default=None) for name in groups.of_inputs(spec)]
+    names = (name for name, group in groups.of_inputs(spec).items() if not group.is_an_input)
+    return found + [_P(name, _P.KEYWORD_ONLY, default=None) for name in names]
 
 
 def attr_parameters(attrs: Iterable[Attr], kind: Any, preset: Mapping[str, Any]) -> list[inspect.Parameter]:

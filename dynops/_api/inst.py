@@ -1,8 +1,8 @@
 """What a call leaves behind: the Inst, its inputs, and the record of an eager operation."""
 
 import dataclasses
-from collections.abc import Iterable
-from typing import Any, ClassVar, NoReturn
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
 
 import tensorflow as tf
 
@@ -17,10 +17,12 @@ from dynops._schema import records
 from dynops._schema.groups import Group
 from dynops._schema.spec import Arg, Spec, flatten, group
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-def untraced(function: Any) -> Any:
+
+def untraced(function: F) -> F:
     """Keeps AutoGraph from converting a function. Unlike `do_not_convert`, this adds no call layer."""
-    function.autograph_info__ = None
+    function.autograph_info__ = None  # type: ignore[attr-defined]
     return function
 
 
@@ -89,15 +91,20 @@ class Input(_tf.TensorLike):
         return self.tensor
 
     def __repr__(self) -> str:
-        return f"<Input {self.index} of {self.operation.name!r}: {_edge(self.tensor)}>"
+        return f"<Input {self.index} of {self.operation.name!r}: {_text.edge(self.tensor)}>"
 
 
 class Inst:
     """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output."""
 
     __module__ = "dynops"
-    __getattr__ = Finder("accessor")  # type: ignore[misc]
     _members = Members()
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    else:
+        __getattr__ = Finder("accessor")
 
     _spec: ClassVar[Spec]
     _node: Node
@@ -156,6 +163,12 @@ class Inst:
     def _as_graph_element(self) -> Any:
         return self.op
 
+    def __eq__(self, other: object) -> bool:
+        return self.op is other.op if isinstance(other, Inst) else NotImplemented
+
+    def __hash__(self) -> int:
+        return id(self.op)
+
     def __copy__(self) -> "Inst":
         return self
 
@@ -193,16 +206,12 @@ def operation_of(owner: str, value: Any) -> Any:
     return found
 
 
-def _edge(tensor: tf.Tensor) -> str:
-    return f"{tensor.dtype.name}{'[...]' if tensor.shape.rank is None else tensor.shape.as_list()}"
-
-
 def _edges(args: Iterable[Arg], values: Iterable[Any]) -> str:
     def show(arg: Arg, value: Any) -> str:
         if not arg.is_list:
-            return _edge(value)
+            return _text.edge(value)
         more = [f"... {len(value) - 6} more"] if len(value) > 6 else []
-        return f"[{', '.join([*map(_edge, value[:6]), *more])}]"
+        return f"[{', '.join([*map(_text.edge, value[:6]), *more])}]"
 
     return ", ".join(f"{arg.keyword}: {show(arg, value)}" for arg, value in zip(args, values))
 

@@ -72,7 +72,8 @@ class BoundOp:
         if is_sequence and not inputs and self._free:
             raise ArityError(f"{self.name}: the layer got an empty list, but takes {self._wanted()}.")
         is_sparse = [isinstance(item, tf.SparseTensor) for item in tf.nest.flatten(inputs)]
-        grouped = {arg: group.name for group in groups.of_inputs(spec).values() for arg in group.args if any(is_sparse)}
+        sparse = (group for group in groups.of_inputs(spec).values() if group.kind is groups.SPARSE and any(is_sparse))
+        grouped = {arg: group.name for group in sparse for arg in group.args}
 
         def named(args: Sequence[Arg]) -> dict[str, Arg]:
             return {grouped.get(arg, arg.keyword): arg for arg in args}

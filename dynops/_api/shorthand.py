@@ -1,10 +1,8 @@
-"""Short calls, spelt out: sparse tensors under their group's name, inputs left out, and a tensor for a list."""
+"""Short calls, spelt out: sparse and ragged tensors under their group's name, inputs left out, and a tensor for a list."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
-
-import tensorflow as tf
 
 from dynops import _text
 from dynops._api import composites
@@ -29,20 +27,21 @@ def optional(spec: Spec) -> dict[Arg, Any]:
 def of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequence[Any]) -> Callable[[Any], Any] | None:
     """For a short call of this form, what gives the op's inputs from its values, which are at `places`."""
     spec = site.spec
-    sparse, defaults = groups.of_inputs(spec), optional(spec)
-    if not (site.dialect.derives and (sparse or defaults)):
+    grouped, defaults = groups.of_inputs(spec), optional(spec)
+    if not (site.dialect.derives and (grouped or defaults)):
         return None
-    for position, value in enumerate(args):
-        if isinstance(value, tf.SparseTensor) and sparse and len(args) < len(spec.inputs):
-            names = _text.listing(f"{name}=" for name in sparse)
+    for arg, value in zip(spec.inputs, args) if len(args) < len(spec.inputs) else ():
+        if names := _text.listing(f"{name}=" for name, group in grouped.items() if isinstance(value, group.kind)):
             raise ArityError(
-                f"{spec.name}: '{spec.inputs[position].keyword}' is one tensor, not a SparseTensor. "
+                f"{spec.name}: '{arg.keyword}' is one tensor, not a {type(value).__name__}. "
                 f"A builder takes that by the name of its group: {names}."
             )
-    given = {*spec.inputs[: len(args)], *(arg for arg in spec.inputs if not kwargs.keys().isdisjoint(spellings(arg)))}
+    grouped = {name: group for name, group in grouped.items() if not group.is_an_input or _is_whole(group, kwargs)}
+    keywords = kwargs.keys() - grouped.keys()
+    given = {*spec.inputs[: len(args)], *(arg for arg in spec.inputs if not keywords.isdisjoint(spellings(arg)))}
     placed = dict(zip(kwargs, places[len(args) :]))
     used = [
-        (sparse[keyword], placed[keyword]) for keyword in kwargs if keyword in sparse and kwargs[keyword] is not None
+        (grouped[keyword], placed[keyword]) for keyword in kwargs if keyword in grouped and kwargs[keyword] is not None
     ]
     for group, _ in used:
         if twice := [arg.keyword for arg in group.args if arg in given]:
@@ -56,10 +55,10 @@ def of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequen
         if arg not in given and (arg.number_attr or arg.type_list_attr) not in lengths:
             is_repeated = isinstance(default, records.Repeated)
             filled[arg.keyword] = [default.value] * len(site.attrs.get(default.attr, ())) if is_repeated else default
-    if not filled and kwargs.keys().isdisjoint(sparse):
+    if not filled and kwargs.keys().isdisjoint(grouped):
         return None
 
-    whole = [keyword for keyword in kwargs if keyword not in sparse and keyword not in OPTIONS]
+    whole = [keyword for keyword in kwargs if keyword not in grouped and keyword not in OPTIONS]
     parts = [arg.keyword for group, _ in used for arg in group.args]
     arrange = taker(site.binder.bind(len(args), [*whole, *filled, *parts]).inputs)
     take, defaulted = taker([*places[: len(args)], *map(placed.get, whole)]), tuple(filled.values())
@@ -71,6 +70,12 @@ def of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequen
         return arrange(found)
 
     return spell_out
+
+
+def _is_whole(group: groups.Group, kwargs: dict[str, Any]) -> bool:
+    """Whether a name that is also an input's stands for its group. That must follow from the form."""
+    kind = (list, tuple) if group.is_list else group.kind
+    return isinstance(kwargs.get(group.name), kind) and not (group.is_list and group.args[-1].keyword in kwargs)
 
 
 def unstacked(site: Site, given: Arguments) -> list[Any] | None:

@@ -79,7 +79,7 @@ class Binder:
             if keyword in spellings(attr):
                 inferred = "inferred from the inputs" if attr.inferred else "an attr"
                 return f" It is {inferred}; a builder sets it with .{keyword}(value)."
-        sparse = groups.of_inputs(self.spec)
-        if keyword in sparse:
+        grouped = groups.of_inputs(self.spec)
+        if keyword in grouped:
             return " It is a group of inputs: pass it when you call a builder."
-        return _text.suggestion(keyword, [*known, *sparse, "name"])
+        return _text.suggestion(keyword, [*known, *grouped, "name"])

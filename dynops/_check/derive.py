@@ -30,6 +30,8 @@ def derivable(spec: Spec) -> set[str]:
     """The attrs without a default that a builder always works out, given the others."""
     record = records.of(spec.name)
     results = {callee.output_types for callee in record.builders.callees.values()}
+    if record.builders.elements:
+        results |= {"output_types", "output_shapes"}
     return (
         lengths.derivable(spec) | results | {*record.builders.typed_by.values(), *record.builders.optional}
     ) & spec.attrs.keys()
@@ -62,7 +64,9 @@ def _from_functions(spec: Spec, given: Mapping[str, Any], signature: Signature) 
             raise DTypeError(f"{spec.name}: {owner} {verb} {ours} but {first.reason} {theirs}; they must agree.")
         found.setdefault(attr, Derived(dtypes, f"{owner} {verb}"))
 
-    for name, (inputs, output_types) in records.of(spec.name).builders.callees.items():
+    for name, (inputs, output_types, leading, *_) in records.of(spec.name).builders.callees.items():
+        if leading or not inputs:  # how many tensors it takes is then known only with the values
+            continue
         arg, passed = next((arg, item) for arg, item in zip(spec.inputs, signature) if arg.name == inputs)
         value = given.get(name, ())
         for position, function in enumerate(value if isinstance(value, tuple) else [value]):

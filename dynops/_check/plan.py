@@ -53,8 +53,7 @@ def make(
     graph: bool,
 ) -> Plan:
     """Checks a call. `given` has the attrs that the caller set; `inputs` serves only to word errors."""
-    for arg, found, value in zip(spec.inputs, signature, inputs):
-        _check_form(spec, arg, found, value, dialect)
+    check_forms(spec, signature, inputs, dialect)
     members = _members(spec, signature)
     flat = [member.token for member in members]
     policy = Policy(dialect, not graph and dtypes.takes_fast_path(flat), graph)
@@ -91,6 +90,12 @@ def _members(spec: Spec, grouped: Sequence[Any]) -> list[Member]:
     ]
 
 
+def check_forms(spec: Spec, signature: Signature, inputs: Sequence[Any], dialect: Dialect) -> None:
+    """Each input is a tensor or converts to one, or is a list of such where the op takes one."""
+    for arg, found, value in zip(spec.inputs, signature, inputs):
+        _check_form(spec, arg, found, value, dialect)
+
+
 def _check_form(spec: Spec, arg: Arg, found: Any, value: Any, dialect: Dialect) -> None:
     if arg.is_list and not isinstance(found, tuple):
         advice = _way_in(spec, arg, value) or " Put a single tensor in a list, or split it with tf.unstack."
@@ -116,8 +121,8 @@ def _way_in(spec: Spec, arg: Arg, value: Any) -> str:
     """How to give the op a value that is not a tensor, if there is a way."""
     if any(map(tokens.is_keras_tensor, value if isinstance(value, list | tuple) else [value])):
         return f" In a Keras model, use dynops.layer(ops.{spec.name}(...))."
-    sparse = groups.of_inputs(spec).values()
-    if isinstance(value, tf.SparseTensor) and (fits := [g for g in sparse if arg in g.args] or list(sparse)):
+    usable = [group for group in groups.of_inputs(spec).values() if isinstance(value, group.kind)]
+    if fits := [group for group in usable if arg in group.args] or usable:
         return f" A builder takes it by the name of its group: {_text.listing(f'{g.name}=' for g in fits)}."
     return ""
 

@@ -1,18 +1,21 @@
-"""`dynops.describe`."""
+"""`dynops.describe` and `dynops.example`."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dynops import _tf
+from dynops import _text, _tf
 from dynops._api import help
 from dynops._api.inspection import builder_of
 from dynops._api.inst import untraced
 from dynops._check import derive
+from dynops._discovery import public
 from dynops._display import Block, Code, Displayable, Grid, Title
+from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, groups, kernels, prose, records
 from dynops._schema.availability import FALLBACK, GRAPH_ONLY, NO_KERNEL, XLA_ONLY
+from dynops._schema.example import Example
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Arg, Attr, Spec, python_name
 
@@ -56,6 +59,7 @@ class Description(Displayable):
     requirements: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     example: str | None = None
+    public: tuple[str, ...] = ()
 
     def _blocks(self) -> list[Block]:
         advice = [_ADVICE.get(self.status), self.replacement and f"use {self.replacement} instead"]
@@ -64,6 +68,7 @@ class Description(Displayable):
             lines = [f"{attr}: {', '.join(dtypes)}" for attr, dtypes in taken.items()]
             facts.append((f"{device} kernels", "\n".join(lines) or "yes"))
         facts += [("stateful", "yes" if self.stateful else "no"), ("gradient", _GRADIENTS[self.gradient])]
+        facts += [("used by", _text.listing(self.public, "and", 8))] if self.public else []
         sentences = {"ties": self.ties, "requirements": [*help.by_reason(self.requirements)], "notes": self.notes}
         facts += [(title, "\n".join(lines)) for title, lines in sentences.items() if lines]
         rows = [
@@ -90,12 +95,32 @@ class Description(Displayable):
 def describe(op: Any) -> Description:
     """An op's arguments and documentation, whether it runs here, and a call to paste.
 
-    `op` is a name, a class, a builder, an Inst, an operation, or a function of `raw_ops` or `tf.raw_ops`.
-    The result prints as a table, and as HTML in a notebook.
+    `op` is a name, a class, a builder, an Inst, an operation, a function of `raw_ops` or `tf.raw_ops`, or a public
+    function of TensorFlow that stands for one op. The result prints as a table, and as HTML in a notebook.
     """
-    site = builder_of(op)._site
+    site = builder_of(public.resolved(op))._site
     kernels.register_xla()
     return described(site.spec, site.attrs, kernels.of(site.spec.name))
+
+
+@untraced
+def example(op: Any) -> Any:
+    """Runs the example that `describe(op)` shows, and returns its Inst."""
+    return names_of_example(op)["inst"]
+
+
+def names_of_example(op: Any) -> dict[str, Any]:
+    """Runs an op's first example."""
+    return examples_of(builder_of(public.resolved(op))._site.spec)[0].run()
+
+
+def examples_of(spec: Spec) -> tuple[Example, ...]:
+    """One or more."""
+    if found := records.examples(spec.name):
+        return found
+    status = availability.status(spec)
+    reason = "" if status in (availability.NATIVE, FALLBACK) else f" Its status here is {status!r}."
+    raise CheckError(f"{spec.name} has no example.{reason} dynops.library({spec.name!r}).example(...) adds one.")
 
 
 def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]) -> Description:
@@ -129,6 +154,7 @@ def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]
         requirements=tuple(help.requirements(spec)),
         notes=tuple(help.notes(spec)),
         example=help.example(spec),
+        public=public.users(spec.name),
     )
 
 

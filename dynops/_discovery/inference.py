@@ -32,6 +32,8 @@ def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
             return tf.raw_ops.VariableV2(shape=value.shape, dtype=value.dtype)
         if isinstance(value, tf.SparseTensorSpec):
             return tf.compat.v1.sparse_placeholder(value.dtype, None if value.shape.rank is None else value.shape)
+        if isinstance(value, tf.RaggedTensorSpec):
+            return tf.nest.map_structure(lambda part: stand_in(part, False), value, expand_composites=True)
         if isinstance(value, tf.TensorSpec | _tf.SymbolicTensor):
             return tf.raw_ops.Placeholder(shape=value.shape, dtype=value.dtype)
         return value

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from dynops import _text
 from dynops._api.inst import untraced
-from dynops._discovery import description, ranking
+from dynops._discovery import description, public, ranking
 from dynops._discovery.description import Description
 from dynops._display import Block, Displayable, Grid
 from dynops._errors import CheckError, DTypeError
@@ -45,7 +45,7 @@ def search(text: str, *, dtype: Any = None, device: str | None = None, different
     Ops that run here come before those that do not, but an op's exact name puts it first.
 
     Args:
-        text: a few words. With none, the filters alone choose.
+        text: a few words, or the name of a public function such as "tf.linalg.solve". With none, the filters alone choose.
         dtype: keeps the ops that can run on this dtype.
         device: keeps the ops that can run on this type of device: "CPU", "GPU", "TPU" or "XLA".
         differentiable: keeps the ops that have a gradient, or those that do not.
@@ -63,6 +63,8 @@ def search(text: str, *, dtype: Any = None, device: str | None = None, different
         return not (dtype_name or device_type) or _runs(spec, kernels[name], dtype_name, device_type, local)
 
     text = text.strip()
+    if used := [name for name in public.ops_of(public.named(text)) if name in specs]:
+        return Results(description.described(specs[n], {}, kernels[n]) for n in [*filter(passes, used)][:MAX_RESULTS])
     scores = index.scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
     best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))

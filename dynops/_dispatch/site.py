@@ -41,7 +41,7 @@ class Arguments(NamedTuple):
 class Site:
     """Immutable but for its caches."""
 
-    __slots__ = ("_failed", "attrs", "binder", "dialect", "originals", "spec", "steps", "variants")
+    __slots__ = ("_failed", "attrs", "binder", "dialect", "is_complete", "originals", "spec", "steps", "variants")
 
     def __init__(self, binder: Binder, dialect: Dialect, attrs: dict[str, Any] | None = None) -> None:
         self.spec = binder.spec
@@ -49,9 +49,10 @@ class Site:
         self.dialect = dialect
         self.attrs = attrs or {}
         self.originals: dict[str, Any] = {}  # of tensor attrs, whose dtype may be set later
+        self.is_complete = False  # by `completed`
         self.steps = Trie()
         self._failed: Cache[Plan] = Cache()
-        self.variants: Cache[Site] = Cache()
+        self.variants: Cache[Any] = Cache()  # other sites, and the traces of the Python functions among its attrs
 
     def with_attrs(self, names: tuple[str, ...], values: Sequence[Any]) -> "Site":
         """This site with more attrs set. The values are checked the first time that they are seen."""
@@ -62,6 +63,16 @@ class Site:
             if self.dialect.derives:
                 site._retype(self.originals | dict(zip(names, values)))
             if attr_values.UNKEYED not in key:
+                self.variants.keep(key, site, attr_values.weight(site.attrs))
+        return site
+
+    def completed(self, attrs: dict[str, Any]) -> "Site":
+        """This site with the attrs, in normal form, that were worked out for a call."""
+        key = tuple(attrs.items())
+        if (site := self.variants.get(key)) is None:
+            site = Site(self.binder, self.dialect, self.attrs | attrs)
+            site.is_complete = True
+            if tf.executing_eagerly() or not attr_values.functions(self.spec, attrs):  # else they may hold a graph
                 self.variants.keep(key, site, attr_values.weight(site.attrs))
         return site
 

@@ -5,6 +5,7 @@ from dynops._oplib import (  # noqa: F401
     boosted_trees,
     contained,
     convolution,
+    datasets,
     functions,
     learning,
     legacy,

@@ -8,7 +8,7 @@ NameAttrList. A list is a tuple of these.
 import array
 import functools
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,7 +31,7 @@ _EXPECTED = {
     "type": "a dtype",
     "shape": "a shape",
     "tensor": "a TensorProto or a constant value",
-    "func": "a concrete function (see tf.function's get_concrete_function) or a function's name",
+    "func": "a concrete function, a function's name or, for a builder, a Python function",
 }
 _INT64 = range(-(2**63), 2**63)
 ATOMS = frozenset({bool, int, str, bytes, type(None)})
@@ -98,7 +98,7 @@ def _any_tensor(value: Any) -> bytes:
     return _tensor(text_format.Parse(value, _tf.TensorProto()) if isinstance(value, str) else value)
 
 
-def _func(value: Any) -> Any:
+def _concrete(value: Any) -> Any:
     if isinstance(value, str | bytes):
         value = _tf.NameAttrList(name=value)
     if isinstance(value, _tf.NameAttrList):
@@ -108,6 +108,16 @@ def _func(value: Any) -> Any:
     if not hasattr(value, "add_to_graph"):
         raise TypeError
     return value
+
+
+def _func(value: Any) -> Any:
+    """A builder traces a Python function when it knows the inputs."""
+    return value if is_plain(value) else _concrete(value)
+
+
+def is_plain(function: Any) -> bool:
+    is_traced = hasattr(function, "add_to_graph") or getattr(function, "input_signature", None) is not None
+    return callable(function) and isinstance(function, Hashable) and not is_traced
 
 
 Readers = Mapping[str, Callable[[Any], Any]]
@@ -123,7 +133,7 @@ EXACT: dict[str, Callable[[Any], Any]] = {
     "tensor": _tensor,
     "func": _func,
 }
-LENIENT = EXACT | {"int": _any_int, "float": _any_float, "tensor": _any_tensor}
+LENIENT = EXACT | {"int": _any_int, "float": _any_float, "tensor": _any_tensor, "func": _concrete}
 _BAD_VALUE = (TypeCheckError, TypeError, ValueError, OverflowError, text_format.ParseError)
 
 
@@ -151,6 +161,12 @@ def normalise(spec: Spec, attr: Attr, value: Any, readers: Readers) -> Any:
         need = _text.count(attr.minimum, "entry")
         raise AttrError(f"{spec.name}: {label} must have at least {need}, but has {len(value)}.")
     return tuple(one(item, f"entry {index} of {label}") for index, item in enumerate(value))
+
+
+def as_it_ran(attr: Attr, value: Any) -> Any:
+    """The normal form of a value that the runtime has taken."""
+    convert = bool if attr.kind == "bool" else LENIENT[attr.kind]
+    return tuple(map(convert, value)) if attr.is_list else convert(value)
 
 
 def _wrong_kind(spec: Spec, attr: Attr, label: str, expected: str, value: Any) -> AttrError:
@@ -297,7 +313,8 @@ def _item_show(kind: str, item: Any) -> str:
     if kind == "tensor":
         return f"<{tf.as_dtype(item.dtype).name} tensor of shape {tf.TensorShape(item.tensor_shape)}>"
     if kind == "func":
-        return f"<function {_text.printable(tf.compat.as_str(item.name))}>"
+        name = getattr(item, "__name__", type(item).__name__) if is_plain(item) else tf.compat.as_str(item.name)
+        return f"<function {_text.printable(name)}>"
     if kind == "float" and float(np.float32(np.clip(item, -3e38, 3e38))) == item:
         return repr(float(str(np.float32(item))))  # 0.2, not the 0.20000000298 that an OpDef holds
     return repr(item)

@@ -2,21 +2,27 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import tensorflow as tf
 
 from dynops._schema.spec import Arg, Spec, python_name, spellings
 
-SPARSE, RAGGED = "sparse", "ragged"
+SPARSE, RAGGED = tf.SparseTensor, tf.RaggedTensor
+_NESTED = "nested_splits"
+# What follows a common prefix in the arguments' names. "" stands for the prefix alone.
 _LAYOUTS = (
     *((SPARSE, ("indices", "values", shape)) for shape in ("shape", "shapes", "dense_shape")),
-    (RAGGED, ("values", "row_splits")),
+    *((RAGGED, ("values", splits)) for splits in ("row_splits", "splits")),
     (RAGGED, ("values", "outer_splits", "inner_splits")),
+    (RAGGED, ("dense_values", _NESTED)),
+    (RAGGED, ("", "splits")),
 )
 
 
 class Group(NamedTuple):
     name: str
-    kind: str
+    kind: Any  # the class of its value
     positions: tuple[int, ...]  # among the inputs or the outputs, in the order of a layout
     args: tuple[Arg, ...]
 
@@ -24,25 +30,42 @@ class Group(NamedTuple):
     def is_list(self) -> bool:
         return self.args[0].is_list
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether one list has the splits of all ragged dims."""
+        return self.args[-1].is_list and not self.is_list
 
-def _found(spec: Spec, args: Sequence[Arg], kinds: tuple[str, ...]) -> Iterator[Group]:
+    @property
+    def is_an_input(self) -> bool:
+        """Whether its name is that of its values, and stands for the group only if the splits are left out."""
+        return self.name == self.args[0].keyword
+
+
+def _found(spec: Spec, args: Sequence[Arg]) -> Iterator[Group]:
     positions = {arg.name: position for position, arg in enumerate(args)}
-    for prefix in (name.removesuffix("values") for name in positions if f"_{name}".endswith("_values")):
+    taken = {word for arg in (*spec.inputs, *spec.outputs) for word in spellings(arg)}
+    for last in (arg.name for arg in args if arg.name.endswith(("shape", "shapes", "splits"))):
         for kind, parts in _LAYOUTS:
-            if kind not in kinds or not all(prefix + part in positions for part in parts):
+            prefix = last.removesuffix(parts[-1])
+            names = [prefix + part if part else prefix[:-1] for part in parts]
+            if not (f"_{last}".endswith(f"_{parts[-1]}") and all(name in positions for name in names)):
                 continue
-            where = tuple(positions[prefix + part] for part in parts)
-            group = Group(python_name(prefix[:-1] or kind), kind, where, tuple(args[at] for at in where))
-            is_free = all(group.name not in spellings(arg) for arg in (*spec.inputs, *spec.outputs))
-            if is_free and all(arg.is_list == group.is_list for arg in group.args):
+            where = tuple(map(positions.__getitem__, names))
+            name = python_name(prefix[:-1] or ("sparse" if kind is SPARSE else "ragged"))
+            group = Group(name, kind, where, tuple(args[at] for at in where))
+            is_even = all(arg.is_list == group.is_list for arg in group.args) or (
+                parts[-1] == _NESTED and not group.is_list
+            )
+            if is_even and (name not in taken or (group.is_an_input and args is spec.inputs)):
                 yield group
 
 
 @functools.cache  # bounded by the number of ops
 def of_inputs(spec: Spec) -> dict[str, Group]:
-    return {group.name: group for group in _found(spec, spec.inputs, (SPARSE,))}
+    """An Inst has one accessor for a name, and the outputs have the first claim to it."""
+    return {group.name: group for group in _found(spec, spec.inputs)}
 
 
 @functools.cache
 def of_outputs(spec: Spec) -> dict[str, Group]:
-    return {group.name: group for group in _found(spec, spec.outputs, (SPARSE, RAGGED))}
+    return {group.name: group for group in _found(spec, spec.outputs)}

@@ -79,10 +79,13 @@ class Repeated(NamedTuple):
 
 
 class Callee(NamedTuple):
-    """The list input that a func attr is called with, and the type list that its results must have."""
+    """How the function in a func attr is called."""
 
-    inputs: str
-    output_types: str = ""
+    inputs: str  # the list input that it is called with, to which its captures are added; "" for none
+    output_types: str = ""  # the type list that its results must have
+    leading: Callable[[Any], Any] | None = None  # from the outline of a call, the specs of the arguments before those
+    feeds: str = ""  # the list input, or the func attr, whose place its first results take in the next step
+    gives: tf.DType | None = None  # if it returns a Python number
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Builders:
     fillers: Mapping[str, tf.DType] = dataclasses.field(default_factory=dict)  # for each entry of an unset list attr
     typed_by: Mapping[str, str] = dataclasses.field(default_factory=dict)  # a tensor attr's type attr
     callees: Mapping[str, Callee] = dataclasses.field(default_factory=dict)
+    elements: Callable[[Any], Any] | None = None  # from the outline of a call, what `output_types` and so on describe
     batch: str = ""  # if this input is a scalar, ragged outputs have no outer dimension
 
 

@@ -1,0 +1,47 @@
+"""`dynops.find`."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _text, _tf
+from dynops._api.inspection import builder_of, instance
+from dynops._api.inst import untraced
+from dynops._errors import CheckError
+from dynops._schema import registry
+
+
+@untraced
+def find(where: Any, op: Any) -> list[Any]:
+    """The Insts of an op in a graph or a concrete function, and in every function that it calls.
+
+    `op` is given as `describe` takes it. A function that is called from several places is read once.
+    """
+    name = builder_of(op)._site.spec.name
+    if getattr(where, "input_signature", None) is not None:
+        where = where.get_concrete_function()
+    root = where if isinstance(where, tf.Graph) else getattr(where, "graph", None)
+    if not isinstance(root, tf.Graph):
+        way = " Call its get_concrete_function first." * hasattr(where, "get_concrete_function")
+        raise CheckError(f"find takes a tf.Graph or a concrete function, not {_text.brief(where)}.{way}")
+    found, graphs, seen = [], [root], set()
+    for graph in graphs:
+        for node in graph.get_operations():
+            if node.type == name:
+                found.append(instance(node))
+            for callee in _callees(node):
+                if callee not in seen and (body := _tf.function_graph(callee, graph, root)) is not None:
+                    seen.add(callee)
+                    graphs.append(body)
+    return found
+
+
+def _callees(node: tf.Operation) -> Iterator[str]:
+    spec = registry.find(node.type)
+    if spec is None:  # a function, called by its name
+        yield node.type
+    for attr in spec.attrs.values() if spec else ():
+        if attr.kind == "func":
+            value = node.get_attr(attr.name)
+            yield from (function.name for function in (value if attr.is_list else [value]))

@@ -1,0 +1,121 @@
+"""TensorFlow's public functions and the ops that they use, as the names in their code tell."""
+
+import collections
+import functools
+import inspect
+import re
+import types
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _text
+from dynops._errors import CheckError
+
+_DEPTH = 3  # of the calls that are followed
+_SKIPPED = ("compat", "raw_ops")
+
+
+def _function(value: Any) -> types.FunctionType | None:
+    found = inspect.unwrap(value) if type(value) is types.FunctionType else None
+    return found if type(found) is types.FunctionType and found.__module__.startswith("tensorflow.") else None
+
+
+@functools.cache
+def _wrappers() -> dict[types.CodeType, str]:
+    functions = ((name, _function(value)) for name, value in vars(tf.raw_ops).items() if name[0].isupper())
+    return {function.__code__: name for name, function in functions if function}
+
+
+@functools.cache
+def _exported() -> dict[types.FunctionType, list[str]]:
+    """Those of `tf` and of its own modules. Reading `vars` imports nothing, such as Keras."""
+    modules = {"tf": tf} | {
+        f"tf.{name}": value
+        for name, value in vars(tf).items()
+        if issubclass(type(value), types.ModuleType) and name[0] != "_" and name not in _SKIPPED
+        if vars(value).get("__name__", "").startswith("tensorflow._api.")
+    }
+    found = collections.defaultdict(list)
+    for prefix, module in modules.items():
+        for name, value in vars(module).items():
+            if name[0] != "_" and (function := _function(value)):
+                found[function].append(f"{prefix}.{name}")
+    return dict(found)
+
+
+def _names(code: types.CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if type(constant) is types.CodeType:
+            yield from _names(constant)
+
+
+@functools.lru_cache(maxsize=4096)
+def _called(function: types.FunctionType) -> list[types.FunctionType]:
+    """What it names among its globals, and in the modules that it names."""
+    names, scope = dict.fromkeys(_names(function.__code__)), function.__globals__
+    scopes = [scope, *(vars(scope[name]) for name in names if type(scope.get(name)) is types.ModuleType)]
+    return list(dict.fromkeys(filter(None, (_function(s[name]) for name in names for s in scopes if name in s))))
+
+
+def _reached(function: types.FunctionType, barred: Collection[types.FunctionType], stays: bool) -> dict[str, int]:
+    found: dict[str, int] = {}
+    level, seen = [function], {function}
+    for depth in range(_DEPTH + 2):
+        deeper = []
+        for caller in level:
+            if op := _wrappers().get(caller.__code__):
+                found.setdefault(op, depth)
+                continue
+            for callee in _called(caller):
+                is_near = callee not in barred and not (stays and callee.__module__ != caller.__module__)
+                if callee not in seen and (callee.__code__ in _wrappers() or is_near):
+                    seen.add(callee)
+                    deeper.append(callee)
+        level = deeper
+    return found
+
+
+def ops_of(value: Any) -> dict[str, int]:
+    """The ops of one of TensorFlow's functions, each with the depth of its call.
+
+    What it does through other public functions, such as a cast, counts only if it does nothing else.
+    """
+    function = _function(value)
+    return (_reached(function, _exported(), True) or _reached(function, (), True)) if function else {}
+
+
+@functools.cache
+def _users() -> dict[str, list[tuple[int, str]]]:
+    found = collections.defaultdict(list)
+    for function, names in _exported().items():
+        for op, depth in ops_of(function).items():
+            found[op] += [(depth, name) for name in names]
+    return dict(found)
+
+
+def users(op: str) -> tuple[str, ...]:
+    """The most direct first."""
+    return tuple(name for _, name in sorted(_users().get(op, ())))
+
+
+def named(text: str) -> Any:
+    """What a name such as `tf.linalg.solve` stands for, or None."""
+    match = re.fullmatch(r"(?:tf|tensorflow)((?:\.[a-zA-Z]\w*)+)(?:\(\))?", text)
+    return match and functools.reduce(lambda owner, name: getattr(owner, name, None), match[1].split(".")[1:], tf)
+
+
+def resolved(op: Any) -> Any:
+    """The name of the one op that a public function stands for. Anything else stays as it is."""
+    function = _function(named(op) if isinstance(op, str) else op)
+    if function is None:
+        return op
+    found = ops_of(function)
+    nearest = [name for name, depth in found.items() if depth == min(found.values())]
+    if len(nearest) != 1:
+        name = _exported().get(function, [function.__name__])[0]
+        uses = f"may use {_text.listing(found, 'or', 8)}" if found else "names no op in its own code"
+        raise CheckError(f"{name} {uses}. dynops.trace({name}, ...) tells what runs for your arguments.")
+    return nearest[0]
