@@ -54,7 +54,8 @@ def command(*arguments):
 _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(["tensorflow"])
 _START = """
-import os, resource, sys
+import os, resource, signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
 for descriptor, path in enumerate(PATHS, 1):
     os.dup2(os.open(path, os.O_WRONLY), descriptor)

@@ -62,7 +62,9 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
     ours |= {node.attr for node in stored if getattr(node.value, "id", "") == "self"}
     ours = ours - {"_as_graph_element"} | {"_fields", "_make", "_replace", "_asdict"}
     for path, tree in others.items():
-        assert [name for name in imports(tree) if name.startswith("tensorflow.")] == [], path
+        # No editor follows `_tf.py` to the names of the ops, so these two import them, for editors only.
+        spared = {"tensorflow._api.v2.raw_ops.*"} if str(path) in ("ops.py", "raw_ops.py") else set()
+        assert {name for name in imports(tree) if name.startswith("tensorflow.")} == spared, path
         read = {node.attr for node in ast.walk(tree) if isinstance(node, ast.Attribute)}
         assert {name for name in read if re.fullmatch(r"_[^_].*", name)} - ours == set(), path
     for path, tree in TREES.items():

@@ -54,7 +54,8 @@ class _RawBuilder:
 
 
 def _function(spec: Spec) -> Callable[..., Any]:
-    builder, function = _RawBuilder(spec), untraced(entry(None))
+    builder = _RawBuilder(spec)
+    function: Any = untraced(entry(None))
     attrs = help.attr_parameters(spec.explicit_attrs, inspect.Parameter.POSITIONAL_OR_KEYWORD, builder._site.attrs)
     function.__name__ = function.__qualname__ = python_name(spec.name)
     function.__module__ = "dynops.raw_ops"

@@ -1,4 +1,4 @@
-"""Short calls, spelt out: sparse and ragged tensors under their group's name, inputs left out, and a tensor for a list."""
+"""Short calls, spelt out: sparse and ragged tensors as groups, inputs left out, and a tensor for a list."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence

@@ -89,7 +89,7 @@ def ops_of(value: Any) -> dict[str, int]:
 
 @functools.cache
 def _users() -> dict[str, list[tuple[int, str]]]:
-    found = collections.defaultdict(list)
+    found: dict[str, list[tuple[int, str]]] = collections.defaultdict(list)
     for function, names in _exported().items():
         for op, depth in ops_of(function).items():
             found[op] += [(depth, name) for name in names]

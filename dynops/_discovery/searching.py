@@ -45,7 +45,7 @@ def search(text: str, *, dtype: Any = None, device: str | None = None, different
     Ops that run here come before those that do not, but an op's exact name puts it first.
 
     Args:
-        text: a few words, or the name of a public function such as "tf.linalg.solve". With none, the filters alone choose.
+        text: a few words, or a public function's name, as in "tf.linalg.solve". With none, the filters alone choose.
         dtype: keeps the ops that can run on this dtype.
         device: keeps the ops that can run on this type of device: "CPU", "GPU", "TPU" or "XLA".
         differentiable: keeps the ops that have a gradient, or those that do not.

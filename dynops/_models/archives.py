@@ -36,6 +36,8 @@ def _limited(archive: Path, members: Iterable[tuple[T, int]]) -> Iterator[T]:
 
 def unpack(archive: Path, folder: Path) -> None:
     """Nothing is written outside the folder, and nothing past the limits."""
+    if format_of(archive) != "zip" and not hasattr(tarfile, "data_filter"):
+        raise error(archive, "this Python's tarfile cannot unpack an archive safely, so unpack it first")
     try:
         if format_of(archive) == "zip":
             with zipfile.ZipFile(archive) as zipped:
@@ -43,7 +45,7 @@ def unpack(archive: Path, folder: Path) -> None:
         else:
             with tarfile.open(archive) as tar:
                 tar.extractall(folder, _limited(archive, ((m, m.size) for m in tar)), filter="data")
-    except tarfile.FilterError as failure:
+    except getattr(tarfile, "FilterError", ()) as failure:
         raise error(archive, f"the archive is not safe to unpack: {_text.clip(str(failure), 160)}") from None
     # A zip file raises the last for a password, or for a compression that Python lacks.
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as failure:

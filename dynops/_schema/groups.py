@@ -62,7 +62,6 @@ def _found(spec: Spec, args: Sequence[Arg]) -> Iterator[Group]:
 
 @functools.cache  # bounded by the number of ops
 def of_inputs(spec: Spec) -> dict[str, Group]:
-    """An Inst has one accessor for a name, and the outputs have the first claim to it."""
     return {group.name: group for group in _found(spec, spec.inputs)}
 
 

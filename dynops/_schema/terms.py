@@ -140,7 +140,7 @@ product = Operator(
     lambda items: math.prod(np.ravel(items).tolist()),
     lambda applies, items: _math.reduce_prod(number(flat(items))),
 )
-least = Operator("the least of {}", np.min, _extreme_nodes(_math.reduce_min))
+least = Operator("the smallest of {}", np.min, _extreme_nodes(_math.reduce_min))
 most = Operator("the largest of {}", np.max, _extreme_nodes(_math.reduce_max))
 is_nan = Operator("{} @ NaN", np.isnan, lambda applies, items: _math.is_nan(number(items)), is_condition=True)
 # Two vectors have one length and equal elements.

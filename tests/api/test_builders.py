@@ -87,7 +87,7 @@ def test_attr_values_are_copied():
         ("AttrShapeList", "a", [[1], "x"]),
         ("Cast", "DstT", 1.0),
         ("Const", "value", object()),
-        ("FuncAttr", "f", len),
+        ("FuncAttr", "f", 3),
     ],
 )
 def test_setters_refuse_at_once(op, attr, value):
