@@ -111,7 +111,7 @@ def example(op: Any) -> Any:
 
 def names_of_example(op: Any) -> dict[str, Any]:
     """Runs an op's first example."""
-    return examples_of(builder_of(public.resolved(op))._site.spec)[0].run()
+    return examples_of(builder_of(public.resolved(op))._site.spec)[0].script().run()
 
 
 def examples_of(spec: Spec) -> tuple[Example, ...]:

@@ -159,8 +159,14 @@ def _features(call: Any) -> Any:
     )
 
 
+UNWRITABLE = ("BatchDataset", "PaddedBatchDataset", "ParallelFilterDataset", "ExperimentalRandomDataset")
+library(*UNWRITABLE).note(
+    "tf.data fails when it writes this op's graph, as it does before it iterates. Pass the handle through "
+    "NonSerializableDataset first."
+)
+
 _datasets("Filter ParallelFilter *TakeWhile", _input, predicate=_on_elements())
-_datasets("Map ParallelMap ParallelMap:V2", _of("f"), f=_on_elements())
+_datasets("*Map ParallelMap ParallelMap:V2", _of("f"), f=_on_elements())
 _datasets("*MapAndBatch", lambda call: _with_rows(call.spec("f"), _size(call)), f=_on_elements())
 _datasets(
     "FlatMap Interleave *ParallelInterleave ParallelInterleave:V2 ParallelInterleave:V3 ParallelInterleave:V4 "

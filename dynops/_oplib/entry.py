@@ -45,6 +45,10 @@ class OwnEntry(Entry):
                 records.add(op, part)
         return self
 
+    def add_for(self, part_for: Callable[[Spec], Part]) -> "OwnEntry":
+        """A part that depends on the OpDef."""
+        return self._add(part_for)
+
     def _add(self, part_for: Callable[[Spec], Part]) -> "OwnEntry":
         for op in self._ops:
             if (spec := registry.known(op)) is None:

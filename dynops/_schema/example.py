@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import inspect
-import textwrap
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import tensorflow as tf
 from dynops import _text
 from dynops._errors import CheckError
 from dynops._schema import source
+from dynops._schema.script import Script
 from dynops._schema.source import Imported, Source
 from dynops._schema.spec import python_name
 
@@ -28,59 +28,28 @@ class Example:
     inputs: Mapping[str, Any]  # groups too
     attrs: Mapping[str, Any]
     remark: str = ""
+    before: tuple[Any, ...] = ()  # statements that set the scene
     after: tuple[Any, ...] = ()  # names for what shows the call's effect
+    in_graph: bool = False  # the call is built in a Scope and run in a session, since it cannot run eagerly
     is_built_in: bool = False
-    is_raw: bool = False  # a call of raw_ops, which leaves its result in `outputs`
 
-    @property
-    def call(self) -> Any:
-        if self.is_raw:
-            return getattr(source.raw_ops, python_name(self.op))(**self.inputs, **self.attrs)
-        return getattr(source.ops, python_name(self.op))(**self.attrs).build_instance(**self.inputs)
-
-    def statements(self) -> Iterator[tuple[str, Any]]:
-        """Each with the name that it assigns, or ""."""
-        done: set[str] = set()
-        yield from source.statements([self.inputs, self.attrs], done)
-        yield "outputs" if self.is_raw else "inst", self.call
-        yield from source.statements(self.after, done)
-
-    def script(self, preamble: Iterable[tuple[str, Any]] = ()) -> str:
-        statements = [*preamble, *self.statements()]
-        lines = sorted(
-            source.imports([source.tf, *statements]), key=lambda line: (line[0] == "f", "dynops" in line, line)
-        )
-        lines += ["", *textwrap.wrap(self.remark, source.WIDTH, initial_indent="# ", subsequent_indent="# ")]
-        for name, item in statements:
-            start = name and f"{name} = "
-            lines.append(f"{start}{source.text(item, 0, len(start))}{source.comment(item)}")
-        return "\n".join(lines) + "\n"
-
-    def run(self) -> dict[str, Any]:
-        """Does what the script does, and returns its names."""
-        return _carried_out(self.statements())
-
-    def arguments(self) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        """New values of the inputs and of the attrs, and the script's names, which keep resources alive."""
-        scope = _carried_out(source.statements([self.inputs, self.attrs], set()))
-        return source.value(self.inputs, scope), source.value(self.attrs, scope), scope
+    def script(self) -> Script:
+        scope = {"scope": source.let("scope", source.dynops.Scope())} if self.in_graph else {}
+        builder = getattr(source.ops, python_name(self.op))(**self.attrs)
+        inst = source.let("inst", builder.build_instance(**self.inputs, **scope))
+        session = source.tf.compat.v1.Session(graph=source.Local("scope").graph)
+        fetches = [source.let("outputs", session.run(inst.op.outputs))] * self.in_graph
+        return Script([*self.before, inst, *fetches, *self.after], self.remark)
 
     @functools.cached_property
     def _key(self) -> str:
-        return self.script()
+        return self.script().text()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Example) and self._key == other._key
 
     def __hash__(self) -> int:
         return hash(self.op)
-
-
-def _carried_out(statements: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    scope: dict[str, Any] = {}
-    for name, item in statements:
-        scope[name] = source.value(item, scope)
-    return scope
 
 
 def written(value: Any, where: str) -> Any:

@@ -149,7 +149,7 @@ def traced(item: Any) -> Any:
 
 def let(name: str, assigned: Any, *then: Callable[[Any], Any]) -> Any:
     """A name for a value. Each of `then` makes, from that name, a statement that follows the assignment."""
-    return Local(name, assigned, *(statement(Local(name)) for statement in then))
+    return Local(name, traced(assigned), *(statement(Local(name)) for statement in then))
 
 
 def value(item: Any, scope: Scope) -> Any:

@@ -1,0 +1,128 @@
+"""Queues, staging areas, stacks, TensorArrays, accumulators and mutexes."""
+
+from typing import Any
+
+from dynops._oplib.examples.kit import example, inst, int64, noted
+from dynops._schema.source import Local, let, ops, tf
+
+_INTS = {"component_types": [tf.int32]}
+
+
+def _through(*components: Any, **types: Any) -> tuple[Any, ...]:
+    taken = ops.QueueDequeueManyV2(**types or _INTS)(inst.handle(), 3)
+    return ops.QueueEnqueueManyV2()(inst.handle(), list(components)), let("taken", taken)
+
+
+example("FIFOQueueV2 RandomShuffleQueueV2", **_INTS, shapes=[[]], capacity=10, after=_through([1, 2, 3]))
+example(
+    "PriorityQueueV2",
+    **_INTS,
+    shapes=[[]],
+    after=_through(int64([30, 10, 20]), [1, 2, 3], component_types=[tf.int64, tf.int32]),
+    remark="Each element begins with an int64, and the one with the lowest comes out first.",
+)
+example(
+    "PaddingFIFOQueueV2",
+    **_INTS,
+    shapes=[[None]],
+    after=(
+        ops.QueueEnqueueV2()(inst.handle(), [[1]]),
+        ops.QueueEnqueueV2()(inst.handle(), [[2, 3]]),
+        let("padded", ops.QueueDequeueManyV2(**_INTS)(inst.handle(), 2)),
+    ),
+)
+_QUEUE = let("queue", tf.queue.FIFOQueue(10, tf.int32, shapes=[[]]), lambda queue: queue.enqueue_many([[1, 2, 3]]))
+_HANDLE, _SIZE = _QUEUE.queue_ref, {"after": (let("size", Local("queue").size()),)}
+example("QueueSizeV2 QueueIsClosedV2 QueueDequeueV2 QueueDequeueManyV2", _HANDLE, 2, **_INTS)
+example(
+    "QueueDequeueUpToV2", _HANDLE, 5, **_INTS, before=(_QUEUE.close(),), remark="A closed queue gives what is left."
+)
+example("QueueEnqueueV2", _HANDLE, [4], **_SIZE)
+example("QueueEnqueueManyV2", _HANDLE, [[4, 5]], **_SIZE)
+example("QueueCloseV2", _HANDLE, after=(let("is_closed", Local("queue").is_closed()),))
+
+
+def _area(prefix: str, name: str, dtypes: list[Any], *staged: Any) -> dict[str, Any]:
+    """A staging area is known by its name alone, so each example empties it first."""
+    attrs = {"dtypes": dtypes, "shared_name": name}
+    steps = [getattr(ops, f"{prefix}Clear")(**attrs)()]
+    steps += [getattr(ops, f"{prefix.replace('Stage', '')}Stage")(**attrs)(*inputs) for inputs in staged]
+    return {**attrs, "before": tuple(steps)}
+
+
+_STAGED = _area("Stage", "area", [tf.float32], [[1.5]], [[2.5]])
+_COUNTED = {"after": (let("size", ops.StageSize(dtypes=[tf.float32], shared_name="area")()),)}
+example("StageSize StagePeek Unstage", 1, **_STAGED)
+example("Stage StageClear", [3.5], **_STAGED, **_COUNTED)
+for _map, _name in (("Map", "map"), ("OrderedMap", "ordered")):
+    _STAGED = _area(_map, _name, [tf.float32], [7, [0], [1.5]], [3, [0], [2.5]])
+    _COUNTED = {"after": (let("size", getattr(ops, f"{_map}Size")(dtypes=[tf.float32], shared_name=_name)()),)}
+    _PARTS = noted([0], "which parts of the tuple")
+    example(f"{_map}Size {_map}Peek {_map}Unstage {_map}UnstageNoKey", key=7, indices=_PARTS, **_STAGED)
+    example(f"{_map}Stage {_map}Clear", 5, _PARTS, [3.5], **_STAGED, **_COUNTED)
+    _HALF = _area(_map, f"{_name}_of_pairs", [tf.float32, tf.string], [7, [0], [1.5]])
+    example(f"{_map}IncompleteSize", **_HALF, remark="Key 7 has only the first of its two parts.")
+
+_FLOAT = {"elem_type": tf.float32}
+_STACK = let("stack", ops.StackV2(**_FLOAT)(10), lambda stack: ops.StackPushV2()(stack, [1.0, 2.0]))
+example(
+    "StackV2",
+    10,
+    **_FLOAT,
+    after=(ops.StackPushV2()(inst.handle(), [1.0, 2.0]), let("top", ops.StackPopV2(**_FLOAT)(inst.handle()))),
+)
+example("StackPopV2 StackCloseV2", _STACK, **_FLOAT)
+example("StackPushV2", _STACK, [3.0, 4.0], after=(let("top", ops.StackPopV2(**_FLOAT)(Local("stack"))),))
+
+_FLOAT = {"dtype": tf.float32}
+_ROWS = [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]
+_ARRAY = let("array", ops.TensorArrayV3(**_FLOAT)(3))
+_FLOW = let(
+    "flow", noted(ops.TensorArrayScatterV3()(_ARRAY.handle, [0, 1, 2], _ROWS, _ARRAY.flow), "it orders the ops")
+)
+_SECOND = {"after": (let("second", ops.TensorArrayReadV3(**_FLOAT)(_ARRAY.handle, 1, inst.flow_out())),)}
+example("TensorArrayV3", 3, **_FLOAT, after=(let("size", ops.TensorArraySizeV3()(inst.handle(), inst.flow())),))
+example("TensorArrayWriteV3", _ARRAY.handle, 1, [3.0, 4.0], _ARRAY.flow, **_SECOND)
+example("TensorArrayScatterV3", _ARRAY.handle, [2, 0, 1], _ROWS, _ARRAY.flow, **_SECOND)
+example("TensorArraySplitV3", _ARRAY.handle, [1.0, 2.0, 3.0, 4.0], [1, 2, 1], _ARRAY.flow, **_SECOND)
+example("TensorArrayReadV3", _ARRAY.handle, 1, _FLOW, **_FLOAT)
+example("TensorArrayGatherV3", _ARRAY.handle, [2, 0], _FLOW, **_FLOAT)
+example("TensorArrayConcatV3 TensorArraySizeV3 TensorArrayCloseV3", _ARRAY.handle, _FLOW, **_FLOAT)
+example(
+    "TensorArrayGradV3 TensorArrayGradWithShape",
+    _ARRAY.handle,
+    _FLOW,
+    [2],
+    source="gradients",
+    after=(let("zeros", ops.TensorArrayReadV3(**_FLOAT)(inst.grad_handle(), 1, inst.flow_out())),),
+    remark="An array of the same size, in which what is written adds up.",
+)
+
+_ADD = ops.ResourceAccumulatorApplyGradient()
+_SUMS = {**_FLOAT, "shape": [2]}
+_ACCUMULATOR = let(
+    "sums",
+    ops.ResourceConditionalAccumulator(**_SUMS, shared_name=tf.as_string(tf.timestamp()).numpy())(),
+    lambda sums: _ADD(sums, noted(0, "the step"), [1.0, 2.0]),
+    lambda sums: _ADD(sums, 0, [3.0, 6.0]),
+)
+_COUNTED = {"after": (let("count", ops.ResourceAccumulatorNumAccumulated()(Local("sums"))),)}
+example(
+    "ResourceConditionalAccumulator",
+    **_SUMS,
+    after=(let("count", ops.ResourceAccumulatorNumAccumulated()(inst.handle())),),
+)
+example("ResourceAccumulatorNumAccumulated ResourceAccumulatorTakeGradient", _ACCUMULATOR, 2, **_FLOAT)
+example("ResourceAccumulatorApplyGradient", _ACCUMULATOR, 0, [5.0, 1.0], **_COUNTED)
+example(
+    "ResourceAccumulatorSetGlobalStep",
+    _ACCUMULATOR,
+    5,
+    after=(_ADD(Local("sums"), 4, [9.0, 9.0]), *_COUNTED["after"]),
+    remark="From then on, a gradient of an earlier step is dropped.",
+)
+
+_MUTEX = let("mutex", ops.MutexV2(shared_name=tf.as_string(tf.timestamp()).numpy())())
+example("MutexV2", shared_name="door", remark="For MutexLock.")
+example("MutexLock", _MUTEX, remark="The mutex is held for as long as the tensor that this returns lives.")
+example("ConsumeMutexLock", ops.MutexLock()(_MUTEX), remark="In a graph, the lock is held until this has run.")
