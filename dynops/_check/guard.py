@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dynops import _text
-from dynops._check.node import Node
+from dynops._check.node import Node, label
 from dynops._errors import AttrError, CheckError, ShapeError
 from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Shape
@@ -134,6 +134,14 @@ class Guard:
         shown = (bind(term, self._node, check.position) for term in requirement.shown)
         return requirement.wording.format(*shown) or sentence(self._node.spec, requirement.term)
 
+    def placed_demand(self, check: Check) -> str:
+        """The same with the position in each list, for a message that has no other words to tell it."""
+        text = self.demand(check)
+        for arg in self._node.spec.inputs:
+            if arg.is_list and any(leaf.operands[0] == arg.name for leaf in _input_leaves(check.requirement.term)):
+                text = text.replace(f"'{arg.keyword}'", label(arg, check.position))
+        return text
+
     def _refusal(self, check: Check, facts: Facts) -> CheckError:
         requirement = check.requirement
         leaves = list(requirement.term.leaves())
@@ -160,6 +168,10 @@ class Guard:
         if kind is size and shape is not None and None not in shape:
             return f"{node.label(index)} has {_text.count(math.prod(shape), 'element')}"
         return f"{node.label(index)} has shape {show_shape(shape)}"
+
+
+def _input_leaves(term: Term) -> Iterator[Term]:
+    return (leaf for leaf in term.leaves() if leaf.operator.reads != ATTRS)
 
 
 def sentence(spec: Any, term: Term) -> str:

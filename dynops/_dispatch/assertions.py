@@ -53,7 +53,7 @@ def asserted(op: str, guard: Guard, checks: Sequence[Check], inputs: Sequence[tf
     hidden = [_ops.PlaceholderWithDefault(input=x, shape=None) if i in read else x for i, x in enumerate(inputs)]
     last: list[tf.Operation] = []
     for check in checks:
-        message = f"{op}: {guard.demand(check)}. {check.requirement.why}".rstrip()
+        message = f"{op}: {guard.placed_demand(check)}. {check.requirement.why}".rstrip()
         message = message.replace("'", "`")  # Assert would put a backslash before each quote
         with tf.control_dependencies(last):
             leaves = {(leaf.operator.reads == VALUES, leaf.operands[0]) for leaf in check.term.leaves()}

@@ -159,7 +159,14 @@ def _features(call: Any) -> Any:
     )
 
 
-UNWRITABLE = ("BatchDataset", "PaddedBatchDataset", "ParallelFilterDataset", "ExperimentalRandomDataset")
+UNWRITABLE = (
+    "BatchDataset",
+    "PaddedBatchDataset",
+    "ParallelFilterDataset",
+    "ExperimentalRandomDataset",
+    "FixedLengthRecordDataset",
+    "TFRecordDatasetV2",
+)
 library(*UNWRITABLE).note(
     "tf.data fails when it writes this op's graph, as it does before it iterates. Pass the handle through "
     "NonSerializableDataset first."

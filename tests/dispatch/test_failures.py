@@ -111,6 +111,6 @@ def test_a_fallbacks_message_is_whole():
     with pytest.raises(tf.errors.InvalidArgumentError) as caught:
         ops.BoostedTreesBucketize()([tf.zeros([2, 0])], [[1.0, 2.0]])
     assert str(caught.value).startswith(
-        "BoostedTreesBucketize: the size of `float_values` must be at least dim 0 of `float_values`. "
+        "BoostedTreesBucketize: the size of `float_values`[0] must be at least dim 0 of `float_values`[0]. "
         "Each row needs a value. [2 0]\nInputs:"
     )

@@ -28,12 +28,6 @@ example(
     batch_timeout_micros=1000,
     remark="Calls that other threads make within a millisecond are joined into one batch.",
 )
-example(
-    "SymbolicGradient",
-    noted([3.0, 1.0], "x, and the gradient with respect to the result"),
-    Tout=[tf.float32],
-    f=tf.function(lambda x: x * x, autograph=False).get_concrete_function(tf.TensorSpec([])),
-)
 example("ToBool", [0.0], remark="Only a scalar is judged by its value; any other tensor by whether it has elements.")
 example("Merge", [_X], remark="In a v1 graph, it hands on whichever input arrives.")
 example("LoopCond", True, remark="It marks the condition of a v1 loop.")

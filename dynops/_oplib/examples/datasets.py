@@ -3,7 +3,7 @@
 from typing import Any
 
 from dynops._oplib.datasets import UNWRITABLE
-from dynops._oplib.examples.files import FIXED, LINES, MATCHED, RECORDS, written
+from dynops._oplib.examples.files import FIXED, LINES, RECORDS, written
 from dynops._oplib.examples.kit import example, inst, int64, noted, sparse
 from dynops._oplib.examples.parsing import FEATURES, RECORD
 from dynops._schema import registry
@@ -21,9 +21,13 @@ def _dataset(names: str, *inputs: Any, shown: Any = lambda dataset: dataset, **k
     """`Take:V2` stands for TakeDatasetV2. An op's Experimental twin gets the example too."""
     stems = (name.partition(":") for name in names.split())
     own = [f"{stem}Dataset{suffix}" for stem, _, suffix in stems]
-    for op in (*own, *filter(registry.known, (f"Experimental{op}" for op in own))):
+    for op in (*own, *filter(_has_twin, (f"Experimental{op}" for op in own))):
         made = dynops.dataset(ops.NonSerializableDataset()(inst.handle()) if op in UNWRITABLE else inst)
         example(op, *inputs, after=(let("dataset", shown(made)),), **keywords)
+
+
+def _has_twin(op: str) -> bool:
+    return op != "ExperimentalMapDataset" and registry.known(op) is not None  # that one runs only on a GPU
 
 
 def _first(dataset: Any) -> Any:
@@ -50,8 +54,8 @@ _dataset(
 
 _dataset("TextLine", LINES, "", noted(0, "the default"))
 _dataset("FixedLengthRecord FixedLengthRecord:V2", FIXED, 0, 3, 0, noted(0, "the default"), "")
-_dataset("TFRecord TFRecord:V2", RECORDS, "", noted(0, "the default"), noted([0], "where to begin in each file"))
-_dataset("MatchingFiles", "ram://logs/*.txt", before=MATCHED)
+_dataset("TFRecord TFRecord:V2", [RECORDS], "", noted(0, "the default"), noted([0], "where to begin in each file"))
+_dataset("MatchingFiles", noted(tf.sysconfig.get_lib() + "/*.py", "any pattern"))
 _dataset(
     "CSV CSV:V2",
     written("people.csv", "age,tag\n29,film\n,food\n"),

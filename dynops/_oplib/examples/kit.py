@@ -31,7 +31,7 @@ def example(ops: str, /, *inputs: Any, **keywords: Any) -> None:
 
     def part(spec: Spec) -> Docs:
         grouped = groups.of_inputs(spec)
-        starts = {group.args[0]: group for group in grouped.values()}
+        starts = {spec.inputs[min(group.positions)]: group for group in grouped.values()}
         named = {arg for name, group in grouped.items() if _is_whole(keywords.get(name)) for arg in group.args}
         arguments, values = {}, list(inputs)
         for arg in spec.inputs:

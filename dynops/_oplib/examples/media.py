@@ -44,13 +44,10 @@ example(
     "DrawBoundingBoxes DrawBoundingBoxesV2", tf.zeros([1, 4, 4, 1]), noted([[[0.0, 0.0, 0.7, 1.0]]], _CORNERS), [[1.0]]
 )
 example("DrawBoundingBoxes DrawBoundingBoxesV2", _RGB, ramp(2, 2, 4), ramp(2, 4))
-example(
-    "SampleDistortedBoundingBox SampleDistortedBoundingBoxV2 StatelessSampleDistortedBoundingBox",
-    [480, 640, 3],
-    noted([[[0.2, 0.2, 0.6, 0.6]]], _CORNERS),
-    min_object_covered=0.5,
-    remark="A random crop that keeps at least half of the object.",
-)
+_OBJECT = [480, 640, 3], noted([[[0.2, 0.2, 0.6, 0.6]]], _CORNERS)
+_CROP = {"min_object_covered": 0.5, "remark": "A random crop that keeps at least half of the object."}
+example("SampleDistortedBoundingBox SampleDistortedBoundingBoxV2", *_OBJECT, **_CROP)
+example("StatelessSampleDistortedBoundingBox", *_OBJECT, seed=[1, 2], **_CROP)
 
 _BOXES = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.1, 1.0, 1.1], [5.0, 5.0, 6.0, 6.0]]
 _SUPPRESSED = "Box 0 is dropped, since it overlaps box 1, which scores higher."
