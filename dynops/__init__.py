@@ -32,6 +32,7 @@ if _typing.TYPE_CHECKING:
         UnknownOpError,
     )
     from dynops._models import check_model, upgrade_model
+    from dynops._opcheck import opcheck
 
 __version__ = "0.1.0"
 __all__ = [
@@ -58,6 +59,7 @@ __all__ = [
     "instance",
     "layer",
     "library",
+    "opcheck",
     "ops",
     "raw_ops",
     "search",
@@ -82,6 +84,7 @@ _HOMES = {
     "instance": "_api.inspection",
     "layer": "_api.layers",
     "library": "_api.library",
+    "opcheck": "_opcheck",
     "search": "_discovery",
     "trace": "_discovery",
     "upgrade_model": "_models",

@@ -3,14 +3,12 @@
 import argparse
 import contextlib
 import dataclasses
-import importlib
 import io
 import json
 import os
 import signal
 import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import wrapt
@@ -22,6 +20,8 @@ from dynops import _display, _text
 # Deferred, so that --help and --version answer at once.
 tf = wrapt.lazy_import("tensorflow")
 _errors = wrapt.lazy_import("dynops._errors")
+_loading = wrapt.lazy_import("dynops._loading")
+_results = wrapt.lazy_import("dynops._discovery.results")
 
 _PIPED_WIDTH = 120
 
@@ -29,7 +29,7 @@ _PIPED_WIDTH = 120
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dynops",
-        description="Find and read about TensorFlow ops; check and upgrade stored models.",
+        description="Find, read about and test TensorFlow ops; check and upgrade stored models.",
         epilog="Exit status: 0 success, 1 problems found or no match, 2 bad input.",
     )
     parser.add_argument("--version", action="version", version=f"dynops {dynops.__version__}")
@@ -45,11 +45,15 @@ def _parser() -> argparse.ArgumentParser:
             default=[],
             dest="modules",
             metavar="MODULE",
-            help="import a module first, for its ops or its fallbacks",
+            help="import a module first, for its ops, records, gradients or fallbacks",
         )
         return sub
 
-    command("show", "describe an op").add_argument("op", metavar="OP", help="its name, such as MatMul")
+    show = command("show", "describe an op, with an example")
+    show.add_argument("--run", action="store_true", help="run the example, and print its results too")
+    opcheck = command("opcheck", "look for crashes, hangs, and wrong shapes and gradients in an op")
+    for sub in (show, opcheck):
+        sub.add_argument("op", metavar="OP", help="its name, such as MatMul")
     search = command("search", "find ops by their names and documentation")
     search.add_argument("text", nargs="+", metavar="TEXT")
     search.add_argument("--dtype", help="only ops that run on this dtype")
@@ -79,21 +83,13 @@ def _silenced() -> Iterator[None]:
 
 def _run(options: argparse.Namespace) -> tuple[Any, bool]:
     """The command's report, and whether it is good news."""
-    for library in options.load:
-        try:
-            tf.load_op_library(str(Path(library).expanduser().resolve()))
-        except (tf.errors.OpError, OSError) as error:
-            raise dynops.Error(f"cannot load {library}: {_text.clip(str(error), 300)}") from error
     sys.path.append(os.getcwd())  # as under `python -m`, a user's module is found beside them
-    for module in options.modules:
-        try:
-            importlib.import_module(module)
-        except Exception as error:  # it is anyone's code
-            raise dynops.Error(
-                f"cannot import {module}: {type(error).__name__}: {_text.clip(str(error), 300)}"
-            ) from error
+    if options.command == "opcheck":
+        checked = dynops.opcheck(options.op, load=options.load, imports=options.modules)
+        return checked, checked.ok
+    _loading.load(options.load, options.modules)
     if options.command == "show":
-        return dynops.describe(options.op), True
+        return (_results.with_results if options.run else dynops.describe)(options.op), True
     if options.command == "search":
         filters = {name: getattr(options, name) for name in ("dtype", "device", "differentiable")}
         found = dynops.search(" ".join(options.text), **filters)

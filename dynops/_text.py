@@ -34,6 +34,10 @@ def edge(tensor: Any) -> str:
     return f"{tensor.dtype.name}{'[...]' if tensor.shape.rank is None else tensor.shape.as_list()}"
 
 
+def failure(error: BaseException, limit: int = 300) -> str:
+    return f"{type(error).__name__}: {clip(str(error), limit)}"
+
+
 def listing(items: Iterable[str], last: str = "or", limit: int = 24) -> str:
     """'a, b or c', with the items past `limit` only counted."""
     words = list(items)

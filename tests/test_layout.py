@@ -18,7 +18,7 @@ PACKAGE = Path(dynops.__file__).parent
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
 # Each may import only from those before it, and from its own line.
 ORDER = [
-    "_errors _tf _text _cache _namespace",
+    "_errors _tf _text _cache _namespace _loading",
     "_schema",
     "_check",
     "_dispatch",

@@ -8,6 +8,7 @@ from dynops._errors import DTypeError
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema import registry
+from dynops._schema.records import Running
 from dynops._schema.terms import attr, dim, held, rank, same, shape, size, values, when
 
 _ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
@@ -47,6 +48,13 @@ library("LookupTableImportV2").require(
     rank("keys") >= 1, dim("values", 0) == dim("keys", 0), why="The kernel reads a value for each key."
 )
 library("TensorListGetItem TensorListSetItem").require(size("index") == 1, why=ASSUMES_SIZE)
+
+_QUEUES = "QueueDequeueV2 QueueDequeueManyV2 QueueDequeueUpToV2 QueueEnqueueV2 QueueEnqueueManyV2"
+_AREAS = "Stage StagePeek Unstage MapStage MapPeek MapUnstage MapUnstageNoKey OrderedMapStage OrderedMapPeek"
+_AREAS += " OrderedMapUnstage OrderedMapUnstageNoKey"
+_GROUPS = "Reduce ReduceV2 Gather GatherV2 BcastSend BcastSendV2 AllToAllV2"
+library(_QUEUES, _AREAS, *(f"Collective{name}" for name in _GROUPS.split())).add(Running(waits=True))
+library("ReaderReadV2 ReaderReadUpToV2 ResourceAccumulatorTakeGradient MutexLock").add(Running(waits=True))
 
 if before("2.22"):
     library(*_SPARSE_OPTIMIZERS).require(rank("grad") >= rank("var"), why=ASSUMES_RANK)

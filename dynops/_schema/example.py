@@ -42,6 +42,11 @@ class Example:
         return Script([*self.before, inst, *fetches, *self.after], self.remark)
 
     @functools.cached_property
+    def names(self) -> frozenset[str]:
+        """Those that its script assigns."""
+        return frozenset(name for name, _ in self.script().statements())
+
+    @functools.cached_property
     def _key(self) -> str:
         return self.script().text()
 
@@ -63,9 +68,10 @@ def written(value: Any, where: str) -> Any:
     if isinstance(value, tf.TensorShape):
         return value.as_list() if value.rank is not None else source.tf.TensorShape(None)
     if isinstance(value, np.generic):
-        return _array(source.np.array, np.asarray(value), value.dtype.name, where)
+        return written(np.asarray(value), where)
     if isinstance(value, np.ndarray):
-        return _array(source.np.array, value, "object" if value.dtype.kind in "SU" else value.dtype.name, where)
+        dtype = "object" if value.dtype.kind in "SU" else value.dtype.name
+        return _array(source.np.array, _limited(value, value.size, where), dtype)
     if isinstance(value, tf.Variable):
         return source.tf.Variable(written(value.read_value(), where))
     if isinstance(value, tf.SparseTensor):
@@ -73,7 +79,7 @@ def written(value: Any, where: str) -> Any:
     if isinstance(value, tf.RaggedTensor):
         return source.tf.RaggedTensor.from_row_splits(*written([value.values, value.row_splits], where))
     if isinstance(value, tf.Tensor) and not tf.is_symbolic_tensor(value) and value.dtype.is_numpy_compatible:
-        return _array(source.tf.constant, np.asarray(value), written(value.dtype, where), where)
+        return constant(_limited(np.asarray(value), np.size(value), where), value.dtype)
     if inspect.isfunction(value) and value.__qualname__.isidentifier() and value.__module__ != "__main__":
         name, module = value.__name__, value.__module__
         return Imported(name, f"from {module} import {name}", module, name)
@@ -83,8 +89,11 @@ def written(value: Any, where: str) -> Any:
     )
 
 
-def _array(maker: Any, array: Any, dtype: Any, where: str) -> Any:
-    _limited(array, array.size, where)
+def constant(array: Any, dtype: tf.DType) -> Any:
+    return _array(source.tf.constant, array, getattr(source.tf, dtype.name))
+
+
+def _array(maker: Any, array: Any, dtype: Any) -> Any:
     if array.dtype.kind == "V" and array.dtype.names:  # quantized
         array = array[array.dtype.names[0]]
     elif array.dtype == np.float32:

@@ -8,7 +8,7 @@ import importlib
 import inspect
 import math
 import operator
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 WIDTH = 100  # of a line of text
@@ -137,6 +137,14 @@ ops: Any = Imported("ops", "from dynops import ops", "dynops.ops")
 raw_ops: Any = Imported("raw_ops", "from dynops import raw_ops", "dynops.raw_ops")
 
 
+def builtin(name: str) -> Any:
+    return Imported(name, "", "builtins", name)
+
+
+def function(parameters: Iterable[str], body: Any) -> Any:
+    return _Lambda(tuple(parameters), body)
+
+
 def traced(item: Any) -> Any:
     """Any lambda in the item becomes an expression, by a call with its parameters' names."""
     if type(item) is list:
@@ -150,6 +158,15 @@ def traced(item: Any) -> Any:
 def let(name: str, assigned: Any, *then: Callable[[Any], Any]) -> Any:
     """A name for a value. Each of `then` makes, from that name, a statement that follows the assignment."""
     return Local(name, traced(assigned), *(statement(Local(name)) for statement in then))
+
+
+def is_assigned(item: Any) -> bool:
+    """Whether it comes from `let`."""
+    return type(item) is Local and len(item._parts) > 1
+
+
+def name_of(item: Any) -> str:
+    return str(item._parts[0]) if type(item) is Local else ""
 
 
 def value(item: Any, scope: Scope) -> Any:
@@ -173,14 +190,14 @@ def within(item: Any) -> Iterator[Source]:
 def statements(item: Any, done: set[str]) -> Iterator[tuple[str, Any]]:
     """What must run before an item, each with the name that it assigns or "". `done` has the names so far."""
     for local in within(item):
-        if type(local) is Local and len(local._parts) > 1 and local._parts[0] not in done:
+        if is_assigned(local) and local._parts[0] not in done:
             name, assigned, *then = local._parts
             done.add(name)
             yield from ((name, assigned), *(("", statement) for statement in then))
 
 
 def imports(item: Any) -> set[str]:
-    return {found._parts[1] for found in within(item) if type(found) is Imported}
+    return {found._parts[1] for found in within(item) if type(found) is Imported} - {""}
 
 
 def comment(item: Any) -> str:

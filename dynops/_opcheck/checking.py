@@ -1,0 +1,268 @@
+"""Which calls opcheck makes, and what it concludes from them."""
+
+import dataclasses
+import functools
+import os
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from dynops import _loading, _text
+from dynops._api.inspection import builder_of
+from dynops._api.inst import untraced
+from dynops._check.guard import show_shape
+from dynops._discovery import public
+from dynops._discovery.description import examples_of, gradient
+from dynops._errors import CheckError
+from dynops._opcheck import child as children
+from dynops._opcheck import gradients, jobs
+from dynops._opcheck.calls import Call, Way
+from dynops._opcheck.child import Child, DiedError, HungError
+from dynops._opcheck.jobs import RAN, Outcome
+from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, Finding, Report
+from dynops._opcheck.slips import slips
+from dynops._schema import records, source
+from dynops._schema.script import Script
+from dynops._schema.source import Local, let
+from dynops._schema.spec import Spec
+
+R = TypeVar("R")
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
+_SECONDS_TO_WAIT = 1.0  # for an op that may wait by design
+_REPEATS = 20  # of a stateful op, to tell whether it is random
+_SECONDS_BETWEEN_LINES = 5.0  # of progress
+_print = source.builtin("print")
+_importlib: Any = source.Imported("importlib", "import importlib", "importlib")
+
+
+@untraced
+def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> Report:
+    """Tries an op's examples, and small slips in them, and reports crashes, hangs, and wrong shapes and gradients.
+
+    The calls run in child processes, on the CPU. Those load the libraries in `load` and import the modules in
+    `imports`, as this process does first: that is how they learn of a custom op, its gradient and its fallback.
+
+    Raises:
+        Error: the op has no example, or one that does not run.
+    """
+    libraries = [*map(_loading.located, [load] if isinstance(load, str | os.PathLike) else load)]
+    modules = [imports] if isinstance(imports, str) else [*imports]
+    _loading.load(libraries, modules)
+    spec = builder_of(public.resolved(op))._site.spec
+    examples_of(spec)
+    preamble = [*map(source.tf.load_op_library, libraries), *map(_importlib.import_module, modules)]
+    prepare = functools.partial(jobs.prepare, libraries, modules, spec.name, records.of(spec.name).checks)
+    with children.started(prepare) as child:
+        theirs = child.call(jobs.gradient_state, spec.name)
+        if theirs is None:
+            raise CheckError(
+                f"{spec.name} is unknown to a new process. Name its library in load= or its module in imports=."
+            )
+        if theirs != gradient(spec):
+            raise CheckError(
+                f"{spec.name} has no gradient in a new process. Name the module that registers it in imports=."
+            )
+        check = Check(child, spec, preamble)
+        check.try_examples()
+        check.try_slips(check.slips())
+        return check.report()
+
+
+class Check:
+    """One run over one op."""
+
+    def __init__(self, child: Child, spec: Spec, preamble: Sequence[Any] = ()) -> None:
+        self._child, self._spec, self._preamble = child, spec, preamble
+        self._findings: dict[tuple[str, str], Finding] = {}
+        self._unchecked: list[str] = []
+        self._slips = self._gradients = 0
+
+    @functools.cached_property
+    def calls(self) -> list[Call]:
+        """The examples, but for any that kills."""
+        examples = examples_of(self._spec)
+        found = (self._survived(functools.partial(jobs.taken_apart, e), e.script(), "") for e in examples)
+        return [*filter(None, found)]
+
+    def slips(self) -> list[Call]:
+        return [slip for call in self.calls for slip in slips(call)]
+
+    def try_examples(self) -> None:
+        for call in self.calls:
+            self._try_example(call)
+
+    def try_slips(self, calls: list[Call], ways: Sequence[Way] = (Way.EAGER, Way.KNOWN)) -> None:
+        self._slips += len(calls)
+        for call in self._with_progress(calls):
+            if (HANG, call.argument) not in self._findings:  # each would take long
+                self._compare_shapes(call, {way: self.outcome(call, way) for way in ways})
+
+    def report(self) -> Report:
+        findings = tuple(sorted(self._findings.values(), key=lambda finding: KINDS.index(finding.kind)))
+        counts = len(examples_of(self._spec)), self._slips, self._gradients
+        return Report(self._spec.name, not findings, findings, *counts, tuple(dict.fromkeys(self._unchecked)))
+
+    def outcome(self, call: Call, way: Way, with_arrays: bool = False) -> Outcome:
+        script = call.script(way)
+        job = functools.partial(jobs.attempt, script, with_arrays)
+        return self._survived(job, script, f" {way.value}" * (way is not Way.EAGER), call) or Outcome(CRASH)
+
+    def _survived(self, job: Callable[[], R], script: Script, where: str, call: Call | None = None) -> R | None:
+        """The job's result; or None, and a finding."""
+        argument, slip = (call.argument, call.slip) if call else ("", "")
+        may_wait = bool(slip) and self._may_wait(call)
+        seconds, death, caveat = _SECONDS_TO_WAIT if may_wait else children.SECONDS, None, ""
+        while True:
+            was_alone = self._child.is_fresh
+            try:
+                result = self._child.call(job, seconds=seconds)
+                if death is None or isinstance(death, HungError):
+                    return result
+                caveat = " It does not when the call is made alone, so an earlier one may have damaged memory."
+                break
+            except DiedError as error:
+                death = error
+                self._child.renew()
+                if may_wait and isinstance(death, HungError):
+                    return None
+                if was_alone:
+                    break
+        message = f"The process {death}{where}, {f'when {slip}' if slip else 'on an example'}.{caveat}"
+        self._find(HANG if isinstance(death, HungError) else CRASH, argument, slip, message, script)
+        return None
+
+    @functools.cached_property
+    def _waiting(self) -> set[Any]:
+        found = set()
+        for example in examples_of(self._spec):
+            if any(records.of(op).running.waits for op in re.findall(r"\bops\.(\w+)", example.script().text())):
+                found.add(example)
+        return found
+
+    def _may_wait(self, call: Call | None) -> bool:
+        return call is not None and call.example in self._waiting
+
+    def _find(self, kind: str, argument: str, slip: str, message: str, script: Script) -> None:
+        """Only the first of a kind for each argument has its own script."""
+        first = self._findings.get((kind, argument))
+        if first is None:
+            text = Script([*self._preamble, *script.items]).text()
+            self._findings[kind, argument] = Finding(kind, argument, message, text)
+        elif slip and slip not in (*first.others, *re.findall(re.escape(slip) + "(?=[.:])", first.message)):
+            self._findings[kind, argument] = dataclasses.replace(first, others=(*first.others, slip))
+
+    def _try_example(self, call: Call) -> None:
+        ways = [Way.KNOWN] if call.example.in_graph else list(Way)
+        outcomes = {way: self.outcome(call, way, True) for way in ways}
+        self._compare_shapes(call, outcomes)
+        first = outcomes.pop(Way.EAGER, None)
+        if first is None or first.kind != RAN:
+            self._unchecked.append("graph results and gradients, for an example that does not run eagerly.")
+            return
+        steady = list(range(len(first.arrays)))
+        for _ in range(_REPEATS if self._spec.is_stateful and steady else 1):
+            again = self.outcome(call, Way.EAGER, True).arrays
+            steady = [at for at in steady if at < len(again) and not _difference(first.arrays[at], again[at])]
+        if len(steady) < len(first.arrays):
+            self._unchecked.append("graph results and gradients, for outputs that differ from one run to the next.")
+        for way, outcome in outcomes.items():
+            self._compare_results(call, way, first, outcome, steady)
+        self._try_gradients(
+            call, [at for at in steady if first.arrays[at] is not None and first.arrays[at].dtype.kind in "fc"]
+        )
+
+    def _compare_shapes(self, call: Call, outcomes: dict[Way, Outcome]) -> None:
+        for way, outcome in outcomes.items():
+            for at, (stated, shape) in enumerate(zip(outcome.stated, outcome.shapes)):
+                if not tf.TensorShape(stated).is_compatible_with(shape):
+                    message = (
+                        f"The shape function gives {self._output(at)} the shape {show_shape(stated)}, but the kernel "
+                        f"gives it {shape}, {f'when {call.slip}' if call.slip else 'on an example'}."
+                    )
+                    shapes = Local("function").outputs[at].shape, source.tf.nest.flatten(Local("outputs"))[at].shape
+                    self._find(
+                        SHAPE, call.argument, call.slip, message, Script([*call.script(way).items, _print(*shapes)])
+                    )
+
+    def _compare_results(self, call: Call, way: Way, eager: Outcome, graph: Outcome, steady: list[int]) -> None:
+        problem = None
+        if graph.kind == RAN:
+            differences = ((at, _difference(eager.arrays[at], graph.arrays[at])) for at in steady)
+            problem = next((f"{self._output(at)} {words} {way.value}" for at, words in differences if words), None)
+        elif graph.kind == CRASH or way is not Way.KNOWN:  # some ops need to know a shape or a value while tracing
+            return
+        elif any(slot.dtype in jobs.HANDLES for _, slot in call.slots()):
+            self._unchecked.append("calls in a tf.function, which does not take a handle that was made outside it.")
+        else:
+            problem = f"an example runs eagerly, but {way.value} it raises {graph.message.rstrip('.')}"
+        if problem:
+            items = [
+                *call.scene(),
+                let("eager", call.made()),
+                *call.in_function(way),
+                _print(Local("eager"), Local("outputs")),
+            ]
+            self._find(GRAPH, "", "", f"{problem[0].upper()}{problem[1:]}.", Script(items))
+
+    def _try_gradients(self, call: Call, outputs: list[int]) -> None:
+        slots = dict(call.slots())
+        names = [name for name, slot in slots.items() if slot.dtype.is_floating or slot.dtype.is_complex]
+        if not (outputs and names) or (state := gradient(self._spec)) == "none":
+            return
+        if state == "absent" and not records.of(self._spec.name).running.fallback:
+            self._unchecked.append("the gradient, since none is registered.")
+            return
+        if any(slot.variable or slot.dtype == tf.resource for slot in slots.values()):
+            self._unchecked.append("the gradient, since the op takes a resource.")
+            return
+        for name in names:
+            if slots[name].dtype not in gradients.DTYPES or slots[name].array is None:
+                self._unchecked.append(f"the gradient for '{name}', which needs a small example of float32 or float64.")
+                continue
+            for at in outputs:
+                job = functools.partial(gradients.disagreement, call, name, at)
+                found = self._survived(job, gradients.script(call, name, at), " in the gradient")
+                self._gradients += found is True or isinstance(found, gradients.Disagreement)
+                if isinstance(found, str):
+                    self._unchecked.append(f"the gradient for '{name}', since {found}.")
+                elif isinstance(found, gradients.Disagreement):
+                    message = f"The gradient of {self._output(at)} with respect to '{name}' {found.words.rstrip('.')}."
+                    self._find(GRADIENT, name, "", message, found.script)
+
+    def _output(self, at: int) -> str:
+        outputs = self._spec.outputs
+        return f"output {at}" if any(arg.is_list for arg in outputs) else f"'{outputs[at].keyword}'"
+
+    def _with_progress(self, calls: list[Call]) -> Iterator[Call]:
+        shown = time.monotonic()
+        for done, call in enumerate(calls):
+            if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
+                print(f"opcheck {self._spec.name}: {done} of {len(calls)} slips", file=sys.stderr, flush=True)
+                shown = time.monotonic()
+            yield call
+
+
+def _difference(eager: Any, graph: Any) -> str | None:
+    """Beyond what another order of the arithmetic explains."""
+    if eager is None:
+        return None
+    if eager.shape != graph.shape:
+        return f"has shape {list(eager.shape)} eagerly, but {list(graph.shape)}"
+    dtype = tf.as_dtype(eager.dtype)
+    if dtype.is_floating or dtype.is_complex:
+        eager, graph = (array.astype(complex if dtype.is_complex else float) for array in (eager, graph))
+        tolerance = 1e-4 if dtype.real_dtype.size > 2 else 3e-2
+        scale = abs(eager[np.isfinite(eager)]).max(initial=0)
+        is_same = np.isclose(graph, eager, tolerance, tolerance * scale, equal_nan=True)
+    else:
+        is_same = np.asarray(eager == graph)
+    if is_same.all():
+        return None
+    at = int(np.argmin(is_same))
+    return f"has {_text.brief(eager.item(at))} as element {at} eagerly, but {_text.brief(graph.item(at))}"

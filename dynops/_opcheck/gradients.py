@@ -1,0 +1,105 @@
+"""An op's gradient beside the numerical one. `disagreement` runs in a child process."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from dynops import _text
+from dynops._opcheck.calls import Call, Slot
+from dynops._schema import registry, source
+from dynops._schema.script import Script
+from dynops._schema.source import Local, let
+
+MAX_ELEMENTS = 1000  # of an input and an output together; each costs a call or two
+DTYPES = (tf.float32, tf.float64, tf.complex64, tf.complex128)  # narrower floats have too few digits for a difference
+_STEPS = (2**-10, 2**-8)  # the first is that of tf.test.compute_gradient
+_NOT_THERE = (NotImplementedError, tf.errors.UnimplementedError, tf.errors.NotFoundError)
+_SHIFT = 0.03  # of each element's size
+_TOLERANCE = 0.02  # of a derivative's size
+
+
+class Disagreement(NamedTuple):
+    words: str
+    script: Script
+
+
+def _function(call: Call, name: str, output: int) -> Any:
+    outputs = registry.get(call.example.op).outputs
+    is_single = len(outputs) == 1 and not (outputs[0].is_list or call.needs_builder)
+    return source.function([name], call.made() if is_single else source.tf.nest.flatten(call.made())[output])
+
+
+def script(call: Call, name: str, output: int) -> Script:
+    both = let("both", source.tf.test.compute_gradient(_function(call, name, output), [Local(name)]))
+    shown = source.builtin("print")("registered:", both[0][0], "numerical:", both[1][0], sep="\n")
+    return Script([*call.scene(), shown])
+
+
+def _points_near(call: Call, name: str) -> Iterator[Call]:
+    """A kink or a tie at one point is not at the others."""
+    slot, rng = dict(call.slots())[name], np.random.default_rng(0)
+    for _ in range(2):
+        shift = rng.uniform(0.3, 1, slot.array.shape) * rng.choice([-1, 1], slot.array.shape) * _SHIFT
+        moved = np.round(slot.array + shift * np.maximum(abs(slot.array), 0.3), 4)
+        other = Slot(slot.dtype, np.asarray(moved, slot.array.dtype))
+        yield call.with_slot(slot, other)
+
+
+def disagreement(call: Call, name: str, output: int) -> Disagreement | str | bool:
+    """For one output with respect to one tensor. True if they agree, False if there is none, or why none can tell."""
+    function, point = _prepared(call, name, output)
+    try:
+        with tf.GradientTape() as tape:
+            tape.watch(point)
+            result = function(point)
+        if result.dtype not in DTYPES or not np.size(result) or not np.size(point):
+            return False
+        if (registered := tape.gradient(result, point)) is None:
+            return False
+    except Exception as error:
+        if type(error) is LookupError or isinstance(error, _NOT_THERE):
+            return f"it cannot be worked out here ({_text.failure(error, 120)})"
+        return Disagreement(f"raises {_text.failure(error)}", script(call, name, output))
+    if (shape := tf.convert_to_tensor(registered).shape) != point.shape:
+        return Disagreement(f"has shape {shape.as_list()}, not {point.shape.as_list()}", script(call, name, output))
+    if np.size(result) + np.size(point) > MAX_ELEMENTS:
+        return f"it and an output have more than {MAX_ELEMENTS:,} elements together; add a smaller example"
+    found = []
+    for where in (call, *_points_near(call, name)):
+        with contextlib.suppress(tf.errors.OpError, ValueError, FloatingPointError):  # a step left the op's domain
+            found.append((where, _compared(where, name, output)))
+    if not found:
+        return "the op has no derivative near the example"
+    wrong = [Disagreement(words, script(where, name, output)) for where, words in found if words]
+    return wrong[0] if len(wrong) >= min(2, len(found)) else True
+
+
+def _prepared(call: Call, name: str, output: int) -> tuple[Any, Any]:
+    names = Script([*call.scene(), let("function", _function(call, name, output))]).run()
+    return names["function"], names[name]
+
+
+def _compared(call: Call, name: str, output: int) -> str | None:
+    function, point = _prepared(call, name, output)
+    result = np.asarray(function(point))
+    # A difference of two results has the rounding errors of both, and of the steps on the way to each.
+    precision = max(np.finfo(dtype).eps for dtype in (result.dtype, point.numpy().dtype))
+    noise = 16 * precision * max(abs(result).max(), abs(point.numpy()).max()) / _STEPS[0]
+
+    def differ(one: Any, other: Any) -> Any:
+        with np.errstate(invalid="ignore"):
+            return ~(abs(one - other) <= _TOLERANCE * np.maximum(abs(one), abs(other)) + noise + 1e-5)
+
+    (registered,), (numerical,) = tf.test.compute_gradient(function, [point], _STEPS[0])
+    if not (np.isfinite(result).all() and np.isfinite(numerical).all()):
+        raise FloatingPointError
+    is_wrong = differ(registered, numerical)
+    if is_wrong.any():  # where the step matters, there is no derivative
+        is_wrong &= ~differ(numerical, tf.test.compute_gradient(function, [point], _STEPS[1])[1][0])
+    if not is_wrong.any():
+        return None
+    at = tuple(np.argwhere(is_wrong)[0])
+    return f"is {registered[at]:.4g} where the numerical one is {numerical[at]:.4g}"

@@ -1,0 +1,109 @@
+"""The calls that differ from a valid one in one small way."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops import _text
+from dynops._opcheck.calls import Call, Slot
+from dynops._schema import registry
+from dynops._schema.example import written
+from dynops._schema.spec import Attr
+
+Slips = Iterator[tuple[str, Any]]
+"""Each has its words, and the new value."""
+
+_OTHER_DTYPES = {tf.int32: [tf.int64], tf.int64: [tf.int32, tf.float32], tf.float32: [tf.float64]}
+_FLOATS = (0.0, -1.0, 9.0)
+_SMALL = 12  # in a longer tensor or list, only the two ends slip
+_NAMES = ("seed", "debug_", "shared_name", "container")  # attrs for which any value does, or that reach outside
+
+
+def slips(call: Call) -> Iterator[Call]:
+    for keyword, given in call.inputs.items():
+        label = f"'{keyword}'"
+        for words, other in _of_list(label, given, _of_slot) if isinstance(given, list) else _of_slot(label, given):
+            yield dataclasses.replace(call, inputs={**call.inputs, keyword: other}, argument=keyword, slip=words)
+    for attr in registry.get(call.example.op).explicit_attrs:
+        keyword = attr.keyword
+        if keyword in call.variable_attrs and not attr.name.startswith(_NAMES):
+            for words, other in _of_attr(attr, call.variable_attrs[keyword]):
+                attrs = {**call.attrs, keyword: written(other, keyword)}
+                yield dataclasses.replace(call, attrs=attrs, argument=keyword, slip=words)
+
+
+def _wrong_integers(number: int) -> list[int]:
+    return sorted({0, -1, -3, number - 1, number + 1, number + 7} - {number})
+
+
+def _wrong_shapes(shape: tuple[int, ...]) -> list[tuple[int, ...]]:
+    found = {(), (1, *shape), (*shape, 1), (*shape, 2), shape[1:], shape[:-1], (0,)}
+    for axis, size in enumerate(shape):
+        found |= {(*shape[:axis], other, *shape[axis + 1 :]) for other in (0, 1, max(size - 1, 0), size + 1)}
+    return sorted(found - {shape})
+
+
+def _places(count: int) -> tuple[int, ...]:
+    return tuple(range(count)) if count <= _SMALL else (0, count - 1)
+
+
+def _wrong_elements(slot: Slot, item: Any) -> list[Any]:
+    if slot.dtype in (tf.int32, tf.int64):
+        return [number for number in _wrong_integers(item) if slot.dtype.min <= number <= slot.dtype.max]
+    if slot.array.size > 2:  # it is data, and no setting
+        return []
+    others = _FLOATS if slot.dtype.is_floating else [b""] if slot.dtype == tf.string else []
+    return [other for other in ([not item] if slot.dtype == tf.bool else others) if other != item]
+
+
+def _of_slot(label: str, slot: Slot) -> Slips:
+    if (array := slot.array) is None:
+        return
+    slot = slot._replace(made_by=None)
+    filler = array if array.size else np.full(1, b"" if slot.dtype == tf.string else 0, array.dtype)
+    for shape in _wrong_shapes(array.shape):
+        resized = np.resize(filler, shape).astype(array.dtype).reshape(shape)
+        yield f"{label} has shape {list(shape)}", slot._replace(array=resized)
+    for dtype in _OTHER_DTYPES.get(slot.dtype, ()):
+        yield f"{label} is {dtype.name}", slot._replace(dtype=dtype, array=array.astype(dtype.as_numpy_dtype))
+    for at in _places(array.size):
+        for other in _wrong_elements(slot, array.item(at)):
+            changed = array.copy()
+            changed.flat[at] = other
+            yield f"{f'element {at} of ' * bool(array.ndim)}{label} is {other!r}", slot._replace(array=changed)
+
+
+def _of_list(label: str, items: list[Any], of_item: Callable[[str, Any], Slips]) -> Slips:
+    for at in _places(len(items)):
+        for words, other in of_item(f"{label}[{at}]", items[at]):
+            yield words, [*items[:at], other, *items[at + 1 :]]
+    if items:
+        yield f"{label} has an item less", items[:-1]
+        yield f"{label} has an item more", [*items, items[-1]]
+    if len(items) > 1:
+        yield f"{label} is empty", []
+
+
+def _wrong_settings(attr: Attr, item: Any) -> list[Any]:
+    if attr.kind == "shape":
+        return [[], [2]] if item is None else [[], [*item, 2], [None, *item], [0] * len(item)]
+    if attr.kind == "type":
+        return [tf.int32, tf.int64, tf.float32, tf.string]
+    if attr.kind == "string":
+        choices = [choice.decode() for choice in attr.allowed]
+        return choices or list(dict.fromkeys([item[:0], item[:-1], item + item[-1:], item.swapcase()]))
+    return _wrong_integers(item) if attr.kind == "int" else [not item] if attr.kind == "bool" else [*_FLOATS]
+
+
+def _of_attr(attr: Attr, value: Any) -> Slips:
+    def of_item(label: str, item: Any) -> Slips:
+        others = (other for other in _wrong_settings(attr, item) if other != item)
+        return ((f"{label} is {_text.brief(other)}", other) for other in others)
+
+    label = f"'{attr.keyword}'"
+    if attr.is_list and not value and attr.kind == "int":
+        return ((f"{label} is {other}", other) for other in ([0], [1], [-1], [1, 1], [1] * 4, [1] * 8))
+    return _of_list(label, list(value), of_item) if attr.is_list else of_item(label, value)
