@@ -41,6 +41,7 @@ def each_in_a_child(function, ops, workers=2):
         with child.started(functools.partial(jobs.prepare, (), ())) as process:
             while waiting:
                 op = waiting.popleft()
+                process.renew()  # a slip may leave a shared resource unusable
                 try:
                     done[op].set_result(function(process, op))
                 except Exception as error:
@@ -96,7 +97,8 @@ def main():
             print(json.dumps(dataclasses.asdict(report) | {"seconds": round(seconds, 1)}), file=log)
             totals.update(ops=1, examples=report.examples, slips=report.slips, gradients=report.gradients)
             for finding in report.findings:
-                is_noted = finding.kind in records.of(op).docs.flaws
+                flaws = {(flaw.kind, flaw.argument) for flaw in records.of(op).docs.flaws}
+                is_noted = flaws & {(finding.kind, None), (finding.kind, finding.argument)}
                 totals["noted findings" if is_noted else "new findings"] += 1
                 if not is_noted:
                     print(f"{op} {finding.kind}: {finding.message}", *finding.others, sep=" | ", flush=True)

@@ -3,9 +3,12 @@
 import doctest
 import re
 import shlex
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
-from helpers import ROOT, command
+from helpers import ROOT, child, command
 
 import dynops
 
@@ -16,16 +19,29 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
 
 
+def run_examples(page):
+    """In the working folder. A block whose first line is a comment with a file's name is that file."""
+    for text in (*blocks(page, "cpp"), *blocks(page, "py")):
+        Path(text.split()[1]).write_text(text, encoding="utf-8")
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner().run(test, out=sys.stderr.write).failed == 0
+    for line in "".join(blocks(page, "sh")).splitlines():
+        if line.startswith("dynops "):
+            result = command(*shlex.split(line)[1:])
+            assert result.returncode == 0 and result.stdout, (line, result.stdout, result.stderr)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
 def test_examples_and_links(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert not blocks(page, "python"), "write examples as pycon, so that their output is checked"
-    test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, str(page), 0)
-    assert doctest.DocTestRunner().run(test).failed == 0
-    for line in "".join(blocks(page, "sh")).splitlines():
-        if line.startswith("dynops "):
-            result = command(*shlex.split(line)[1:])
-            assert result.returncode == 0 and result.stdout, (line, result.stderr)
+    if not blocks(page, "cpp"):
+        run_examples(page)
+    elif shutil.which("g++"):  # its op must stay out of this process
+        call = "os.chdir(sys.argv[1]); test_docs.run_examples(pathlib.Path(sys.argv[2]))"
+        child(f"import os, pathlib, sys, test_docs; {call}", tmp_path, page)
+    else:
+        pytest.skip("needs g++")
     for target in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8")):
         file, _, anchor = target.partition("#")
         linked = page.parent / file if file else page

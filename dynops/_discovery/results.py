@@ -68,7 +68,7 @@ def _shown(value: Any) -> str:
     tensor = tf.convert_to_tensor(value)
     array = np.asarray(tensor)
     array = array[array.dtype.names[0]] if array.dtype.names else array  # quantized
-    with np.printoptions(precision=4, suppress=True, threshold=200):
+    with np.printoptions(suppress=True, threshold=200):
         text = np.array2string(array if array.dtype != object and array.dtype.kind != "S" else array.astype(object))
     flat = " ".join(text.split())
     return f"{_text.edge(tensor)} {flat}" if len(flat) < 70 else f"{_text.edge(tensor)}\n{text}"

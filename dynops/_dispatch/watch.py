@@ -13,7 +13,7 @@ from dynops._check.plan import Plan
 from dynops._check.tokens import FORM, SCALAR
 from dynops._schema.spec import Shape, flatten
 from dynops._schema.term import Operator
-from dynops._schema.terms import held, rank, size, values
+from dynops._schema.terms import bytes_in, held, rank, size, values
 from dynops._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 
 _REMEMBERED = 64  # combinations of shapes and values, by each watcher
@@ -53,6 +53,8 @@ def _values(value: Any) -> Any:
 
 def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Callable[[Any], Any] | None:
     """What makes a key of the argument that has this flat input; None if it is the same on every call."""
+    if bytes_in in what:
+        return lambda texts: object()  # no key is cheaper than the answer
     if not is_tensor:
         return np.shape if plan.tokens[index] & FORM != SCALAR else repr if values in what else None
     read: Callable[[Any], Any] = _values_key if values in what else _QUICKEST.get(frozenset(what), shape_tuple)

@@ -1,8 +1,10 @@
-"""Which TensorFlow this is. Some calls crash only one build, and run or raise on the others."""
+"""What the families share: which TensorFlow this is, since some calls crash only one build, and common reasons."""
 
 import tensorflow as tf
 
 from dynops import _tf
+from dynops._oplib.entry import OwnEntry, library
+from dynops._schema.terms import size
 
 ONEDNN = bool(_tf.uses_onednn())
 
@@ -14,3 +16,8 @@ def before(version: str) -> bool:
 # Reasons that many requirements share.
 ASSUMES_RANK = "TensorFlow reads its dims without asking for the rank, which can end the process."
 ASSUMES_SIZE = "The kernel takes the size on trust, which can end the process."
+
+
+def scalars(ops: str, names: str) -> OwnEntry:
+    """The kernel reads each of these inputs as one value, whatever its rank."""
+    return library(ops).require(*(size(name) == 1 for name in names.split()), why=ASSUMES_SIZE)

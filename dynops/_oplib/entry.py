@@ -7,7 +7,7 @@ from dynops._api.library import Entry, relation
 from dynops._dispatch.substitute import substitute
 from dynops._errors import CheckError
 from dynops._schema import records, registry
-from dynops._schema.records import Checks, Docs, Part, Running, Twin
+from dynops._schema.records import Checks, Docs, Flaw, Part, Running, Twin
 from dynops._schema.spec import Spec
 from dynops._schema.term import Term
 
@@ -34,9 +34,13 @@ class OwnEntry(Entry):
             Docs(twins=tuple(Twin(attr, op, name) for attr, name in (*zip(attrs, attrs), *renamed.items())))
         )
 
-    def flaw(self, kind: str, text: str) -> "OwnEntry":
-        """A note on what opcheck finds and no requirement can end, once `tf.raw_ops` alone has shown it too."""
-        return self.add(Docs(flaws={kind: text}))
+    def flaw(self, findings: str, text: str) -> "OwnEntry":
+        """A note on what opcheck finds and no requirement can end, once `tf.raw_ops` alone has shown it too.
+
+        `findings` is their kind, then any arguments to which they are confined, with spaces between.
+        """
+        kind, *arguments = findings.split()
+        return self.add(Docs(flaws=tuple(Flaw(kind, name, text) for name in arguments) or (Flaw(kind, None, text),)))
 
     def add(self, *parts: Part) -> "OwnEntry":
         """These need no OpDef, so they serve for ops that are gone too."""

@@ -2,6 +2,7 @@
 
 import tensorflow as tf
 
+from dynops._oplib.builds import scalars
 from dynops._oplib.entry import library
 from dynops._schema.records import Builders, Callee
 
@@ -17,3 +18,4 @@ library("For").add(
 )
 library("PartitionedCall StatefulPartitionedCall").add(Builders(callees={"f": Callee("args", "Tout")}))
 library("Const HostConst").add(Builders(typed_by={"value": "dtype"}))
+scalars("RemoteCall", "target")

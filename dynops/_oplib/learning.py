@@ -40,6 +40,8 @@ library("CTCLoss").require(dim("inputs", 2) > 0, why="The kernel reads the last 
 library("LRNGrad").require(rank("output_image") == 4, why=ASSUMES_RANK)
 _SDCA = library("SdcaOptimizer SdcaOptimizerV2").add(Running(writes_to_input=True))  # to `example_state_data`
 _SDCA.require(size("sparse_weights") >= size("sparse_indices"), why="The kernel reads a weight for each index.")
+_SDCA.require(size("sparse_feature_values") >= size("sparse_feature_indices"), why="It reads a value for each feature.")
+_SDCA.require(dim("dense_features", 0) >= size("example_weights"), why="The kernel reads a row for each example.")
 
 if before("2.22"):
     for _one, _none in (("features", "labels"), ("labels", "features")):

@@ -31,12 +31,17 @@ for _large, _small in ("xy", "yx"):
     )
 
 if ONEDNN:  # without it, their kernels do nothing
-    _PER_TENSOR = [f"QuantizedMatMulWithBias{suffix}" for suffix in ("", "AndRelu", "AndDequantize")]
-    library(*_PER_TENSOR).require(
-        *(size(f"{end}_{side}") == 1 for end in ("min", "max") for side in "ab"), why=ASSUMES_SIZE
-    )
-    _FUSED = library(*_PER_TENSOR, "QuantizedMatMulWithBiasAndRequantize QuantizedMatMulWithBiasAndReluAndRequantize")
+    _ENDINGS = ("", "AndRelu", "AndDequantize", "AndRequantize", "AndReluAndRequantize")
+    _PRODUCTS = [f"QuantizedMatMulWithBias{ending}" for ending in _ENDINGS]
+    _SUMS = ("SumAndRelu", "SumAndReluAndRequantize", "SignedSumAndReluAndRequantize")
+    _LIMITS = ("min_a", "max_a", "min_b", "max_b")
+    library(*_PRODUCTS[:3]).require(*(size(name) == 1 for name in _LIMITS), why=ASSUMES_SIZE)
+    library(*_PRODUCTS[3:]).require(*(size(name) >= 1 for name in _LIMITS), why=ASSUMES_SIZE)
+    _FUSED = library(*_PRODUCTS)
     _FUSED.require(rank("a") == 2, rank("b") >= 2, size("b") == dim("b", 0) * dim("b", 1), why=ASSUMES_RANK)
+    library(*(f"QuantizedConv2DWithBias{ending}" for ending in _SUMS)).note(
+        "With oneDNN, its kernel ends the process on a valid call in a graph. It does not run eagerly."
+    )
 else:
     _HOLLOW = (
         "ConcatV2 Conv2D Conv2DAndRelu Conv2DAndReluAndRequantize Conv2DAndRequantize Conv2DPerChannel Conv2DWithBias "

@@ -23,6 +23,9 @@ _CROSS = library("RaggedCross").require(
     error=DTypeError,
 )
 _CROSS.require(size("sparse_values") <= dim("sparse_indices", 0), values("sparse_shape")[0] >= 0, why=ASSUMES_SIZE)
+_CROSS.require(
+    when(dim("sparse_indices", 0) > 0, size("sparse_indices") > 0), why="The kernel reads the row of each entry."
+)
 _CROSS.require(ascending(column(values("sparse_indices"), 0)), **IN_ORDER)
 
 _OUTER = length("params_nested_splits") - 1
@@ -38,3 +41,4 @@ _GATHER.require(
     values("params_nested_splits")[-1] < size(following("params_nested_splits")),
     why="The kernel uses each split as an index into the next splits.",
 )
+library("RaggedTensorToVariantGradient").require(rank("dense_values_shape") == 1, why=ASSUMES_RANK)

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._errors import DTypeError
-from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
+from dynops._oplib.builds import ASSUMES_RANK, before, scalars
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema import registry
 from dynops._schema.records import Running
@@ -28,7 +28,7 @@ for _spec in filter(None, map(registry.known, _TRUSTING)):
 _BY_ELEMENT = "The kernel writes to it for each element of 'var'."
 library("ResourceApplyAdadelta").require(size("accum_update") >= size("var"), why=_BY_ELEMENT)
 library("ResourceApplyAdamWithAmsgrad").require(size("vhat") >= size("var"), why=_BY_ELEMENT)
-library("ResourceApplyAddSign ResourceApplyPowerSign").require(size("sign_decay") == 1, why=ASSUMES_SIZE)
+scalars("ResourceApplyAddSign ResourceApplyPowerSign", "sign_decay")
 
 _BATCH = attr("batch_dims")
 library("ResourceGather").require(
@@ -45,9 +45,15 @@ library(*(f"ResourceScatter{kind}" for kind in ("Update", "Add", "Sub", "Mul", "
 library("RngReadAndSkip").require(size("resource") <= 3, why="The kernel copies the whole state into three numbers.")
 
 library("LookupTableImportV2").require(
-    rank("keys") >= 1, dim("values", 0) == dim("keys", 0), why="The kernel reads a value for each key."
+    rank("keys") >= 1,
+    dim("values", 0) == dim("keys", 0),
+    when(size("values") > 0, size("keys") > 0),
+    why="The kernel reads a value for each key, and a key for each value.",
 )
-library("TensorListGetItem TensorListSetItem").require(size("index") == 1, why=ASSUMES_SIZE)
+scalars("TensorListGetItem TensorListSetItem", "index")
+scalars("ResourceAccumulatorApplyGradient", "local_step")
+scalars("ResourceAccumulatorSetGlobalStep", "new_global_step")
+scalars("ResourceAccumulatorTakeGradient", "num_required")
 
 _QUEUES = "QueueDequeueV2 QueueDequeueManyV2 QueueDequeueUpToV2 QueueEnqueueV2 QueueEnqueueManyV2"
 _AREAS = "Stage StagePeek Unstage MapStage MapPeek MapUnstage MapUnstageNoKey OrderedMapStage OrderedMapPeek"

@@ -7,7 +7,7 @@ import tensorflow as tf
 from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema.records import Layers
-from dynops._schema.terms import among, ascending, attr, column, length, rank, row_major, size, values, when
+from dynops._schema.terms import among, ascending, attr, column, dim, length, rank, row_major, size, total, values, when
 
 _CROSSES = library("SparseCross SparseCrossV2 SparseCrossHashed").same_length("indices", "values")
 _CROSSES.require(
@@ -24,6 +24,12 @@ library("SparseAdd SparseConcat SparseSlice SparseSplit SparseReduceMaxSparse Sp
     Layers(shapes_follow=True)
 )
 library("SparseTensorDenseMatMul").require(values("a_shape") >= 0, why="A negative dim of the result ends the process.")
+_ORDER, _LAST = values("permutation"), dim("permutation", -1) - 1
+library("SparseMatrixSparseCholesky").require(
+    (_ORDER >= 0) & (_ORDER <= _LAST) & (2 * total(_ORDER) == size("permutation") * _LAST),
+    why="The kernel uses it as indexes, and leaves a row unset if one is there twice.",
+    wording="each of its rows must have every position once",
+)
 _WITH_SPARSE = "DenseToSparseSetOperation SparseToSparseSetOperation"
 library("DenseToDenseSetOperation", _WITH_SPARSE).allow(
     "set_operation", "a-b", "b-a", "intersection", "union", any_case=True

@@ -58,6 +58,8 @@ def _readable(spec: Spec, how: Operator) -> tuple[list[Arg | Attr], str]:
         return [*lists], "a list attr"
     if how.reads == ATTRS:
         return [*spec.attrs.values()], "an attr"
+    if how is terms.bytes_in:
+        return [arg for arg in spec.inputs if arg.dtype == tf.string.as_datatype_enum], "an input of strings"
     if how.reads == VALUES:
         return [arg for arg in spec.inputs if arg.dtype not in _WITHOUT_NUMBERS], "an input of numbers"
     return [*spec.inputs], "an input"

@@ -108,13 +108,21 @@ class Twin(NamedTuple):
     input: str
 
 
+class Flaw(NamedTuple):
+    """One of TensorFlow's own, which explains opcheck's findings of a kind."""
+
+    kind: str
+    argument: str | None  # None for any
+    text: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Docs:
     """What a person is told."""
 
     replacement: str | None = None  # where the OpDef names none, or a wrong one; "" for none at all
     notes: tuple[str, ...] = ()
-    flaws: Mapping[str, str] = dataclasses.field(default_factory=dict)  # TensorFlow's own, by opcheck's kinds
+    flaws: tuple[Flaw, ...] = ()
     twins: tuple[Twin, ...] = ()
     examples: tuple[Example, ...] = ()  # read them with `examples`
 

@@ -61,6 +61,12 @@ size = Operator(
 shape = Operator("the shape of '{}'", lambda sizes: np.array(_known(sizes), np.int64), lambda _, sizes: sizes, SHAPE)
 dim = Operator("dim {1} of '{0}'", lambda sizes, axis: _known([sizes[axis]])[0], item_nodes, SHAPE)
 values = Operator("'{}'", _widened, lambda applies, tensor: tensor, VALUES)
+bytes_in = Operator(
+    "the length of each string in '{}'",
+    lambda texts: np.vectorize(len, [np.int64])(np.asarray(texts, object)),
+    lambda applies, texts: tf.strings.length(texts),
+    VALUES,
+)
 held = Operator("the dtype of the variable '{}'", lambda dtype: dtype, None, HELD)  # no node can ask for that
 
 # These are known without the inputs. Their values come from a node and a position in its lists.

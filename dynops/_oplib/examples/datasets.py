@@ -3,11 +3,11 @@
 from typing import Any
 
 from dynops._oplib.datasets import UNWRITABLE
-from dynops._oplib.examples.files import FIXED, LINES, RECORDS, written
+from dynops._oplib.examples.files import FIXED, LINES, PATTERN, RECORDS, written
 from dynops._oplib.examples.kit import example, inst, int64, noted, sparse
 from dynops._oplib.examples.parsing import FEATURES, RECORD
 from dynops._schema import registry
-from dynops._schema.source import dynops, let, ops, tf
+from dynops._schema.source import builtin, dynops, let, ops, tf
 
 Dataset = tf.data.Dataset
 NUMBERS = Dataset.range(6)
@@ -55,7 +55,7 @@ _dataset(
 _dataset("TextLine", LINES, "", noted(0, "the default"))
 _dataset("FixedLengthRecord FixedLengthRecord:V2", FIXED, 0, 3, 0, noted(0, "the default"), "")
 _dataset("TFRecord TFRecord:V2", [RECORDS], "", noted(0, "the default"), noted([0], "where to begin in each file"))
-_dataset("MatchingFiles", noted(tf.sysconfig.get_lib() + "/*.py", "any pattern"))
+_dataset("MatchingFiles", PATTERN)
 _dataset(
     "CSV CSV:V2",
     written("people.csv", "age,tag\n29,film\n,food\n"),
@@ -208,3 +208,6 @@ example(
     after=(let("dataset", Dataset.load(_FOLDER, tf.TensorSpec([], tf.int64))),),
 )
 _dataset("Load", _FOLDER, **INDEXES, **_JOINED, before=(NUMBERS.save(_FOLDER),))
+_dataset(
+    "Snapshot", NUMBERS, _FOLDER, before=(builtin("list")(dynops.dataset(ops.SnapshotDataset()(NUMBERS, _FOLDER))),)
+)

@@ -16,11 +16,11 @@ RECORDS = let(
     noted("ram://demo/records.tfrecord", "a file in memory"),
     lambda path: ops.DatasetToTFRecord()(tf.data.Dataset.from_tensor_slices(["film", "food", "golf"]), path, ""),
 )
-MATCHED = written("logs/a.txt", "", "first"), written("logs/b.txt", "", "second")
+PATTERN = noted(tf.sysconfig.get_lib() + "/*.py", "any pattern; this one finds a file of TensorFlow's")
 
 example("ReadFile", LINES)
 example("WriteFile", "ram://demo/note.txt", "film", after=(let("contents", tf.io.read_file("ram://demo/note.txt")),))
-example("MatchingFiles", "ram://logs/*.txt", before=MATCHED)
+example("MatchingFiles", PATTERN)
 example(
     "GenerateVocabRemapping",
     written("new.txt", "food\ngolf\nfilm\n", "new"),
@@ -84,12 +84,8 @@ for _op, _path, _attrs in (
     ("WholeFileReaderV2", LINES, {}),
     ("IdentityReaderV2", "any text", {}),
 ):
-    _first = ops.ReaderReadV2()(inst.reader_handle(), _files(_path).queue_ref)
-    example(
-        _op,
-        **_attrs,
-        after=(_RESET(inst.reader_handle()), _path if type(_path) is Local else _files(_path), let("first", _first)),
-    )
+    _first = let("first", ops.ReaderReadV2()(inst.reader_handle(), _files(_path).queue_ref))
+    example(_op, **_attrs, before=(_files(_path),), after=(_RESET(inst.reader_handle()), _first))
 _FILES = _files(LINES).queue_ref
 _READER = let("reader", ops.TextLineReaderV2()(), _RESET)
 _STARTED = {"before": (LINES, ops.ReaderReadV2()(_READER, _FILES))}

@@ -95,24 +95,12 @@ if ONEDNN:
     _DOUBLING = noted(_signed([[[[20]]]]), "[height, width, in, out]")
     _RANGES = (*_TENTHS, *_SYMMETRIC, *_RANGE)
     _IN_GRAPH = {**_PLAIN, "in_graph": True, "remark": f"{_TIMES_TWO} It must be a constant in a graph."}
-    _PIXELS = [[[[10], [20]], [[30], [60]]]]
     _FUSED = ("", "AndRelu", "AndReluAndRequantize", "AndRequantize")
     for _op in ("Conv2DAndRelu", "Conv2DAndReluAndRequantize", "Conv2DAndRequantize", "Conv2DPerChannel"):
         example(f"Quantized{_op}", _IMAGE, _DOUBLING, *_RANGES, **_IN_GRAPH)
     example("QuantizedDepthwiseConv2D", _IMAGE, _DOUBLING, *_RANGES, **_IN_GRAPH)
     for _op in (*(f"Conv2DWithBias{end}" for end in _FUSED), *(f"DepthwiseConv2DWithBias{end}" for end in _FUSED[:3])):
         example(f"Quantized{_op}", _IMAGE, _DOUBLING, [1.0], *_RANGES, **_IN_GRAPH)
-    _BIASED = _IMAGE, _DOUBLING, [1.0]
-    example("QuantizedConv2DWithBiasSumAndRelu", *_BIASED, *_RANGES[:4], tf.ones([1, 2, 2, 1]), **_IN_GRAPH)
-    example("QuantizedConv2DWithBiasSumAndReluAndRequantize", *_BIASED, *_RANGES, _IMAGE, *_RANGE, **_IN_GRAPH)
-    example(
-        "QuantizedConv2DWithBiasSignedSumAndReluAndRequantize",
-        *_BIASED,
-        *_RANGES,
-        _signed(_PIXELS),
-        *_SYMMETRIC,
-        **_IN_GRAPH,
-    )
     _PRODUCT = _ROW, _signed([[10], [10], [0]]), [0.5], *_RANGES
     for _end in _FUSED:
         example(f"QuantizedMatMulWithBias{_end}", *_PRODUCT, input_quant_mode="SCALED", remark="1.0 + 2.0 + 0.5")

@@ -1,0 +1,63 @@
+// Ops with a planted fault of each kind that opcheck reports.
+#include <cstdlib>
+
+#include "tensorflow/core/framework/common_shape_fns.h"
+#include "tensorflow/core/framework/op_kernel.h"
+
+namespace tf = tensorflow;
+
+// Repeats 'x'. Its shape function forgets the repeats, and it trusts both 'times' and 'pause'.
+REGISTER_OP("Careless")
+    .Input("x: float")
+    .Input("times: int32")
+    .Attr("pause: int = 1")
+    .Attr("room: int = 1")
+    .Output("y: float")
+    .SetShapeFn(tf::shape_inference::UnchangedShape);
+
+class Careless : public tf::OpKernel {
+ public:
+  explicit Careless(tf::OpKernelConstruction* c) : OpKernel(c) {
+    OP_REQUIRES_OK(c, c->GetAttr("pause", &pause_));
+    OP_REQUIRES_OK(c, c->GetAttr("room", &room_));
+  }
+
+  void Compute(tf::OpKernelContext* c) override {
+    const auto x = c->input(0).flat<float>();
+    const int times = c->input(1).scalar<int>()();  // ends the process unless there is one element
+    if (times < 0) std::abort();
+    for (volatile int left = pause_; left == -3;) {
+    }
+    tf::Tensor scratch, *y;
+    OP_REQUIRES_OK(c, c->allocate_temp(tf::DT_FLOAT, {room_ > 7 ? 1LL << 31 : 1LL}, &scratch));
+    OP_REQUIRES_OK(c, c->allocate_output(0, {x.size() * times}, &y));
+    for (int i = 0; i < y->NumElements(); ++i) y->flat<float>()(i) = x(i % x.size());
+  }
+
+ private:
+  int pause_, room_;
+};
+REGISTER_KERNEL_BUILDER(Name("Careless").Device(tf::DEVICE_CPU), Careless);
+
+// The larger of 'x' and 0, doubled. With 'moody' it adds 1 when a graph's constants are folded.
+REGISTER_OP("Ramp")
+    .Input("x: float")
+    .Attr("moody: bool = false")
+    .Output("y: float")
+    .SetShapeFn(tf::shape_inference::UnchangedShape);
+
+class Ramp : public tf::OpKernel {
+ public:
+  explicit Ramp(tf::OpKernelConstruction* c) : OpKernel(c) { OP_REQUIRES_OK(c, c->GetAttr("moody", &moody_)); }
+
+  void Compute(tf::OpKernelContext* c) override {
+    tf::Tensor* y;
+    OP_REQUIRES_OK(c, c->allocate_output(0, c->input(0).shape(), &y));
+    const float extra = moody_ && c->function_library() == nullptr;
+    y->flat<float>() = c->input(0).flat<float>().cwiseMax(0.0f) * 2.0f + extra;
+  }
+
+ private:
+  bool moody_;
+};
+REGISTER_KERNEL_BUILDER(Name("Ramp").Device(tf::DEVICE_CPU), Ramp);

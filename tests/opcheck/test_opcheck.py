@@ -1,0 +1,87 @@
+"""opcheck on TensorFlow's own ops. The whole survey is tests/survey.py; see docs/errors.md."""
+
+import functools
+import json
+import os
+import signal
+import time
+
+import pytest
+from helpers import ROOT, child, command, python
+
+from dynops._opcheck import child as children
+from dynops._opcheck import jobs
+from dynops._opcheck.checking import Check
+from dynops._schema import registry
+
+
+def survey(*options, onednn="1"):
+    return python(ROOT / "tests" / "survey.py", "--workers", 1, *options, TF_ENABLE_ONEDNN_OPTS=onednn)
+
+
+@pytest.fixture(scope="module")
+def process():
+    with children.started(functools.partial(jobs.prepare, (), ())) as started:
+        yield started
+
+
+def test_the_command_and_its_status():
+    done = command("opcheck", "FractionalAvgPool", "--json")
+    report = json.loads(done.stdout)
+    assert done.returncode == 1 and [finding["kind"] for finding in report["findings"]][:1] == ["shape"]
+    assert report["slips"] > 20 and not report["ok"]
+    done = command("opcheck", "TPUReplicateMetadata")
+    assert (done.returncode, done.stdout) == (2, "") and "has no example" in done.stderr
+    assert command("opcheck", "Neg", "--import", "no_such_module").returncode == 2
+
+
+def test_an_example_that_does_not_run_is_an_error():
+    printed = child("""
+        import dynops
+        dynops.library("Cholesky").example(input=[1.0])
+        try:
+            dynops.opcheck("Cholesky")
+        except dynops.Error as error:
+            print(error)
+    """)
+    assert printed.startswith("Cholesky: an example does not run.")
+
+
+@pytest.mark.parametrize("op", ["Relu", "Max", "Xlogy", "RandomShuffle", "Log", "TopKV2", "MapDataset"])
+def test_kinks_ties_and_chance_are_no_findings(op, process):
+    check = Check(process, registry.get(op))
+    check.try_examples()
+    assert check.report().ok
+
+
+def test_a_child_is_replaced_when_it_dies_or_hangs(process):
+    first = process.call(os.getpid)
+    with pytest.raises(children.DiedError, match="dies of SIGSEGV"):
+        process.call(signal.raise_signal, signal.SIGSEGV)
+    with pytest.raises(children.DiedError, match="exits with 3"):
+        process.call(os._exit, 3)
+    with pytest.raises(children.HungError):
+        process.call(time.sleep, 60, seconds=0.1)
+    with pytest.raises(MemoryError):
+        process.call(bytearray, 5 << 30)
+    assert process.call(os.getpid) not in (first, os.getpid())
+
+
+def test_an_interrupt_leaves_no_process_and_no_folder():
+    with pytest.raises(KeyboardInterrupt), children.started(os.getpid) as process:
+        pid, folder = process.call(os.getpid), process.call(os.getcwd)
+        raise KeyboardInterrupt
+    time.sleep(0.2)
+    status = f"/proc/{pid}/status"
+    assert not os.path.exists(folder) and not (os.path.exists(status) and "zombie" not in open(status).read())  # noqa: SIM115
+
+
+@pytest.mark.parametrize(("onednn", "ways"), [("1", ("eager", "known", "ranks")), ("0", ("eager",))])
+def test_a_seeded_sample_of_the_survey(onednn, ways):
+    done = survey("--ops", 30, "--slips", 12, "--seed", onednn, *(f"--way={way}" for way in ways), onednn=onednn)
+    assert done.returncode == 0 and done.stdout.startswith("30 ops"), done.stdout + done.stderr[-1000:]
+
+
+def test_the_survey_sees_a_death():
+    done = survey("--only", "^LRNGrad$", "--tensorflow", "--only-slips", "--way", "eager")
+    assert done.returncode == 1 and "LRNGrad crash: The process dies" in done.stdout
