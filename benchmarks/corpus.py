@@ -1,4 +1,4 @@
-"""Cases from many calls: the samples of the tests, or a corpus of recorded ones."""
+"""Cases from many calls: the ops' examples, or a corpus of recorded ones."""
 
 from __future__ import annotations
 
@@ -22,11 +22,10 @@ from dynops._schema import registry
 def sample_cases(every: int) -> Iterator[Case]:
     """Every input is a tensor, which is where tf.raw_ops is at its best. Those with handles are left out."""
     sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-    from survey import calls, samples
+    from samples import samples
 
-    for call in samples.samples()[::every]:
-        if call.op in samples.plain_ops():
-            yield from filter(None, [_case(call.op, calls.arguments(call, []) | call.attrs)])
+    for sample in samples()[::every]:
+        yield from filter(None, [_case(sample.op, sample.tensors() | sample.attrs)])
 
 
 def recorded_cases(path: Path, as_tensors: bool) -> Iterator[Case]:

@@ -11,7 +11,7 @@ import tensorflow as tf
 try:
     from tensorflow.core.framework.attr_value_pb2 import AttrValue, NameAttrList
     from tensorflow.core.framework.node_def_pb2 import NodeDef
-    from tensorflow.core.framework.op_def_pb2 import OpList
+    from tensorflow.core.framework.op_def_pb2 import OpDef, OpList
     from tensorflow.core.framework.tensor_pb2 import TensorProto
     from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel

@@ -51,7 +51,7 @@ class Builder:
     def __init__(self, /, *args: Any, **attrs: Any) -> None:
         if type(self) is Builder:
             raise CheckError("Builder is only a base class. Use the class of an op, such as dynops.ops.MatMul.")
-        self._members()
+        self._members(type(self))
         site, attr_binder = _start(self._spec)
         if args:
             name = type(self).__name__

@@ -44,40 +44,43 @@ def classes(spec: Spec) -> tuple[type[Builder], type[Inst]]:
     return _made[spec]
 
 
-def _bare_classes(spec: Spec) -> tuple[Any, Any]:
-    """With a name, a signature and a docstring. `ops.<TAB>` makes all of them, and needs no more."""
-    name = python_name(spec.name)
-
-    def builder_doc() -> str:
-        inputs = ", ".join(arg.keyword for arg in spec.inputs)
-        role = (
-            f"A builder. Set attrs by keyword or with the setters; then builder({inputs}) returns the outputs,\n"
-            f"and builder.build_instance({inputs}) an ops.{name}Inst."
-        )
-        return help.op_doc(spec, role, help.example(spec))
-
-    def inst_doc() -> str:
+def _doc(cls: Any) -> str:
+    spec, name = cls._spec, python_name(cls._spec.name)
+    inputs = ", ".join(arg.keyword for arg in spec.inputs)
+    role = (
+        f"A builder. Set attrs by keyword or with the setters; then builder({inputs}) returns the outputs,\n"
+        f"and builder.build_instance({inputs}) an ops.{name}Inst."
+    )
+    if issubclass(cls, Inst):
         role = f"The result of ops.{name}().build_instance(...), with an accessor for each input and output."
-        return help.op_doc(spec, role, help.example(spec))
+    return help.op_doc(spec, role, help.example(spec))
 
-    def builder_signature() -> inspect.Signature:
-        return _signature(help.attr_parameters(spec.attrs.values(), inspect.Parameter.KEYWORD_ONLY, {}), builder)
 
-    def add_members() -> None:
-        _add_accessors(spec, inst)
-        _add_methods(spec, builder, inst)
+def _class_signature(cls: Any) -> inspect.Signature:
+    if issubclass(cls, Inst):
+        return _signature([_OPERATION], cls)
+    return _signature(help.attr_parameters(cls._spec.attrs.values(), inspect.Parameter.KEYWORD_ONLY, {}), cls)
 
-    shared = {"__module__": _MODULE, "_spec": spec, "_members": Members(add_members)}
 
-    def made(class_name: str, base: type, doc: Any, signature: Any) -> Any:
-        lazy = {"__doc__": help.Lazy(doc), "__signature__": help.Lazy(signature, classes_only=True)}
-        return OpClass(class_name, (base,), shared | lazy)
+_LAZY = {"__module__": _MODULE, "__doc__": help.Lazy(_doc), "__signature__": help.Lazy(_class_signature, True)}
 
-    builder: Any = made(name, Builder, builder_doc, builder_signature)
-    inst: Any = made(f"{name}Inst", Inst, inst_doc, lambda: _signature([_OPERATION], inst))
+
+def _bare_classes(spec: Spec) -> tuple[Any, Any]:
+    """With a name, a signature and a docstring. `ops.<TAB>` makes all of them, and needs no more.
+
+    Each object that is made here counts twice: enough of them start a collection of all that TensorFlow imported.
+    """
+    name, namespace = python_name(spec.name), _LAZY | {"_spec": spec, "_members": Members(_add_members)}
+    builder: Any = OpClass(name, (Builder,), namespace)
     _add(builder, "new", lambda: builder(), Builder.new.__doc__ or "", _signature((), builder))
     builder.new = staticmethod(builder.new)
-    return builder, inst
+    return builder, OpClass(f"{name}Inst", (Inst,), namespace)
+
+
+def _add_members(cls: Any) -> None:
+    builder, inst = classes(cls._spec)
+    _add_accessors(cls._spec, inst)
+    _add_methods(cls._spec, builder, inst)
 
 
 def _add(owner: type, name: str, method: Any, doc: str, signature: inspect.Signature) -> None:

@@ -198,4 +198,4 @@ class Lazy:
         self._make, self._classes_only = make, classes_only
 
     def __get__(self, instance: object, owner: type) -> Any:
-        return None if self._classes_only and instance is not None else self._make()
+        return None if self._classes_only and instance is not None else self._make(owner)

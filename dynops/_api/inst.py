@@ -118,7 +118,7 @@ class Inst:
         """The Inst of an existing operation of this class's op, or of the one behind a graph tensor."""
         if type(self) is Inst:
             raise CheckError("Inst is only a base class. Use dynops.instance(operation).")
-        self._members()
+        self._members(type(self))
         spec, op = self._spec, operation_of(type(self).__name__, operation)
         if op.type != spec.name:
             raise CheckError(f"{type(self).__name__} takes a {spec.name} operation, but {op.name!r} is a {op.type}.")

@@ -14,14 +14,16 @@ _LOCK = threading.RLock()
 class Members:
     """Calling it adds the members, the first time. If that is interrupted, the next call adds them all again."""
 
-    def __init__(self, add: Callable[[], None] | None = None) -> None:
+    __slots__ = ("_add",)
+
+    def __init__(self, add: Callable[[type], None] | None = None) -> None:
         self._add = add
 
-    def __call__(self) -> None:
+    def __call__(self, cls: type) -> None:
         if self._add is not None:
             with _LOCK:
                 if self._add is not None:
-                    self._add()
+                    self._add(cls)
                     self._add = None
 
 
@@ -42,8 +44,10 @@ class Finder:
 
     def _find(self, holder: Any, owner: type, name: str) -> Any:
         cls: Any = holder if isinstance(holder, type) else owner
+        if name.startswith("__"):  # `inspect` asks each class for several
+            raise AttributeError(f"{cls.__name__} has no {self._kind} {name!r}.")
         if not name.startswith("_"):
-            cls._members()
+            cls._members(cls)
             if any(name in vars(base) for base in cls.__mro__):
                 return (type if holder is cls else object).__getattribute__(holder, name)
         raise UnknownMemberError(
@@ -60,5 +64,5 @@ class OpClass(type):
     _members: Members
 
     def __dir__(cls) -> Any:
-        cls._members()
+        cls._members(cls)
         return super().__dir__()

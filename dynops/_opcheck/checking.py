@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import math
 import os
+import random
 import re
 import sys
 import time
@@ -34,6 +36,7 @@ from dynops._schema.spec import Spec
 R = TypeVar("R")
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
+_SECONDS_IN_ALL = 22.0  # after which no more slips are tried in functions
 _SECONDS_TO_WAIT = 1.0  # for an op that may wait by design
 _REPEATS = 20  # of a stateful op, to tell whether it is random
 _SECONDS_BETWEEN_LINES = 5.0  # of progress
@@ -56,6 +59,7 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
     _loading.load(libraries, modules)
     spec = builder_of(public.resolved(op))._site.spec
     examples_of(spec)
+    until = time.monotonic() + _SECONDS_IN_ALL
     preamble = [*map(source.tf.load_op_library, libraries), *map(_importlib.import_module, modules)]
     prepare = functools.partial(jobs.prepare, libraries, modules, spec.name, records.of(spec.name).checks)
     with children.started(prepare) as child:
@@ -70,7 +74,7 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
             )
         check = Check(child, spec, preamble)
         check.try_examples()
-        check.try_slips(check.slips())
+        check.try_slips(check.slips(), (Way.EAGER, Way.KNOWN), until)
         return check.report()
 
 
@@ -97,11 +101,18 @@ class Check:
         for call in self.calls:
             self._try_example(call)
 
-    def try_slips(self, calls: list[Call], ways: Sequence[Way] = (Way.EAGER, Way.KNOWN)) -> None:
+    def try_slips(self, calls: list[Call], ways: Sequence[Way], until: float = math.inf) -> None:
+        """`until` is when to give up on ways other than the first, by `time.monotonic`."""
         self._slips += len(calls)
-        for call in self._with_progress(calls):
+        # In functions they are shuffled, so that every argument has its turn before the time is up.
+        shuffled = random.Random(0).sample(calls, len(calls))
+        pairs = [(call, way) for way in ways for call in (calls if way is ways[0] else shuffled)]
+        for done, (call, way) in enumerate(self._with_progress(pairs)):
+            if way is not ways[0] and time.monotonic() > until:
+                self._unchecked.append(f"{len(pairs) - done} of the slips {way.value}, for lack of time.")
+                return
             if (HANG, call.argument) not in self._findings:  # each would take long
-                self._compare_shapes(call, {way: self.outcome(call, way) for way in ways})
+                self._compare_shapes(call, {way: self.outcome(call, way)})
 
     def report(self) -> Report:
         findings = tuple(sorted(self._findings.values(), key=lambda finding: KINDS.index(finding.kind)))
@@ -239,11 +250,11 @@ class Check:
         outputs = self._spec.outputs
         return f"output {at}" if any(arg.is_list for arg in outputs) else f"'{outputs[at].keyword}'"
 
-    def _with_progress(self, calls: list[Call]) -> Iterator[Call]:
+    def _with_progress(self, calls: list[R]) -> Iterator[R]:
         shown = time.monotonic()
         for done, call in enumerate(calls):
             if time.monotonic() - shown > _SECONDS_BETWEEN_LINES:
-                print(f"opcheck {self._spec.name}: {done} of {len(calls)} slips", file=sys.stderr, flush=True)
+                print(f"opcheck {self._spec.name}: {done} of {len(calls)} calls", file=sys.stderr, flush=True)
                 shown = time.monotonic()
             yield call
 

@@ -1,11 +1,14 @@
 """An OpDef as plain immutable data. Flat offsets are computed here and nowhere else."""
 
 import dataclasses
+import functools
 import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+
+from dynops import _tf
 
 _RESERVED = frozenset({"new", "add_control_input", "build", "build_instance", "op", "name", "scope"})
 
@@ -88,27 +91,35 @@ def parse(op_def: Any, wrapper: Callable[..., Any] | None) -> Spec:
             renamed = dict(zip([d.name for d in (*input_defs, *explicit)], parameters))
 
     def arg(d: Any) -> Arg:
-        name, number, types = d.name, d.number_attr, d.type_list_attr
-        word = python_name(renamed.get(name, name))
-        return Arg(name, word, d.type, d.type_attr, number, types, d.is_ref, bool(number or types))
+        return _arg(d.SerializeToString(), renamed.get(d.name, d.name))
 
-    def attr(d: Any) -> Attr:
-        name, kind = d.name, d.type
-        allowed = d.allowed_values.list if d.HasField("allowed_values") else None
-        return Attr(
-            name,
-            python_name(renamed.get(name, name)),
-            kind.removeprefix("list(").removesuffix(")"),
-            kind.startswith("list("),
-            d.default_value if d.HasField("default_value") else None,
-            d.minimum if d.has_minimum else None,
-            tuple(allowed.type or allowed.s) if allowed else (),
-            name in inferred,
-        )
-
-    attrs = {d.name: attr(d) for d in attr_defs}
+    attrs = {d.name: _attr(d.SerializeToString(), renamed.get(d.name, d.name), d.name in inferred) for d in attr_defs}
     inputs, outputs = tuple(map(arg, input_defs)), tuple(map(arg, op_def.output_arg))
     return Spec(op_def.name, op_def, inputs, outputs, attrs, tuple(attrs[d.name] for d in explicit), wrapper)
+
+
+# Most arguments are declared alike in many ops. Both caches are bounded by the registry.
+@functools.cache
+def _arg(serialised: bytes, word: str) -> Arg:
+    d = _tf.OpDef.ArgDef.FromString(serialised)
+    number, types = d.number_attr, d.type_list_attr
+    return Arg(d.name, python_name(word), d.type, d.type_attr, number, types, d.is_ref, bool(number or types))
+
+
+@functools.cache
+def _attr(serialised: bytes, word: str, inferred: bool) -> Attr:
+    d = _tf.OpDef.AttrDef.FromString(serialised)
+    allowed = d.allowed_values.list if d.HasField("allowed_values") else None
+    return Attr(
+        d.name,
+        python_name(word),
+        d.type.removeprefix("list(").removesuffix(")"),
+        d.type.startswith("list("),
+        d.default_value if d.HasField("default_value") else None,
+        d.minimum if d.has_minimum else None,
+        tuple(allowed.type or allowed.s) if allowed else (),
+        inferred,
+    )
 
 
 def spellings(item: Arg | Attr) -> tuple[str, ...]:

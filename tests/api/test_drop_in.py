@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import assert_same, child
-from survey.calls import Made, Var
-from survey.samples import samples
+from samples import samples
 
 import dynops
 from dynops import ops, raw_ops
@@ -117,8 +116,6 @@ CONTEXTS = {
 def usable(call):
     """Deterministic, with outputs, and made of arrays of ordinary dtypes."""
     spec, values = dynops.describe(call.op), tf.nest.flatten(list(call.inputs.values()))
-    if any(isinstance(value, Var) for value in call.inputs.values()) or any(isinstance(v, Made) for v in values):
-        return False
     # Some leave outputs unwritten, and a wrong dtype makes others abort.
     is_steady = not any(
         word in call.op for word in ("BatchNorm", "uantiz", "Debug", "Svd", "Eig", "Fake", "Sdca", "ImageSummary")

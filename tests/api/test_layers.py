@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import ROOT, assert_same, child
-from survey.samples import plain_ops, samples
+from samples import samples
 
 import dynops
 from dynops import ops
@@ -122,8 +122,7 @@ def test_safe_mode_takes_only_what_is_known_to_touch_nothing_but_its_tensors(bui
 
 
 def test_safe_mode_takes_harmless_ops():
-    plain = set(plain_ops())
-    builders = [getattr(ops, sample.op)(**sample.attrs) for sample in samples() if sample.op in plain]
+    builders = [getattr(ops, sample.op)(**sample.attrs) for sample in samples()]
     builders += [SAMPLER.unigrams([1.0, 1.0]), ops.DebugIdentity(), ops.RandomUniform(seed=1), ops.Polymorphic()]
     refused = set()
     for builder in (builder for builder in builders if dynops.describe(builder).outputs):

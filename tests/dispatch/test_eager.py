@@ -11,8 +11,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import aligned, assert_same, child
-from survey import calls
-from survey.samples import plain_ops, samples
+from samples import samples, tensor
 from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
 
 import dynops
@@ -46,8 +45,7 @@ def outcome(call):
 def test_a_wrong_dtype_reads_the_same_after_a_valid_call():
     rng, refused = random.Random(0), 0
     for sample in rng.sample([s for s in samples() if s.inputs], 200):
-        variables = []
-        valid, function = calls.arguments(sample, variables), getattr(raw_ops, sample.op)
+        valid, function = sample.tensors(), getattr(raw_ops, sample.op)
         flat = tf.nest.flatten(valid)
         at = rng.randrange(len(flat))
         # A string fits few ops, so no other kernel than the sample's is likely to run.
@@ -208,17 +206,17 @@ def test_no_op_writes_into_the_callers_array(op, size, form):
 
 def test_no_sample_call_writes_into_an_array_or_returns_its_memory(monkeypatch):
     monkeypatch.setattr(tokens, "_LARGE", 1)  # so that every array may be borrowed
-    plain, written, made = set(plain_ops()), [], 0
+    written, made = [], 0
 
     def lent(array):
-        if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
-            return calls.tensor(array, [])
+        if array.dtype.kind not in "biufc":
+            return tensor(array)
         copy = np.ndarray(array.shape, array.dtype, aligned(array.nbytes // 4 + 1))
         copy[...] = array
         arrays.append((copy, array))
         return copy
 
-    for sample in (sample for sample in samples() if sample.op in plain):
+    for sample in samples():
         arrays = []
         with contextlib.suppress(tf.errors.OpError):
             result = getattr(raw_ops, sample.op)(**tf.nest.map_structure(lent, sample.inputs), **sample.attrs)

@@ -1,0 +1,85 @@
+"""From what people know to the op: `trace`, `find`, and the names of public functions."""
+
+import threading
+
+import pytest
+import tensorflow as tf
+from helpers import assert_same
+
+import dynops
+from dynops import _tf, ops
+
+
+def listeners():
+    return len(_tf.op_callbacks(_tf.context)), tf.config.functions_run_eagerly()
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "op"),
+    [
+        (tf.math.cumsum, ([1.0, 2.0], 0, True), "Cumsum"),
+        (tf.strings.regex_replace, (["ab"], "a", "c"), "StaticRegexReplace"),
+        (tf.nn.max_pool2d, (tf.ones([1, 2, 2, 1]), 2, 1, "SAME"), "MaxPool"),
+        (tf.split, (tf.range(4), 2), "Split"),
+        (tf.function(lambda x: tf.nn.leaky_relu(x, 0.5)), (tf.constant([-2.0]),), "LeakyRelu"),
+    ],
+)
+def test_a_traced_call_can_be_made_again(function, arguments, op):
+    calls = dynops.trace(function, *arguments)
+    (inst,) = (inst for inst in calls if inst.op.type == op)
+    assert_same(inst.op.outputs, calls.result)
+    assert_same(getattr(ops, op)(**dynops.attrs(inst))(*inst.op.inputs), calls.result)
+
+
+def test_it_prints_as_a_program():
+    calls = dynops.trace(lambda a: tf.matmul(a, -a, transpose_b=True), tf.ones([3, 3]))
+    assert str(calls).splitlines() == [
+        "t1 = ops.Neg()(x=<float32[3, 3]>)  # float32[3, 3]",
+        "t2 = ops.MatMul(transpose_b=True)(a=<float32[3, 3]>, b=t1)  # float32[3, 3]",
+    ]
+    assert "&lt;float32" in calls._repr_html_() and str(dynops.trace(int)) == "# No op ran."
+
+
+@pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
+def test_nothing_is_left_behind(error):
+    def fails():
+        assert len(dynops.trace(tf.negative, tf.constant(1))) >= 1
+        raise error
+
+    before = listeners()
+    with pytest.raises(error):
+        dynops.trace(fails)
+    assert listeners() == before
+
+
+def test_other_threads_are_not_heard():
+    x = tf.constant(1.0)
+
+    def both():
+        thread = threading.Thread(target=tf.exp, args=(x,))
+        thread.start()
+        thread.join()
+        return ops.Neg()(x)
+
+    assert [inst.op.type for inst in dynops.trace(both)] == ["Neg"]
+
+
+def test_public_functions_and_ops_name_each_other():
+    assert "tf.linalg.cholesky" in dynops.describe("Cholesky").public
+    assert dynops.describe(tf.linalg.det).name == dynops.describe("tf.linalg.det").name == "MatrixDeterminant"
+    assert dynops.search("tf.strings.to_number")[0].name == "StringToNumber"
+    with pytest.raises(dynops.Error, match=r"may use .*dynops\.trace\("):
+        dynops.describe(tf.linalg.matmul)
+
+
+def test_find_reads_each_function_once_and_insts_compare(tmp_path):
+    inner = tf.function(lambda x: tf.while_loop(lambda x: x < 9, lambda x: [tf.exp(x)], [x])[0], autograph=False)
+    module = tf.Module()
+    module.f = tf.function(lambda x: inner(x) + inner(tf.exp(x)), input_signature=[tf.TensorSpec([])], autograph=False)
+    found = dynops.find(module.f.get_concrete_function(), ops.Exp)
+    assert len(found) == len({*found, *dynops.find(module.f, "Exp")}) == 2 and found[0] != found[1]
+    assert found[0] == ops.ExpInst(found[0].op) and dynops.find(module.f, "Log") == []
+    tf.saved_model.save(module, str(tmp_path))
+    assert len(dynops.find(tf.saved_model.load(str(tmp_path)).signatures["serving_default"], "Exp")) == 2
+    with pytest.raises(dynops.Error, match="get_concrete_function"):
+        dynops.find(inner, "Exp")
