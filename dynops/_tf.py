@@ -43,6 +43,7 @@ try:
         EagerTensor,
         SymbolicTensor,
         convert_to_tensor,
+        get_collection_proto_type,
         get_default_graph,
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry

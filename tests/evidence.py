@@ -7,9 +7,13 @@ no call on which TensorFlow does harm. What a fallback requires is left out, sin
 
 import argparse
 import collections
+import contextlib
 import csv
 import dataclasses
+import functools
+import itertools
 import os
+import random
 import re
 import sys
 from pathlib import Path
@@ -32,6 +36,7 @@ FILE = Path(__file__).with_name("data") / "evidence.tsv"
 BUILD = f"{tf.__version__}{' oneDNN' * ONEDNN}"
 # From the weakest. A call that runs has read or written out of bounds, or gives a wrong answer.
 OUTCOMES = ("raises", "runs", "hangs", "dies")
+TRIES = 10  # calls for each requirement, those first that break no other
 Row = collections.namedtuple("Row", "op requirement example slip way outcome alone build")
 
 
@@ -49,60 +54,63 @@ def strength(row):
     return (-1, False) if row is None else (OUTCOMES.index(row.outcome), row.alone == "yes")
 
 
-def attempt_without(op, dropped, script):
-    """In a child: the call's outcome without some requirements, and the one that refuses it, if any."""
-    whole, named, refusal = records.of(op), requirements(op), guard.Guard._refusal
-    kept = tuple(requirement for words, requirement in named.items() if words not in dropped)
-    broken = []
+def broken_by(op, script):
+    """In a child: the requirements that a call breaks, all of them, though a refusal names only the first."""
+    refusal, broken = guard.Guard._refusal, []
 
     def noting(self, check, facts):
-        broken.extend(words for words, requirement in named.items() if requirement is check.requirement)
+        for words, requirement in requirements(op).items():
+            terms = [bound.term for bound in self._bound(requirement)] if self._node.spec.name == op else []
+            verdicts = [guard.holds(term, facts) for term in terms]
+            broken.extend([words] * (False in verdicts))
         return refusal(self, check, facts)
 
     guard.Guard._refusal = noting
-    if dropped:
-        records._records[op] = whole._replace(checks=dataclasses.replace(whole.checks, requirements=kept))
-        _cache.outdate()
     try:
-        return jobs.attempt(script).kind, broken[:1]
+        jobs.attempt(script)
     finally:
-        guard.Guard._refusal, records._records[op] = refusal, whole
-        if dropped:
-            _cache.outdate()
+        guard.Guard._refusal = refusal
+    return [*dict.fromkeys(broken)]
 
 
-def _outcome(child, op, dropped, script):
+def attempt_unguarded(op, script):
+    """In a child, which is then replaced. It serves for the calls that need a builder too."""
+    records._records[op] = records.of(op)._replace(checks=records.Checks())
+    _cache.outdate()
+    return jobs.attempt(script).kind
+
+
+def outcome_of(child, call, way):
     try:
-        kind, broken = child.call(attempt_without, op, dropped, script, seconds=5)
+        script = survey.through_tensorflow(call).script(way)
+        return "runs" if child.call(attempt_unguarded, call.example.op, script, seconds=4) == jobs.RAN else "raises"
     except DiedError as death:
+        return "hangs" if isinstance(death, HungError) else "dies"
+    finally:
         child.renew()
-        return "hangs" if isinstance(death, HungError) else "dies", []
-    return "runs" if kind == jobs.RAN else "raises", broken
 
 
 def rows_of(child, op):
-    wanted, check, best = requirements(op), Check(child, registry.get(op)), {}
-    strict = any(requirement.is_strict for requirement in wanted.values())
-    for call in check.slips():
-        for way in (Way.EAGER, Way.KNOWN):
-            if all(strength(best.get(words)) == (len(OUTCOMES) - 1, True) for words in wanted):
-                return best
-            # Each refusal names one requirement. It is dropped, until the call gets through to TensorFlow.
-            script, broken = dataclasses.replace(call, needs_builder=call.needs_builder or strict).script(way), []
-            while (found := _outcome(child, op, broken, script))[1]:
-                broken += found[1]
-            if not broken:
-                continue
-            outcome = found[0]
-            if not call.needs_builder:
-                child.renew()  # in case memory was damaged
-                outcome = _outcome(child, op, broken, survey.through_tensorflow(call).script(way))[0]
-            if outcome == "runs":
-                child.renew()
-            example, alone = str(records.examples(op).index(call.example) + 1), "yes" if len(broken) == 1 else "no"
+    wanted, found = requirements(op), collections.defaultdict(list)
+    has_strict = any(requirement.is_strict for requirement in wanted.values())
+    way = Way.KNOWN if any(requirement.in_graphs for requirement in wanted.values()) else Way.EAGER
+    for call in Check(child, registry.get(op)).slips():
+        with contextlib.suppress(DiedError):  # the survey reports that
+            script = dataclasses.replace(call, needs_builder=call.needs_builder or has_strict).script(way)
+            broken = child.call(broken_by, op, script, seconds=4)
             for words in broken:
-                row = Row(op, words, example, call.slip, way.name.lower(), outcome, alone, BUILD)
-                best[words] = max(best.get(words), row, key=strength)
+                found[words].append((len(broken), call))
+
+    best, outcome = {}, functools.cache(functools.partial(outcome_of, child))
+    for words, calls in found.items():
+        random.Random(0).shuffle(calls)
+        calls = sorted(calls, key=lambda item: item[0] > 1)[:TRIES]
+        for way, (count, call) in itertools.product((Way.EAGER, Way.KNOWN), calls):
+            example, alone = str(records.examples(op).index(call.example) + 1), "yes" if count == 1 else "no"
+            row = Row(op, words, example, call.slip, way.name.lower(), outcome(call, way), alone, BUILD)
+            best[words] = max(best.get(words), row, key=strength)
+            if row.outcome in ("dies", "hangs") or (row.outcome == "runs" and wanted[words].is_strict):
+                break
     return best
 
 
@@ -119,6 +127,7 @@ def main():
     ops = [op for op in sorted(registry.listed()) if re.search(options.only, op) and requirements(op)]
     tried = [op for op in ops if records.examples(op) and (lacking(op) or not options.lacking)]
     for op, found in zip(tried, survey.each_in_a_child(rows_of, tried)):
+        print(op, file=sys.stderr, flush=True)
         rows = {key: row for key, row in rows.items() if (row.op, row.build) != (op, BUILD)}
         rows |= {(op, words): max(rows.get((op, words)), row, key=strength) for words, row in found.items()}
     with FILE.open("w", encoding="utf-8", newline="") as file:

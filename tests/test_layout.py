@@ -79,7 +79,7 @@ def test_each_name_in_that_file_is_used():
 
 def test_the_machinery_knows_no_single_op():
     """It names only the nodes that it makes itself."""
-    made = {"Const", "Placeholder", "VariableV2", "VariableShape", "PartitionedCall", "StatefulPartitionedCall"}
+    made = {"Const", "NoOp", "Placeholder", "VariableV2", "VariableShape", "PartitionedCall", "StatefulPartitionedCall"}
     known = set(registry.listed()) - made
     for path, tree in TREES.items():
         if path.parts[0] != "_oplib":

@@ -1,5 +1,7 @@
 """Models packed in a tar or a zip file."""
 
+import collections
+import lzma
 import shutil
 import tarfile
 import zipfile
@@ -15,6 +17,7 @@ T = TypeVar("T")
 
 MAX_BYTES = 16 << 30  # unpacked
 MAX_MEMBERS = 100_000
+_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 _FORMATS = {".zip": "zip", ".tar": "tar", ".gz": "gztar", ".tgz": "gztar", ".bz2": "bztar", ".xz": "xztar"}
 
 
@@ -45,10 +48,15 @@ def unpack(archive: Path, folder: Path) -> None:
         else:
             with tarfile.open(archive) as tar:
                 tar.extractall(folder, _limited(archive, ((m, m.size) for m in tar)), filter="data")
+                # The checksum of a compressed file comes after the end of the tar in it.
+                rest = iter(lambda: tar.fileobj.read(1 << 20), b"")
+                collections.deque(_limited(archive, ((None, len(block)) for block in rest)), 0)
     except getattr(tarfile, "FilterError", ()) as failure:
         raise error(archive, f"the archive is not safe to unpack: {_text.clip(str(failure), 160)}") from None
     # A zip file raises the last for a password, or for a compression that Python lacks.
-    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError) as failure:
+    except (*_DAMAGE, OSError, KeyError, RuntimeError) as failure:
+        if getattr(failure, "errno", None):  # gzip and bz2 raise OSError too, but without a number
+            raise
         raise error(archive, f"the archive is truncated or corrupt ({_text.clip(str(failure), 120)})") from None
 
 

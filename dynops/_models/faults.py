@@ -1,19 +1,25 @@
 """What can be wrong with a model, and when each loader meets it."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dynops._models.graphs import Body
 
+if TYPE_CHECKING:
+    from dynops._models.rewrite import Rewriter
+
 V2, V1 = "tf.saved_model.load", "tf.compat.v1.saved_model.load"
+EXPORT = "Export the model again from its code"
 
 # When a node's fault shows, which decides the loaders that it stops.
 IMPORT = "import"  # as soon as its graph or function is built
 PLACEMENT = "placement"  # a session places every node of its graph; a function only those that it needs
 SESSION = "session"  # the same, but functions fall back on another device
 RUN = "run"
-NEVER = "never"
+NEVER = "never"  # on this machine
 OUTDATED = "outdated"  # a removed op, in a graph from before that: it is refused once it is put in a new one
+
+Repair = Callable[["Rewriter", "Finding"], Any]
 
 
 class Fault(NamedTuple):
@@ -21,13 +27,9 @@ class Fault(NamedTuple):
     kind: str
     detail: str
     stage: str = RUN
-    replacement: Any = None  # for the node: a Substitute, or the name of an op with the same arguments
+    repair: Repair | None = None
     option: str = ""  # of upgrade_model, if the repair takes something away
     is_local: bool = False  # another machine may well not have it
-
-    @property
-    def repairable(self) -> bool:
-        return bool(self.replacement or self.option)
 
 
 class Finding(NamedTuple):
@@ -35,6 +37,20 @@ class Finding(NamedTuple):
     location: str
     loaders: tuple[str, ...]  # that it stops
     is_reached: bool = True
-    body: Body | None = None
+    body: Body = Body(None, {})
     node: Any = None
-    remove: Callable[[], None] | None = None  # the repair that `fault.option` asks for
+
+
+def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **more: Any) -> Finding:
+    """`more` are further fields of the Fault."""
+    return Finding(Fault("", kind, detail, **more), location, loaders)
+
+
+def replacing(replacement: Any) -> Repair | None:
+    """The repair that puts a Substitute or a Renaming in a node's place, if there is one."""
+    return replacement and (lambda rewriter, found: rewriter.replace(found.body, found.node, replacement))
+
+
+def wrapping(wrapper: Any) -> Repair:
+    """The repair that runs a node's op within a `rewrite.Wrapper`."""
+    return lambda rewriter, found: rewriter.wrap(found.body, found.node, wrapper)

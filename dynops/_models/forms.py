@@ -1,27 +1,28 @@
-"""The forms in which people have a model, each read into meta graphs and written back as it was."""
+"""The forms in which people have a model, each found by its path and written back as it was."""
 
 import contextlib
 import dataclasses
+import re
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf import message, text_format
+from google.protobuf import text_format
 
 from dynops import _text, _tf
 from dynops._errors import ModelError
-from dynops._models import archives, paths
-from dynops._models.paths import Location, error
+from dynops._models import archives, paths, reading
+from dynops._models.paths import PART, Location, error
 
 SAVED_MODEL, SERVING, ARCHIVE, FROZEN, CHECKPOINT = "SavedModel", "serving folder", "archive", "GraphDef", "checkpoint"
+META_LOADER = "tf.compat.v1.train.import_meta_graph"
 
 _NAMES = BINARY, TEXT = "saved_model.pb", "saved_model.pbtxt"
-# Protobuf can hold no more than the first; its text parser would take many minutes over the second.
-_BINARY_LIMIT, _TEXT_LIMIT = 2 << 30, 256 << 20
-_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+_KINDS = {SAVED_MODEL: _tf.SavedModel, FROZEN: tf.compat.v1.GraphDef, CHECKPOINT: tf.compat.v1.MetaGraphDef}
 _STATE = "checkpoint"  # the file in which a Saver lists its checkpoints
+_DRAFT = "model"
 
 
 @dataclasses.dataclass
@@ -31,8 +32,9 @@ class GraphFile:
     path: Path
     form: str  # SAVED_MODEL, FROZEN or CHECKPOINT
     proto: Any  # a SavedModel or a MetaGraphDef; a bare GraphDef is wrapped in the latter
-    label: str = ""  # tells it from the model's other files
+    is_text: bool
     checkpoint: Path | None = None  # the prefix of the variables that go with it
+    label: str = ""  # tells it from the model's other files
     is_changed: bool = False
 
     @property
@@ -41,134 +43,128 @@ class GraphFile:
 
     def content(self) -> bytes:
         proto = self.proto.graph_def if self.form == FROZEN else self.proto
-        return text_format.MessageToBytes(proto) if _is_text(self.path) else proto.SerializeToString()
+        return text_format.MessageToBytes(proto) if self.is_text else proto.SerializeToString()
 
 
 @dataclasses.dataclass
 class Model:
     location: Location  # of the whole, as it is shown
     form: str
-    root: Path  # the local file or folder to copy
+    root: Path  # the local file or folder to copy; or a checkpoint's prefix
     files: list[GraphFile]
     archive: Path | None = None  # that `root` was unpacked from
+    parts: tuple[str, ...] = ()  # what follows the prefix in the names of that checkpoint's files, the graph last
 
 
-def _is_text(path: Path) -> bool:
-    return path.suffix.lower() in (".pbtxt", ".txt", ".textproto")
+def _file(path: Path, form: str, checkpoint: Path | None = None) -> GraphFile:
+    proto, is_text = reading.read(path, _KINDS[form])
+    if form == SAVED_MODEL and is_text != (path.name == TEXT):  # its loaders go by the name
+        raise error(path, f"the file is {'text' if is_text else 'binary'}, so name it {TEXT if is_text else BINARY}")
+    return GraphFile(path, form, _KINDS[CHECKPOINT](graph_def=proto) if form == FROZEN else proto, is_text, checkpoint)
 
 
-def _parsed(file: Path, kind: Any) -> Any:
-    size, limit = file.stat().st_size, _TEXT_LIMIT if _is_text(file) else _BINARY_LIMIT
-    if size >= limit:
-        raise error(file, f"the file is too large: {size >> 20:,} MiB, and the limit is {limit >> 20:,} MiB")
-    if not size:
-        raise error(file, "the file is empty")
-    content = file.read_bytes()
-    try:
-        return text_format.Parse(content.decode("utf-8-sig"), kind()) if _is_text(file) else kind.FromString(content)
-    except UnicodeDecodeError:
-        raise error(file, "the file is not UTF-8 text") from None
-    except (message.DecodeError, text_format.ParseError, RecursionError) as failure:
-        raise error(file, f"the file is truncated or corrupt ({_text.clip(str(failure), 120)})") from None
+def _listed(folder: Path) -> list[Path]:
+    """Without the litter that a Mac leaves."""
+    return sorted(path for path in folder.iterdir() if not path.name.startswith(("._", "__MACOSX")))
 
 
-def _graphs(proto: Any) -> list[Any]:
-    if isinstance(proto, _tf.SavedModel):
-        return [meta_graph.graph_def for meta_graph in proto.meta_graphs]
-    return [getattr(proto, "graph_def", proto)]
-
-
-# Each kind of message, and what to say of a file that holds one under another name.
-_KINDS = {
-    _tf.SavedModel: f"this is the graph file of a SavedModel; name it {BINARY}, beside its variables",
-    tf.compat.v1.GraphDef: "this is a frozen GraphDef, which no loader takes under this name; name it frozen.pb",
-    tf.compat.v1.MetaGraphDef: "this is a MetaGraphDef; give it the suffix .meta",
-}
-
-
-def _read(file: Path, kind: Any) -> Any:
-    """The file as one kind of message. Protobuf may well parse another kind as this one, but finds no nodes."""
-
-    def with_nodes(attempted: Any) -> Any:
-        proto = _parsed(file, attempted)
-        if not any(graph.node and all(n.name and n.op for n in graph.node) for graph in _graphs(proto)):
-            raise error(file, f"the file is truncated or no {attempted.__name__}, because it has no graph")
-        return proto
-
-    try:
-        return with_nodes(kind)
-    except ModelError:
-        for other in _KINDS.keys() - {kind}:
-            try:
-                with_nodes(other)
-            except ModelError:
-                continue
-            raise error(file, _KINDS[other]) from None
-        raise
-
-
-def _saved_model(folder: Path, label: str = "", names: tuple[str, ...] = _NAMES) -> GraphFile | None:
+def _saved_model(folder: Path, names: tuple[str, ...] = _NAMES) -> list[GraphFile]:
     file = next((folder / name for name in names if (folder / name).is_file()), None)
-    if file is None:
-        return None
-    return GraphFile(file, SAVED_MODEL, _read(file, _tf.SavedModel), label, folder / "variables" / "variables")
+    return [_file(file, SAVED_MODEL, folder / "variables" / "variables")] if file else []
 
 
-def _in_folder(folder: Path) -> tuple[str, list[GraphFile]] | None:
+def _has_variables(prefix: Path) -> bool:
+    return prefix.with_name(f"{prefix.name}.index").is_file() or prefix.is_file()  # the oldest format has one file
+
+
+def _checkpoints(folder: Path) -> list[GraphFile]:
+    metas = [path for path in _listed(folder) if path.suffix == ".meta" and path.is_file()]
+    # One graph may have been written for many steps. Then it goes with the latest of those that have none.
+    steps = [path.with_suffix("") for path in _listed(folder) if path.suffix == ".index"]
+    steps = [step for step in steps if step.with_name(f"{step.name}.meta") not in metas]
+    latest = max(steps, key=lambda step: [*map(int, re.findall(r"\d+", step.name))], default=None)
+    prefixes = (meta.with_suffix("") for meta in metas)
+    return [_file(m, CHECKPOINT, own if _has_variables(own) else latest or own) for m, own in zip(metas, prefixes)]
+
+
+def _within(top: Path) -> list[GraphFile]:
+    """All the models under a folder. Model zoos put a checkpoint, a frozen graph and a SavedModel together."""
+    found, folders = [], [top]
+    for folder in folders:
+        if saved := _saved_model(folder):
+            found += saved
+            continue
+        found += _checkpoints(folder)
+        for path in _listed(folder):
+            if path.is_dir() and not (path.is_symlink() or path.name.startswith(".")):
+                folders.append(path)
+            elif path.suffix == ".pb" and path.is_file():
+                with contextlib.suppress(ModelError):  # other messages have this suffix too
+                    found.append(_file(path, FROZEN))
+    for file in found if len(found) > 1 else ():
+        file.label = f"{file.path.relative_to(top)}: "
+    return found
+
+
+def _in_folder(folder: Path) -> tuple[str, list[GraphFile]]:
     if found := _saved_model(folder):
-        return SAVED_MODEL, [found]
-    if metas := sorted(folder.glob("*.meta")):
-        kind, is_alone = tf.compat.v1.MetaGraphDef, len(metas) == 1
-        files = [
-            GraphFile(m, CHECKPOINT, _read(m, kind), "" if is_alone else f"{m.name}: ", m.with_suffix(""))
-            for m in metas
-        ]
-        return CHECKPOINT, files
-    versions = sorted((v for v in folder.iterdir() if v.name.isdecimal() and v.is_dir()), key=lambda v: int(v.name))
-    files = []
-    for version in versions:
-        if not (found := _saved_model(version, f"version {version.name}: ")):
+        return SAVED_MODEL, found
+    if any(path.suffix == ".meta" and path.is_file() for path in _listed(folder)):
+        return CHECKPOINT, _within(folder)
+    for version in sorted((v for v in _listed(folder) if v.name.isdecimal() and v.is_dir()), key=lambda v: int(v.name)):
+        if not (saved := _saved_model(version)):
             raise error(version, f"this version is not a SavedModel, because it has no {BINARY} or {TEXT}")
-        files.append(found)
-    return (SERVING, files) if files else None
+        found.append(dataclasses.replace(saved[0], label=f"version {version.name}: "))
+    if found:
+        return SERVING, found
+    if any(path.name == _STATE or path.suffix == ".index" for path in _listed(folder)):
+        raise _without_graph(folder, folder)
+    raise error(folder, f"not a model, because it has no {BINARY}, {TEXT}, .meta file or numbered versions")
+
+
+def _without_graph(path: Path, folder: Path) -> ModelError:
+    if any((folder.parent / name).is_file() for name in _NAMES):
+        return error(path, f"this is the checkpoint of a SavedModel's variables; give the folder that has {BINARY}")
+    if any(other.suffix == ".meta" for other in _listed(folder)):
+        return error(path, "this is part of a checkpoint that has no .meta file of its own; give the folder")
+    return error(path, "this checkpoint has variables but no graph, since it has no .meta file")
 
 
 def _in_archive(archive: Path, folder: Path) -> list[GraphFile]:
-    """Most archives have a folder or two around the model, and those from a Mac have litter beside it."""
     archives.unpack(archive, folder)
-    top = str(folder)
     try:
-        while not (found := _in_folder(folder)):
-            inner = [path for path in folder.iterdir() if path.is_dir() and not path.name.startswith((".", "__MACOSX"))]
-            if len(inner) != 1 or inner[0].is_symlink():
-                raise error(folder, f"there is no SavedModel in it: no {BINARY}, nor one folder to look in")
-            folder = inner[0]
+        found = _within(folder)
     except ModelError as failure:
-        raise ModelError(str(failure).replace(top, _text.printable(str(archive)))) from None
-    return found[1]
+        raise ModelError(str(failure).replace(str(folder), _text.printable(str(archive)))) from None
+    if not found:
+        raise error(
+            archive, f"there is no SavedModel in it, nor another model: no {BINARY}, .meta file or frozen graph"
+        )
+    return found
 
 
 def _model(location: Location, path: Path, scratch: Path) -> Model:
-    if not path.exists() and path.with_name(f"{path.name}.meta").is_file():  # the prefix of a checkpoint
-        path = path.with_name(f"{path.name}.meta")
+    if path.is_dir():
+        form, files = _in_folder(path)
+        return Model(location, form, path, files)
+    prefix = path.with_name(PART.sub("", path.name) or path.name)
+    meta = prefix.with_name(f"{prefix.name}.meta")
+    if meta.is_file() and (path.is_file() or path == prefix):
+        names = (other.name for other in _listed(path.parent) if other != meta and other.is_file())
+        parts = [name.removeprefix(prefix.name) for name in names if PART.sub("", name) == prefix.name]
+        file = _file(meta, CHECKPOINT, prefix if parts else None)
+        return Model(location, CHECKPOINT, prefix, [file], parts=(*parts, ".meta"))
+    if path.is_file() and path.name == _STATE:
+        raise error(path, "this is a list of checkpoints; give its folder")
+    if (path.is_file() and path != prefix) or (not path.exists() and _has_variables(path)):
+        raise _without_graph(path, path.parent)
     if not path.exists():
         raise error(path, "no such file or folder")
-    if path.is_dir():
-        if found := _in_folder(path):
-            return Model(location, found[0], path, found[1])
-        if (path / _STATE).is_file():
-            raise error(path, "this checkpoint has variables but no graph, since it has no .meta file")
-        raise error(path, f"not a model, because it has no {BINARY}, {TEXT}, .meta file or numbered versions")
-    if path.suffix.lower() in _KERAS_SUFFIXES:
-        raise error(path, "this is a Keras file, not a SavedModel; make one with Keras's model.export(folder)")
     if not path.is_file():
         raise error(path, "this is a special file, not a model")
     if archives.format_of(path):
         return Model(location, ARCHIVE, scratch / "unpacked", _in_archive(path, scratch / "unpacked"), path)
-    if path.suffix == ".meta":
-        return Model(location, CHECKPOINT, path, [GraphFile(path, CHECKPOINT, _read(path, tf.compat.v1.MetaGraphDef))])
-    proto = tf.compat.v1.MetaGraphDef(graph_def=_read(path, tf.compat.v1.GraphDef))
-    return Model(location, FROZEN, path, [GraphFile(path, FROZEN, proto)])
+    return Model(location, FROZEN, path, [_file(path, FROZEN)])
 
 
 @contextlib.contextmanager
@@ -183,30 +179,44 @@ def opened(path: paths.PathLike, with_data: bool) -> Iterator[Model]:
             if name not in _NAMES:
                 model = _model(location, local, Path(scratch))
             elif found := _saved_model(local, names=(name,)):
-                model = Model(location, SAVED_MODEL, local, [found])
+                model = Model(location, SAVED_MODEL, local, found)
             else:
                 raise error(local / name, "no such file or folder")
         yield model
 
 
-def write(model: Model, draft: Path) -> None:
-    """Writes the model, with its graphs as they are now, at a path in an empty folder."""
+def drafts(model: Model, destination: Location) -> dict[str, Location]:
+    """Where each file or folder that `write` makes is to go. For a checkpoint, the destination names a prefix."""
+    if not model.parts:
+        return {_DRAFT: destination}
+    return {_DRAFT + part: type(destination)(PART.sub("", str(destination)) + part) for part in model.parts}
+
+
+def write(model: Model, folder: Path) -> None:
+    """Writes the model, with its graphs as they are now, in an empty folder."""
     changed = [file for file in model.files if file.is_changed]
+    if model.parts:
+        for part in model.parts:
+            paths.copy(model.root.with_name(model.root.name + part), folder / (_DRAFT + part), ())
+        for file in changed:
+            (folder / f"{_DRAFT}.meta").write_bytes(file.content())
+        return
     stale = {file.path for file in changed}
     stale |= {f.path.with_name(name) for f in changed if f.form == SAVED_MODEL for name in (*_NAMES, "fingerprint.pb")}
-    copy = draft.with_name("unpacked") if model.archive else draft
+    copy = folder / ("unpacked" if model.archive else _DRAFT)
     paths.copy(model.root, copy, stale)
     for file in changed:
         (copy / file.path.relative_to(model.root)).write_bytes(file.content())
-    for folder in {file.path.parent for file in model.files if file.checkpoint and file.form == CHECKPOINT}:
-        _detach(copy / folder.relative_to(model.root))
+    for inner in {file.path.parent for file in model.files if file.form == CHECKPOINT}:
+        _detach(copy / inner.relative_to(model.root))
     if model.archive:
-        archives.pack(copy, model.archive, draft)
+        archives.pack(copy, model.archive, folder / _DRAFT)
 
 
 def _detach(folder: Path) -> None:
     """A Saver may list its checkpoints by absolute paths, which would lead from the copy back to the source."""
     if state := tf.train.get_checkpoint_state(str(folder)):
-        latest, *others = (Path(name).name for name in (state.model_checkpoint_path, *state.all_model_checkpoint_paths))
+        names = (state.model_checkpoint_path, *state.all_model_checkpoint_paths)
+        latest, *others = (PureWindowsPath(name).name for name in names)  # it takes either kind of slash
         state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = latest, others
         (folder / _STATE).write_text(text_format.MessageToString(state), encoding="utf-8")

@@ -1,13 +1,21 @@
 """The places in a meta graph that hold nodes, and which of the nodes each loader can reach."""
 
 import collections
-from collections.abc import Iterable, Iterator
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from dynops._schema import kernels, records, registry
+import tensorflow as tf
 
-_INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
-_TRAIN_OP = "__saved_model_train_op"
+from dynops._check.node import Node, stored_attrs
+from dynops._schema import kernels, records, registry
+from dynops._schema import spec as specs
+
+MAIN_OP, LEGACY_INIT_OP = "saved_model_main_op", "legacy_init_op"
+INIT_SIGNATURE, TRAIN_SIGNATURE = "__saved_model_init_op", "__saved_model_train_op"
+_HOPS = 1000  # that are followed back from a tensor; a stored graph may have a cycle
 
 
 class Body(NamedTuple):
@@ -34,6 +42,74 @@ def bodies(graph: Any) -> dict[str, Body]:
 def source(tensor: str) -> str:
     """The name of the node that an input comes from."""
     return tensor.lstrip("^").partition(":")[0]
+
+
+def position(body: Body, tensor: str) -> int:
+    """That of a tensor among its node's flat outputs. In a function, it is named after its output argument."""
+    name, *output = tensor.split(":")
+    index = int(output[-1]) if output and output[-1].isdecimal() else 0
+    node = body.nodes.get(name)
+    if len(output) == 2 and node is not None and (spec := registry.known(node.op)):
+        for arg in itertools.takewhile(lambda arg: arg.name != output[0], spec.outputs):
+            with contextlib.suppress(KeyError):  # the lack of an attr is a fault of its own
+                index += specs.length(arg, stored_attrs(spec, node.attr))
+    return index
+
+
+def recorded_shape(body: Body, tensor: str) -> tf.TensorShape | None:
+    name = source(tensor)
+    holder = body.nodes.get(name)
+    if holder is None and body.function:
+        places = (at for at, arg in enumerate(body.function.signature.input_arg) if arg.name == name)
+        holder = body.function.arg_attr.get(next(places, 0xFFFFFFFF))
+    if holder is None or "_output_shapes" not in holder.attr:
+        return None
+    shapes = holder.attr["_output_shapes"].list.shape[position(body, tensor) :]
+    if not shapes or shapes[0].unknown_rank:
+        return None
+    return tf.TensorShape([dim.size if dim.size >= 0 else None for dim in shapes[0].dim])
+
+
+def valid(node: Any) -> Node | None:
+    """The node with all its attrs, if it has them and as many inputs as they say."""
+    spec = registry.known(node.op)
+    attrs = stored_attrs(spec, node.attr) if spec else {}
+    if spec is None or attrs.keys() != spec.attrs.keys():
+        return None
+    given = sum(not name.startswith("^") for name in node.input)
+    return Node(spec, attrs) if given == sum(specs.length(arg, attrs) for arg in spec.inputs) else None
+
+
+def strings(node: Any) -> list[str]:
+    """Those of a constant. A stored tensor leaves out repeats at its end."""
+    if "value" not in node.attr or (tensor := node.attr["value"].tensor).dtype != tf.string:
+        return []
+    found = [text.decode(errors="replace") for text in tensor.string_val] or [""]
+    count = min(tensor.tensor_shape.dim[0].size, 1_000_000) if len(tensor.tensor_shape.dim) == 1 else len(found)
+    return (found + found[-1:] * (count - len(found)))[:count]
+
+
+def assets(meta_graph: Any) -> list[Any]:
+    found = list(meta_graph.asset_file_def)
+    if not found and "saved_model_assets" in meta_graph.collection_def:
+        kind = type(tf.compat.v1.MetaGraphDef().asset_file_def.add())
+        found = [kind.FromString(item.value) for item in meta_graph.collection_def["saved_model_assets"].any_list.value]
+    return found
+
+
+def closure(names: Iterable[str], next_to: Mapping[str, Iterable[str]]) -> set[str]:
+    found = set(pending := list(names))
+    while pending:
+        fresh = set(next_to.get(pending.pop(), ())) - found
+        found |= fresh
+        pending += fresh
+    return found
+
+
+def remove(items: Any, is_unwanted: Callable[[Any], Any]) -> None:
+    """From a repeated field."""
+    for at in reversed([at for at, item in enumerate(items) if is_unwanted(item)]):
+        del items[at]
 
 
 def called(node: Any) -> Iterator[Any]:
@@ -76,6 +152,8 @@ class Walker:
         self._meta_graph = meta_graph
         self.bodies = bodies(meta_graph.graph_def)
         self._variants = collections.defaultdict(list)
+        self._users: dict[str, dict[str, list[Any]]] = {}
+        self._places: dict[str, dict[str, int]] = {}
         for body in self.bodies.values():
             if body.function and (api := _mark(body.function, "api_implements")):
                 self._variants[api].append(body.function)
@@ -87,21 +165,87 @@ class Walker:
             return {source(name) for info in infos.values() for name in tensor_names(info)}
 
         found = self._meta_graph.signature_def.items()
-        return {key: (nodes(one.outputs), nodes(one.inputs)) for key, one in found if key != _TRAIN_OP}
+        return {key: (nodes(one.outputs), nodes(one.inputs)) for key, one in found if key != TRAIN_SIGNATURE}
 
     def saved_functions(self) -> set[str]:
         objects = self._meta_graph.object_graph_def.nodes
         bare = (item.bare_concrete_function.concrete_function_name for item in objects)
         return {*(name for item in objects for name in item.function.concrete_functions), *filter(None, bare)}
 
-    def set_up(self) -> set[str]:
-        """The nodes that a loader runs: the restore op, and the init op where no signature names it."""
+    def _collected(self, key: str) -> set[str]:
         collected = self._meta_graph.collection_def
-        lists = (collected[key].node_list.value for key in _INIT_COLLECTIONS if key in collected)
-        return set(map(source, [self._meta_graph.saver_def.restore_op_name, *next(lists, ())]))
+        return set(map(source, collected[key].node_list.value)) if key in collected else set()
 
-    def reach(self, nodes: Iterable[str] = (), functions: Iterable[str] = (), fed: Iterable[str] = ()) -> Reach:
-        """What running these top-level nodes and these functions takes, short of the nodes that are fed."""
+    def restore_op(self) -> set[str]:
+        return {source(self._meta_graph.saver_def.restore_op_name)}
+
+    def init_op(self) -> set[str]:
+        named = self.signatures().get(INIT_SIGNATURE, (set(),))[0]
+        return named or self._collected(MAIN_OP) or self._collected(LEGACY_INIT_OP)
+
+    def table_initializers(self) -> set[str]:
+        return self._collected("table_initializer")
+
+    def set_up(self) -> set[str]:
+        """The nodes that some loader runs."""
+        return self.restore_op() | (self.init_op() or self.table_initializers())
+
+    @functools.cached_property
+    def _callers(self) -> dict[str, list[tuple[Body, Any]]]:
+        """By function: the nodes that call just that one, with its arguments for their inputs."""
+        found = collections.defaultdict(list)
+        for body in self.bodies.values():
+            for node in body.nodes.values():
+                if records.of(node.op).models.calls and "f" in node.attr:
+                    found[node.attr["f"].func.name].append((body, node))
+        return found
+
+    def unchanged(self, body: Body, tensor: str) -> str:
+        """The first tensor of a body that has the same value."""
+        for _ in range(_HOPS):
+            node = body.nodes.get(source(tensor))
+            if node is None or not (node.input and records.of(node.op).models.passes_on):
+                break
+            tensor = node.input[0]
+        return tensor
+
+    def origin(self, body: Body, tensor: str) -> tuple[Body, Any]:
+        """The node that makes a tensor, or None. An argument is followed to its function's first call."""
+        for _ in range(_HOPS):
+            name = source(self.unchanged(body, tensor))
+            if name in body.nodes or not (body.function and (calls := self._callers.get(body.name))):
+                return body, body.nodes.get(name)
+            at = self._arguments(body.name).get(name)
+            body, call = next((one for one in calls if not one[0].function), calls[0])
+            if at is None or at >= len(call.input):
+                break
+            tensor = call.input[at]
+        return body, None
+
+    def _arguments(self, function: str) -> dict[str, int]:
+        if function not in self._places:
+            arguments = self.bodies[function].function.signature.input_arg
+            self._places[function] = {arg.name: at for at, arg in enumerate(arguments)}
+        return self._places[function]
+
+    def users(self, body: Body, name: str) -> Iterator[tuple[Body, Any, bool]]:
+        """The nodes that read a node's outputs, and whether each is only a call of the function that returns one."""
+        if body.name not in self._users:
+            found = self._users[body.name] = collections.defaultdict(list)
+            for node in body.nodes.values():
+                for tensor in (tensor for tensor in node.input if tensor[:1] != "^"):
+                    found[source(tensor)].append(node)
+        yield from ((body, node, False) for node in self._users[body.name].get(name, ()))
+        if body.function and name in map(source, body.function.ret.values()):
+            yield from ((*call, True) for call in self._callers.get(body.name, ()))
+
+    def reach(
+        self, nodes: Iterable[str] = (), functions: Iterable[str] = (), fed: Iterable[str] = (), by_data: bool = False
+    ) -> Reach:
+        """What running these top-level nodes and these functions takes, short of the nodes that are fed.
+
+        With `by_data`, control edges are not followed.
+        """
         found: Reach = {}
         entered: set[tuple[str, bool]] = set()
         pending, stops = [("", name, False) for name in nodes], set(fed)
@@ -124,7 +268,7 @@ class Walker:
             is_compiled = compiled or _is_compiled(node)
             if is_compiled not in (modes := found.setdefault((owner, name), set())):
                 modes.add(is_compiled)
-                pending.extend((owner, source(tensor), compiled) for tensor in node.input)
+                pending.extend((owner, source(t), compiled) for t in node.input if not (by_data and t[:1] == "^"))
                 for callee in (node.op, *_callees(body, node)):  # old graphs use a function's name as an op
                     enter(callee, is_compiled)
         return found

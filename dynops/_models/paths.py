@@ -9,7 +9,7 @@ import posixpath
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 
 import tensorflow as tf
@@ -25,6 +25,7 @@ Location = Path | str  # a string has a scheme, such as ram:// or gs://
 gfile = tf.io.gfile
 _SCHEME = re.compile(r"([a-zA-Z][\w+.-]+)://?")  # a Path keeps only one of the slashes
 _DATA = re.compile(r"\.data-\d+-of-\d+$")
+PART = re.compile(r"(\.meta|\.index|\.data-\d+-of-\d+)$")  # of a checkpoint, after its prefix
 _SHOW_PROGRESS_FROM = 100 << 20
 
 
@@ -74,7 +75,11 @@ def mirrored(source: Location, with_data: bool) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         local = Path(folder, posixpath.basename(source))
         with file_errors(source):
-            if gfile.exists(source) or gfile.isdir(source):
+            parent, prefix = posixpath.split(PART.sub("", source))
+            if gfile.exists(f"{parent}/{prefix}.meta"):  # it names a checkpoint, by its prefix or by one of its files
+                for name in {name for name in gfile.listdir(parent) if PART.sub("", name) == prefix}:
+                    fetch(f"{parent}/{name}", local.with_name(name))
+            elif gfile.exists(source) or gfile.isdir(source):
                 fetch(source, local)
         try:
             yield local
@@ -82,8 +87,13 @@ def mirrored(source: Location, with_data: bool) -> Iterator[Path]:
             raise type(failure)(str(failure).replace(str(local), _text.printable(source))) from None
 
 
-def check_free(source: Location, destination: Location) -> None:
+def check_free(source: Location, *destinations: Location) -> None:
     """Refuses a destination that may not be written."""
+    for destination in destinations:
+        _check_free(source, destination)
+
+
+def _check_free(source: Location, destination: Location) -> None:
     with file_errors(destination):
         if isinstance(destination, str):
             exists = gfile.exists(destination) or gfile.isdir(destination)
@@ -123,29 +133,33 @@ def copy(source: Path, target: Path, left_out: Collection[Path]) -> None:
 
 
 @contextlib.contextmanager
-def staged(source: Location, destination: Location) -> Iterator[Path]:
-    """A path to write to, in a folder of its own. If all goes well, what is there becomes the destination."""
-    with file_errors(destination):
-        # On the destination's file system, so that one rename makes the whole model appear.
-        beside = next(p for p in destination.resolve().parents if p.exists()) if isinstance(destination, Path) else None
-        with tempfile.TemporaryDirectory(prefix=".dynops-", dir=beside) as folder:
-            yield (draft := Path(folder, "model"))
-            check_free(source, destination)
-            if isinstance(destination, Path):
-                destination.resolve().parent.mkdir(parents=True, exist_ok=True)
-                draft.rename(destination.resolve())
-            else:
-                _upload(draft, destination)
+def staged(source: Location, destinations: Mapping[str, Location]) -> Iterator[Path]:
+    """An empty folder to write in. If all goes well, what has these names there goes to its destination, in order."""
+    *_, last = destinations.values()
+    with file_errors(last):
+        # On the destination's file system, so that one rename makes a whole folder appear.
+        beside = next(p for p in last.resolve().parents if p.exists()) if isinstance(last, Path) else None
+        with tempfile.TemporaryDirectory(prefix=".dynops-", dir=beside) as folder, contextlib.ExitStack() as undo:
+            yield Path(folder)
+            check_free(source, *destinations.values())
+            for name, destination in destinations.items():
+                draft = Path(folder, name)
+                if isinstance(destination, Path):
+                    destination.resolve().parent.mkdir(parents=True, exist_ok=True)
+                    undo.callback(draft.rename(destination.resolve()).rename, draft)
+                else:
+                    undo.callback(_take_back, destination, draft.is_dir())
+                    _upload(draft, destination)
+            undo.pop_all()
 
 
 def _upload(draft: Path, destination: str) -> None:
-    """Such file systems cannot rename a folder at once. So the graph files go last, and a failure takes all back."""
-    paths = sorted([draft, *draft.rglob("*")], key=lambda p: (p.is_file(), p.suffix in (".pb", ".pbtxt", ".meta")))
-    try:
-        for path in paths:
-            remote = posixpath.join(destination, *path.relative_to(draft).parts)
-            gfile.makedirs(remote) if path.is_dir() else gfile.copy(str(path), remote)
-    except BaseException:
-        with contextlib.suppress(tf.errors.OpError):
-            gfile.rmtree(destination) if draft.is_dir() else gfile.remove(destination)
-        raise
+    """Such file systems cannot rename a folder at once. So the graph files go last."""
+    for path in sorted([draft, *draft.rglob("*")], key=lambda p: (p.is_file(), p.suffix in (".pb", ".pbtxt", ".meta"))):
+        remote = posixpath.join(destination, *path.relative_to(draft).parts)
+        gfile.makedirs(remote) if path.is_dir() else gfile.copy(str(path), remote)
+
+
+def _take_back(destination: str, is_folder: bool) -> None:
+    with contextlib.suppress(tf.errors.OpError):
+        gfile.rmtree(destination) if is_folder else gfile.remove(destination)

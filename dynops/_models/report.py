@@ -2,11 +2,13 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 from dynops import _text
 from dynops._display import Block, Displayable, Grid
 
 _LOCATIONS_SHOWN = 3
+_TABLES_SHOWN = 12
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,21 +28,34 @@ class Problem:
         lines = [_text.printable(_text.clip(location, 200)) for location in self.locations[:_LOCATIONS_SHOWN]]
         return "\n".join(lines + [f"and {self.count - len(lines):,} more"] * (self.count > len(lines)))
 
-    def _heading(self) -> str:
-        if not self.op:
-            return "The model"
-        return f"{_text.printable(_text.clip(self.op, 100))}: {_text.count(self.count, 'node')}"
+    def _flag(self) -> str:
+        return f"--{self.option.replace('_', '-')} ({self.option}=True)"
 
-    def _grid(self, prefix: str = "") -> Grid:
+    def _rows(self) -> list[tuple[str, str]]:
         rows = [(self.kind, _text.printable(self.detail)), ("stops", "\n".join(self.loaders) or "no loader")]
-        if self.loaders:
-            how = f" with --{self.option.replace('_', '-')} ({self.option}=True)" if self.option else ""
-            rows.append(("upgrade", f"can repair it{how}" if self.repairable else "cannot repair it"))
-        return Grid(("", ""), [*rows, ("at", self._where())], prefix + self._heading())
+        if self.repairable:
+            return [*rows, ("upgrade", f"can repair it with {self._flag()}" if self.option else "can repair it")]
+        return rows + [("upgrade", "cannot repair it")] * bool(self.loaders)
 
 
-def _grids(problems: Iterable[Problem], prefix: str = "") -> list[Block]:
-    return [problem._grid(prefix) for problem in problems]
+def _grids(problems: Iterable[Problem], prefix: str = "", is_done: bool = False) -> list[Block]:
+    """Problems that differ only in their ops share a table."""
+    alike: dict[Any, list[Problem]] = {}
+    for problem in problems:
+        alike.setdefault(
+            ((problem.kind, problem.op),) if is_done and not problem.option else tuple(problem._rows()), []
+        ).append(problem)
+    blocks: list[Block] = []
+    for first, *others in list(alike.values())[:_TABLES_SHOWN]:
+        locations = tuple(location for problem in (first, *others) for location in problem.locations)
+        whole = dataclasses.replace(first, count=len(locations), locations=locations)
+        ops = _text.listing((_text.printable(_text.clip(p.op, 100)) for p in (first, *others)), "and", 4)
+        heading = f"{ops}: {_text.count(whole.count, 'node')}" if first.op else "The model"
+        rows = [("fault", first.kind)] if is_done else first._rows()
+        blocks.append(Grid(("", ""), [*rows, ("at", whole._where())], prefix + heading))
+    return blocks + [f"{len(alike) - _TABLES_SHOWN} more are in the fields, and in --json."] * (
+        len(alike) > _TABLES_SHOWN
+    )
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -71,12 +86,11 @@ class Upgrade(Displayable):
     remaining: tuple[Problem, ...] = ()
 
     def _blocks(self) -> list[Block]:
-        nodes = sum(problem.count for problem in self.replaced)
-        outcome = f"replaced {_text.count(nodes, 'node')}" if nodes else "found nothing to replace"
-        sections = [Grid(("", ""), [("at", problem._where())], problem._heading()) for problem in self.replaced]
-        sections += [Grid(("", ""), [("at", p._where())], f"Repaired, as asked: {p.kind}") for p in self.removed]
+        nodes = sum(problem.count for problem in self.replaced if problem.op)
+        outcome = f"replaced {_text.count(nodes, 'node')}" if self.replaced else "found nothing to replace"
         return [
             f"Wrote {_text.printable(self.destination)}, and {outcome}.",
-            *sections,
+            *_grids(self.replaced, is_done=True),
+            *_grids(self.removed, "Repaired, as asked. ", True),
             *_grids(self.remaining, "Left. "),
         ]

@@ -1,47 +1,108 @@
-"""Turning nodes of a SavedModel into calls of their fallbacks."""
+"""Carrying out the repairs of one meta graph: above all, turning nodes into calls of functions."""
 
+import collections
+import dataclasses
+import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from dynops import _text
-from dynops._check.node import Node, stored, stored_attrs
+from dynops._check.node import Node, stored
 from dynops._dispatch import tracing
 from dynops._errors import CheckError
 from dynops._models import graphs
 from dynops._models.graphs import Body
 from dynops._schema import records, registry
 from dynops._schema import spec as specs
+from dynops._schema.records import Renaming
 
 # Attrs that choose among the replaced op's kernels and gradients.
 _OF_THE_OLD_OP = ("_kernel", "_gradient_op_type")
 
+Wrapper = Callable[..., list[tf.Tensor]]
+"""From a Node, its flat inputs and `inner`, which runs a Node, to its flat outputs. Equal ones share a function."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Wrapped:
+    """The body that is the op itself within some wrappers, the outermost first."""
+
+    wrappers: tuple[Wrapper, ...]
+
+    def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        if not self.wrappers:
+            return tracing.native(node, inputs)
+        return self.wrappers[0](node, inputs, inner=_Wrapped(self.wrappers[1:]))
+
 
 class Rewriter:
-    """Rewrites the nodes of one meta graph, and adds each function that they need to its library once."""
+    """Collects repairs, and makes them in `finish`. It adds each function that they need to the library once."""
 
     def __init__(self, meta_graph: Any) -> None:
-        self._meta_graph = meta_graph
+        self.meta_graph = meta_graph
         self._library = meta_graph.graph_def.library
-        names = [f.signature.name for f in self._library.function]
+        names = [
+            *(f.signature.name for f in self._library.function),
+            *(node.name for node in meta_graph.graph_def.node),
+        ]
         prefixes = (f"dynops{number}_" for number in itertools.count())
         self._prefix = next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in names))
         self._calls: dict[Any, tuple[Node, str, dict[str, Any]]] = {}
         self._added: dict[str, Any] = {}
+        self._wanted: dict[str, tuple[Body, dict[str, Any]]] = {}  # for each body, by node: a Renaming or a body
+        self._together: dict[Any, list[Any]] = collections.defaultdict(list)
+        self._gathering: dict[str, Any] = {}
 
-    def replace(self, body: Body, replacements: Iterable[tuple[Any, Any]]) -> None:
-        """Gives nodes of a body another op's name or a substitute. Their names, inputs and devices stay."""
-        ranks = _Ranks(body)
+    def replace(self, body: Body, node: Any, replacement: Any) -> None:
+        """With a Renaming or a Substitute. The node's name, inputs and device stay."""
+        self._wanted.setdefault(body.name, (body, {}))[1][node.name] = getattr(replacement, "body", replacement)
+
+    def wrap(self, body: Body, node: Any, wrapper: Wrapper) -> None:
+        wanted = self._wanted.setdefault(body.name, (body, {}))[1]
+        if isinstance(earlier := wanted.get(node.name, _Wrapped(())), _Wrapped):
+            wanted[node.name] = _Wrapped((*earlier.wrappers, wrapper))
+
+    def together(self, repair: Callable[["Rewriter", list[Any]], None], finding: Any) -> None:
+        """For a repair that is made last, and once for all its findings."""
+        self._together[repair].append(finding)
+
+    def gathering(self, name: str) -> Any:
+        """A new top-level node that only waits for its control inputs."""
+        if name not in self._gathering:
+            self._gathering[name] = self.meta_graph.graph_def.node.add(name=self._prefix + name, op="NoOp")
+        return self._gathering[name]
+
+    def finish(self) -> None:
+        for body, wanted in self._wanted.values():
+            self._rewrite(body, wanted)
+        self._library.function.extend(self._added.values())
+        for repair, findings in self._together.items():
+            repair(self, findings)
+        # The meta graph lists the ops that it uses.
+        graph, listed = self.meta_graph.graph_def, self.meta_graph.meta_info_def.stripped_op_list.op
+        if listed:
+            used = {node.op for nodes in (graph.node, *(f.node_def for f in self._library.function)) for node in nodes}
+            graphs.remove(listed, lambda op_def: op_def.name not in used)
+            new = map(registry.known, sorted(used - {op_def.name for op_def in listed}))
+            listed.extend(spec.op_def for spec in new if spec)
+
+    def _rewrite(self, body: Body, wanted: dict[str, Any]) -> None:
         # Inlined into a v1 loop or branch, a function's constants would land outside its frame.
         stays_whole = any(records.of(node.op).models.opens_frame for node in body.nodes.values())
+        shape = functools.cache(functools.partial(graphs.recorded_shape, body))
         calls = []
-        for node, replacement in replacements:
-            if isinstance(replacement, str):
+        for node, replacement in ((body.nodes[name], replacement) for name, replacement in wanted.items()):
+            if isinstance(replacement, Renaming):
                 _rename(node, replacement)
-            else:
-                calls.append((node, self._call(node, replacement.body, ranks.of_inputs(node), stays_whole)))
+                continue
+            ranks = tuple(getattr(shape(name), "rank", None) for name in node.input if not name.startswith("^"))
+            try:
+                calls.append((node, self._call(node, replacement, ranks, stays_whole)))
+            except (CheckError, ValueError) as error:
+                raise CheckError(f"{node.op} ({_text.clip(str(error), 400).rstrip('.')})") from error
         moved: dict[str, list[str]] = {}
         for node, (plan, op_type, attrs) in calls:
             for name in list(node.attr):
@@ -63,20 +124,9 @@ class Rewriter:
             for key, name in list(body.function.ret.items()):
                 body.function.ret[key] = moved.get(name, [name])[0]
 
-    def finish(self) -> None:
-        """Adds the functions, and brings the meta graph's list of the ops that it uses up to date."""
-        self._library.function.extend(self._added.values())
-        graph, listed = self._meta_graph.graph_def, self._meta_graph.meta_info_def.stripped_op_list.op
-        if listed:
-            used = {node.op for nodes in (graph.node, *(f.node_def for f in self._library.function)) for node in nodes}
-            for position in reversed([i for i, op_def in enumerate(listed) if op_def.name not in used]):
-                del listed[position]
-            new = map(registry.known, sorted(used - {op_def.name for op_def in listed}))
-            listed.extend(spec.op_def for spec in new if spec)
-
     def _call(self, node: Any, body: Any, ranks: tracing.Ranks, stays_whole: bool) -> tuple[Node, str, dict[str, Any]]:
         plan = stored(registry.former(node.op), node)
-        key = (plan.spec, tuple(plan.attrs.items()), ranks, stays_whole)
+        key = (plan.spec, tuple(plan.attrs.items()), body, ranks, stays_whole)
         if key not in self._calls:
             if len(ranks) != len(plan.dtypes):
                 raise CheckError(f"node {_text.brief(node.name)} has the wrong number of inputs")
@@ -103,34 +153,13 @@ class Rewriter:
             self._added.setdefault(definition.signature.name, definition)
 
 
-def _rename(node: Any, op: str) -> None:
+def _rename(node: Any, renaming: Renaming) -> None:
     """Functions get no defaults when they are loaded, so those of the new op's further attrs are written out."""
-    node.op = op
-    for name, attr in registry.get(op).attrs.items():
+    attrs = registry.get(renaming.op).attrs
+    node.op = renaming.op
+    del node.input[: renaming.dropped]
+    for name in [name for name in node.attr if name not in attrs and not name.startswith("_")]:
+        del node.attr[name]
+    for name, attr in attrs.items():
         if name not in node.attr and attr.default is not None:
             node.attr[name].CopyFrom(attr.default)
-
-
-class _Ranks:
-    """The ranks of a body's tensors, where the model records them."""
-
-    def __init__(self, body: Body) -> None:
-        self._in_function = body.function is not None
-        self._sources = dict(body.nodes)
-        if self._in_function:
-            arguments, attrs = body.function.signature.input_arg, body.function.arg_attr
-            self._sources |= {arg.name: attrs[index] for index, arg in enumerate(arguments) if index in attrs}
-
-    def of_inputs(self, node: Any) -> tracing.Ranks:
-        return tuple(self._of(*name.split(":")) for name in node.input if not name.startswith("^"))
-
-    def _of(self, name: str, *output: str) -> int | None:
-        source: Any = self._sources.get(name)
-        if source is None or "_output_shapes" not in source.attr or not all(map(str.isdecimal, output[-1:])):
-            return None
-        index = int(output[-1]) if output else 0
-        if len(output) == 2 and (spec := registry.known(source.op)):
-            earlier = itertools.takewhile(lambda arg: arg.name != output[0], spec.outputs)
-            index += sum(specs.length(arg, stored_attrs(spec, source.attr)) for arg in earlier)
-        shapes = source.attr["_output_shapes"].list.shape
-        return None if index >= len(shapes) or shapes[index].unknown_rank else len(shapes[index].dim)

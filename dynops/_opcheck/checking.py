@@ -85,6 +85,7 @@ class Check:
         self._child, self._spec, self._preamble = child, spec, preamble
         self._findings: dict[tuple[str, str], Finding] = {}
         self._unchecked: list[str] = []
+        self._misshapen: set[int] = set()  # outputs that are so on an example, of which slips tell nothing new
         self._slips = self._gradients = 0
 
     @functools.cached_property
@@ -191,7 +192,8 @@ class Check:
     def _compare_shapes(self, call: Call, outcomes: dict[Way, Outcome]) -> None:
         for way, outcome in outcomes.items():
             for at, (stated, shape) in enumerate(zip(outcome.stated, outcome.shapes)):
-                if not tf.TensorShape(stated).is_compatible_with(shape):
+                if not (tf.TensorShape(stated).is_compatible_with(shape) or (call.slip and at in self._misshapen)):
+                    self._misshapen |= set() if call.slip else {at}
                     message = (
                         f"The shape function gives {self._output(at)} the shape {show_shape(stated)}, but the kernel "
                         f"gives it {shape}, {f'when {call.slip}' if call.slip else 'on an example'}."

@@ -1,19 +1,36 @@
 """Where the ops come from that TensorFlow does not register, told by their names."""
 
-import re
+from typing import Any
+
+from dynops._schema import records
+from dynops._schema.records import Origin
 
 _INSTALL = "It comes from {0}: install that, and pass --import {1} (or import it before the model is loaded)."
 _CONTRIB = (
     "It comes from tf.contrib, which no library has any more. "
     "Export the model again without it, or keep it on TensorFlow 1.15."
 )
-_SOURCES = (
-    (r"^Addons>", _INSTALL.format("tensorflow-addons", "tensorflow_addons")),
+_SOURCES: tuple[Any, ...] = (
+    (
+        r"^Addons>",
+        "It comes from tensorflow-addons, which has ended and imports only beside TensorFlow 2.15 or earlier. "
+        "Export the model again without it, or keep it on that version.",
+    ),
+    (
+        r"^Sentencepiece(Encode(Sparse|Dense)|Decode|GetPiece(Size|Type)|PieceToId|IdToPiece)$",
+        "It comes from tf-sentencepiece, which has no build for a current TensorFlow. tensorflow-text lacks this op, "
+        "so export the model again with its SentencepieceTokenizer.",
+    ),
+    (
+        r"^MLC[A-Z]",
+        "It was built into Apple's fork of TensorFlow 2.4 for macOS, and no library has it. "
+        "Build the model again on stock TensorFlow, load its weights, and export that.",
+    ),
     (r"^IO>", _INSTALL.format("tensorflow-io", "tensorflow_io")),
     (r"^TFRA>", _INSTALL.format("tensorflow-recommenders-addons", "tensorflow_recommenders_addons")),
     (r"^Scann>", _INSTALL.format("scann", "scann")),
     (r"^SimpleML", _INSTALL.format("tensorflow-decision-forests (TF-DF)", "tensorflow_decision_forests")),
-    (r"^Horovod", _INSTALL.format("horovod", "horovod.tensorflow")),
+    (r"^Horovod", _INSTALL.format("horovod", "horovod.tensorflow"), True),
     (r"^Tfq", _INSTALL.format("tensorflow-quantum", "tensorflow_quantum")),
     (
         r"^(Range(En|De)code|(Create)?Entropy(En|De)code|CreateRange|PmfToQuantizedCdf|UnboundedIndexRange)",
@@ -24,7 +41,7 @@ _SOURCES = (
         _INSTALL.format("struct2tensor", "struct2tensor"),
     ),
     (
-        r"^TRTEngineOp|TRTResource",
+        r"^(TRTEngineOp|.*TRTResource)",
         "It comes from TF-TRT, which needs TensorRT. Use the model from before that conversion.",
     ),
     (r"^TFLite_", "It is for the TensorFlow Lite converter only. Export the model again for TensorFlow."),
@@ -43,8 +60,4 @@ _SOURCES = (
         _CONTRIB,
     ),
 )
-
-
-def way_out(op: str) -> str:
-    otherwise = "If it is a custom op, pass --load LIBRARY.so or --import MODULE. If it is new, use a later TensorFlow."
-    return next((advice for pattern, advice in _SOURCES if re.search(pattern, op)), otherwise)
+records.origins[:] = [Origin(*source) for source in _SOURCES]

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, ONEDNN
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.records import Running
+from dynops._schema.records import Models, Running
 from dynops._schema.terms import attr, dim, rank, size, when
 
 library("FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGradient").require(
@@ -42,17 +42,19 @@ if ONEDNN:  # without it, their kernels do nothing
     library(*(f"QuantizedConv2DWithBias{ending}" for ending in _SUMS)).note(
         "With oneDNN, its kernel ends the process on a valid call in a graph. It does not run eagerly."
     )
-else:
-    _HOLLOW = (
-        "ConcatV2 Conv2D Conv2DAndRelu Conv2DAndReluAndRequantize Conv2DAndRequantize Conv2DPerChannel Conv2DWithBias "
-        "Conv2DWithBiasAndRelu Conv2DWithBiasAndReluAndRequantize Conv2DWithBiasAndRequantize Conv2DWithBiasSumAndRelu "
-        "Conv2DWithBiasSignedSumAndReluAndRequantize Conv2DWithBiasSumAndReluAndRequantize DepthwiseConv2D "
-        "DepthwiseConv2DWithBias DepthwiseConv2DWithBiasAndRelu DepthwiseConv2DWithBiasAndReluAndRequantize "
-        "MatMulWithBias MatMulWithBiasAndDequantize MatMulWithBiasAndRelu MatMulWithBiasAndReluAndRequantize "
-        "MatMulWithBiasAndRequantize"
-    )
-    library(*(f"Quantized{name}" for name in _HOLLOW.split())).add(Running(has_hollow_kernels=True))
-    library("_FusedBatchNormEx _FusedDepthwiseConv2dNative").add(Running(has_hollow_kernels=True))
+
+_HOLLOW = (
+    "ConcatV2 Conv2D Conv2DAndRelu Conv2DAndReluAndRequantize Conv2DAndRequantize Conv2DPerChannel Conv2DWithBias "
+    "Conv2DWithBiasAndRelu Conv2DWithBiasAndReluAndRequantize Conv2DWithBiasAndRequantize Conv2DWithBiasSumAndRelu "
+    "Conv2DWithBiasSignedSumAndReluAndRequantize Conv2DWithBiasSumAndReluAndRequantize DepthwiseConv2D "
+    "DepthwiseConv2DWithBias DepthwiseConv2DWithBiasAndRelu DepthwiseConv2DWithBiasAndReluAndRequantize "
+    "MatMulWithBias MatMulWithBiasAndDequantize MatMulWithBiasAndRelu MatMulWithBiasAndReluAndRequantize "
+    "MatMulWithBiasAndRequantize"
+)
+_ONLY_FOR_ONEDNN = library(
+    *(f"Quantized{name}" for name in _HOLLOW.split()), "_FusedBatchNormEx _FusedDepthwiseConv2dNative"
+)
+_ONLY_FOR_ONEDNN.add(Models(may_need_onednn=True) if ONEDNN else Running(has_hollow_kernels=True))
 
 
 def _dequantize_nothing(input: tf.Tensor, *ranges: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

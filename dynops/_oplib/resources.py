@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._errors import DTypeError
-from dynops._oplib.builds import ASSUMES_RANK, before, scalars
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema import registry
 from dynops._schema.records import Running
@@ -51,6 +51,7 @@ library("LookupTableImportV2").require(
     why="The kernel reads a value for each key, and a key for each value.",
 )
 scalars("TensorListGetItem TensorListSetItem", "index")
+library("QueueDequeueManyV2").require(size("n") == 1, why=ASSUMES_SIZE, in_graphs=True)
 scalars("ResourceAccumulatorApplyGradient", "local_step")
 scalars("ResourceAccumulatorSetGlobalStep", "new_global_step")
 scalars("ResourceAccumulatorTakeGradient", "num_required")

@@ -10,7 +10,7 @@ from dynops._schema.terms import attr, rank
 
 library("AsString").allow("fill", "", " ", "+", "-", "0", "#")
 library("StringLower StringUpper").allow("encoding", "", "utf-8")
-library("DecodeCompressed").allow("compression_type", "", "ZLIB", "GZIP")
+library("DecodeCompressed").allow("compression_type", "", "ZLIB", "GZIP", "ZSTD")
 library("DecodeProtoV2").allow("message_format", "binary", "text")
 library("UnicodeEncode").require(rank("input_splits") == 1, why=ASSUMES_RANK)
 

@@ -5,6 +5,7 @@ Inputs and attrs go by their names in the OpDef. `_api/library.py` adds to recor
 
 import dataclasses
 import importlib
+import re
 import threading
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, TypeVar
@@ -137,26 +138,68 @@ class Layers:
 
 
 class Layout(NamedTuple):
-    """How `data_format` orders an op's arguments. Those not named here are images in that format."""
+    """How `data_format` orders an op's arguments. Those not named here, and its first output, are images."""
 
     vectors: tuple[str, ...] = ()  # of sizes, one for each axis
-    others: tuple[str, ...] = ()  # that it does not touch; "output" for the output
+    others: tuple[str, ...] = ()  # that it does not touch; "output" for the first output
+    forward: str = ""  # the op that makes its second input from its first; oneDNN runs it only beside that one
+    unless: str = ""  # a flag with which every kernel takes channels first
+
+
+class Convolution(NamedTuple):
+    """The inputs that are its image and its filter, or their sizes."""
+
+    image: str = "input"
+    filter: str = "filter"
+    forward: str = ""  # for a backprop: the op whose gradient it is
+    is_depthwise: bool = False
+    dilates_at: tuple[int, ...] = ()  # the ranks at which every kernel takes dilations
+    groups_alone: bool = False  # every kernel takes groups, until the node is fused with the next
+
+
+class Renaming(NamedTuple):
+    """Another op in a node's place, with the same inputs but for the first few."""
+
+    op: str
+    dropped: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
 class Models:
     """The op in a stored model."""
 
-    equivalent: Substitute | str | None = None  # for an op that is gone; a name is of an op with the same arguments
+    equivalent: Substitute | Renaming | None = None  # for an op that is gone
     op_def: str = ""  # as text, for such an op that TensorFlow does not even register
+    on_values: Substitute | Renaming | None = None  # for an op on refs: what gives its result without a variable
     layout: Layout | None = None  # if some kernels take only channels last
+    convolution: Convolution | None = None
+    fuses_with_convolution: bool = False
+    squeezes: bool = False  # and may stand between the two
+    may_need_onednn: bool = False
     is_rewritten: bool = False  # before placement, so it needs no kernel
     opens_frame: bool = False  # of a v1 loop or branch
+    passes_on: bool = False  # its first input
+    calls: bool = False  # its function `f`, with its inputs
+    device_names: str = ""  # the attr that lists devices, if it gives the position of the one that it runs on
     needs_python: bool = False
+    only_trains: bool = False
     must_be_fed: bool = False
     reads_files: bool = False
-    restored_keys: int = 0  # the position of the input that names what it reads from a checkpoint
-    device_names: str = ""  # the attr that lists devices, if it gives the position of the one that it runs on
+    path: int | None = None  # the position of the input that names the file
+    must_be_filled: bool = False  # a table
+    fills_table: bool = False
+    is_variable: bool = False
+    may_hide_shape: bool = False  # a variable for which a scalar's shape also stands for an unknown one
+    restores: bool = False  # as RestoreV2 does
+    assigns: str = ""  # its second input to its first: "always", or the flag with which their shapes must agree
+
+
+class Origin(NamedTuple):
+    """Where some ops that TensorFlow does not register come from."""
+
+    pattern: str = ""  # that their names begin with
+    advice: str = ""
+    only_trains: bool = False
 
 
 class Record(NamedTuple):
@@ -173,6 +216,7 @@ P = TypeVar("P", bound=Part)
 
 _EMPTY = Record()
 _records: dict[str, Record] = {}
+origins: list[Origin] = []
 _lock = threading.Lock()
 _is_loaded = False
 
@@ -190,6 +234,11 @@ def examples(op: str) -> tuple[Example, ...]:
     """An op's examples, ours before those of users. No call needs them, so they are loaded apart."""
     importlib.import_module("dynops._oplib.examples")
     return tuple(sorted(of(op).docs.examples, key=lambda example: not example.is_built_in))
+
+
+def origin(op: str) -> Origin:
+    of(op)
+    return next((found for found in origins if re.match(found.pattern, op)), Origin())
 
 
 def add(op: str, part: Part) -> None:

@@ -90,10 +90,13 @@ def former(name: str) -> Spec:
 
 def unknown(name: str, suffix: str = "") -> UnknownOpError:
     """The error for a name that `find` missed. `suffix` is put back on each suggestion."""
-    return UnknownOpError(
-        f"No op named {_text.brief(name)} is registered.",
-        lambda: _text.suggestion(name + suffix, (python_name(op) + suffix for op in listed())),
-    )
+
+    def hint() -> str:
+        if advice := records.origin(name).advice:
+            return f" {advice}"
+        return _text.suggestion(name + suffix, (python_name(op) + suffix for op in listed()))
+
+    return UnknownOpError(f"No op named {_text.brief(name)} is registered.", hint)
 
 
 def listed() -> list[str]:

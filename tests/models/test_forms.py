@@ -2,6 +2,7 @@
 
 import io
 import os
+import pathlib
 import shutil
 import tarfile
 import zipfile
@@ -15,6 +16,7 @@ from dynops import ModelError, check_model, upgrade_model
 from dynops._models import archives
 
 WANT = [0, 1, 2]
+needs_filter = pytest.mark.skipif(not hasattr(tarfile, "data_filter"), reason="this Python cannot unpack a tar safely")
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +27,7 @@ def broken(tmp_path_factory):
 
 def upgraded(source, destination, form):
     report = check_model(source)
-    assert ([problem.op for problem in report.problems], report.form) == (["BoostedTreesBucketize"], form)
+    assert ({problem.op for problem in report.problems}, report.form) == ({"BoostedTreesBucketize"}, form)
     upgrade_model(source, destination)
     assert check_model(destination).ok and check_model(destination).form == form
     return destination
@@ -37,9 +39,11 @@ def frozen():
     return graph.as_graph_def()
 
 
-@pytest.mark.parametrize("name", ["graph.pb", "graph.pbtxt", "graph"])
-def test_a_frozen_graph(name, tmp_path):
-    is_text = name.endswith("txt")
+@pytest.mark.parametrize(
+    ("name", "is_text"),
+    [("graph.pb", False), ("graph.pbtxt", True), ("graph", False), ("text.pb", True), ("b.pbtxt", False)],
+)
+def test_a_frozen_graph(name, is_text, tmp_path):
     (tmp_path / name).write_bytes(text_format.MessageToBytes(frozen()) if is_text else frozen().SerializeToString())
     content = upgraded(tmp_path / name, tmp_path / "new" / name, "GraphDef").read_bytes()
     with tf.Graph().as_default(), v1.Session() as session:
@@ -58,7 +62,13 @@ def test_a_checkpoint(tmp_path):
         saver.export_meta_graph(f"{prefixes[1]}.meta")
     assert check_model(tmp_path / "old").problems[0].locations == ("model-2.meta: BoostedTreesBucketize",)
     assert check_model(prefixes[0]).ok
-    upgraded(f"{prefixes[1]}.meta", tmp_path / "alone.meta", "checkpoint")
+    for number, part in enumerate(["", ".meta", ".index", ".data-00000-of-00001"]):
+        upgraded(prefixes[1] + part, tmp_path / str(number) / f"step{part}", "checkpoint")
+        assert sorted(snapshot(tmp_path / str(number))) == ["step.data-00000-of-00001", "step.index", "step.meta"]
+    with pytest.raises(ModelError, match="exists already"):
+        upgrade_model(prefixes[0], tmp_path / "0" / "step")
+    upgraded(prefixes[1], "ram://steps/step", "checkpoint")
+    assert len(tf.io.gfile.listdir("ram://steps")) == 3
     upgraded(tmp_path / "old", tmp_path / "new", "checkpoint")
     shutil.rmtree(tmp_path / "old")
     with tf.Graph().as_default(), v1.Session() as session:
@@ -75,6 +85,7 @@ def test_each_version_of_a_serving_folder(broken, tmp_path):
     assert outputs(tmp_path / "new" / "9") == {V1: WANT, V2: WANT} and snapshot(tmp_path / "new" / "10") == healthy
 
 
+@needs_filter
 @pytest.mark.parametrize(("kind", "inside"), [("gztar", "."), ("gztar", "export/1"), ("zip", "model"), ("tar", ".")])
 def test_an_archive(kind, inside, broken, tmp_path):
     shutil.copytree(broken, tmp_path / "files" / inside)
@@ -85,6 +96,7 @@ def test_an_archive(kind, inside, broken, tmp_path):
     assert outputs(tmp_path / "unpacked" / inside) == {V1: WANT, V2: WANT}
 
 
+@needs_filter
 def test_archives_that_are_refused(broken, tmp_path, monkeypatch):
     with tarfile.open(tmp_path / "escapes.tar.gz", "w:gz") as tar:
         tar.addfile(tarfile.TarInfo("../outside"), io.BytesIO())
@@ -131,3 +143,70 @@ def test_a_file_under_the_wrong_name_is_told_apart(broken, tmp_path):
         check_model(tmp_path)
     with pytest.raises(ModelError, match="graph file of a SavedModel"):
         check_model(shutil.copy(broken / "saved_model.pb", tmp_path / "model.pb"))
+
+
+def steps_with_one_graph(folder):
+    folder.mkdir(parents=True)
+    with tf.Graph().as_default(), v1.Session() as session:
+        weight, saver = v1.get_variable("weight", initializer=1.0), v1.train.Saver()
+        session.run(weight.initializer)
+        for step in (9, 10):
+            saver.save(session, str(folder / "model"), step, write_meta_graph=False)
+        bucketize(v1.placeholder(tf.float32, [None]) * weight)
+        saver.export_meta_graph(str(folder / "model.meta"), as_text=True)
+    return folder
+
+
+def test_one_text_graph_for_many_steps_among_a_macs_litter(tmp_path):
+    (steps_with_one_graph(tmp_path / "old") / "._model.meta").write_bytes(b"\0\5\x16\7" + bytes(50))
+    assert (upgraded(tmp_path / "old", tmp_path / "new", "checkpoint") / "model.meta").read_text().startswith("meta_")
+    (tmp_path / "old" / "model-10.data-00000-of-00001").unlink()
+    assert "model-10.data" in str(check_model(tmp_path / "old"))
+
+
+def test_an_archive_from_a_model_zoo(broken, tmp_path):
+    shutil.copytree(broken, steps_with_one_graph(tmp_path / "zoo" / "net") / "saved_model")
+    (tmp_path / "zoo" / "net" / "frozen.pb").write_bytes(frozen().SerializeToString())
+    (tmp_path / "zoo" / "net" / "labels.pb").write_bytes(b"\x08\x01")
+    source = shutil.make_archive(tmp_path / "old", "zip", tmp_path / "zoo")
+    assert sum(problem.count for problem in check_model(source).problems) == 3
+    upgraded(source, tmp_path / "new.zip", "archive")
+
+
+@needs_filter
+@pytest.mark.parametrize(("kind", "at"), [("gztar", -6), ("xztar", 900), ("xztar", -30), ("bztar", 900)])
+def test_a_damaged_archive_is_never_copied(kind, at, broken, tmp_path):
+    source = pathlib.Path(shutil.make_archive(tmp_path / "old", kind, broken))
+    content = bytearray(source.read_bytes())
+    content[at] ^= 0xFF
+    source.write_bytes(content)
+    with pytest.raises(ModelError, match="is truncated or corrupt"):
+        upgrade_model(source, tmp_path / "new")
+
+
+def test_a_python_that_cannot_unpack_safely_says_so(broken, tmp_path, monkeypatch):
+    source = shutil.make_archive(tmp_path / "old", "tar", broken)
+    monkeypatch.delattr(tarfile, "data_filter", raising=False)
+    with pytest.raises(ModelError, match="unpack it first"):
+        check_model(source)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"\x1c\0\0\0TFL3", "TensorFlow Lite"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+        (b"PK\3\4", "zip file"),
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    ],
+)
+def test_a_sound_file_of_another_kind_is_named(content, words, tmp_path):
+    (tmp_path / "model.bin").write_bytes(content + bytes(99))
+    with pytest.raises(ModelError, match=words):
+        check_model(tmp_path / "model.bin")
+
+
+def test_a_part_of_a_saved_model_leads_to_the_whole(broken):
+    for name in ("variables", "variables/variables", "variables/variables.index"):
+        with pytest.raises(ModelError, match=r"give the folder that has saved_model\.pb"):
+            check_model(broken / name)

@@ -222,7 +222,7 @@ def test_an_equivalent_gives_what_the_removed_kernel_gives(op, attrs, inputs, tm
 
 @pytest.mark.parametrize(
     ("op", "words"),
-    [("Addons>Mish", "--import tensorflow_addons"), ("SimpleMLInferenceOp", "TF-DF"), ("GatherTree", "tf.contrib")],
+    [("Addons>Mish", "2.15 or earlier"), ("SimpleMLInferenceOp", "TF-DF"), ("GatherTree", "tf.contrib")],
 )
 def test_an_unknown_op_names_its_package(op, words, tmp_path):
     (problem,) = check_model(changed(export(tmp_path / "model", tf.tanh), "Tanh", renamed(op))).problems

@@ -202,13 +202,14 @@ def _windowed(rank: int, padding: str, channels_first: bool) -> None:
             example("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3", x, x, *[ramp(2)] * 4, **mode)
     if channels_first:
         return
-    example(f"MaxPool{suffix}Grad", x, pooled, pooled, **options)
-    example(f"MaxPool{suffix}GradGrad", x, pooled, x, **options)
+    largest = tf.nn.max_pool(x, 2, 1, padding)
+    example(f"MaxPool{suffix}Grad", x, largest, pooled, **options)
+    example(f"MaxPool{suffix}GradGrad", x, largest, x, **options)
     example("ExtractVolumePatches" if rank == 3 else "ExtractImagePatches MaxPoolWithArgmax MaxPoolV2", x, **options)
     example("Conv", x, ramp(*window), **options | {"data_format": "CHANNELS_LAST"})
     if rank == 2:
-        example("MaxPoolGradV2", x, pooled, pooled, **options)
-        example("MaxPoolGradGradV2", x, pooled, x, **options)
+        example("MaxPoolGradV2", x, largest, pooled, **options)
+        example("MaxPoolGradGradV2", x, largest, x, **options)
         example("MaxPoolGradWithArgmax", x, pooled, ramp(2, size, size, 2, dtype="int64") % 32, **options)
         example("Dilation2D Dilation2DBackpropFilter Dilation2DBackpropInput", x, ramp(2, 2, 2), pooled, **options)
 

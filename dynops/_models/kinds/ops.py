@@ -1,30 +1,53 @@
-"""The faults of single nodes."""
+"""Ops that are unknown, removed or without a kernel, attrs that are wrong, and Python code."""
 
-import functools
-import re
+import collections
 from collections.abc import Collection, Iterator
 from typing import Any
 
-import tensorflow as tf
-
-from dynops import _text
+from dynops import _text, _tf
 from dynops._check.node import stored_attrs
 from dynops._errors import CheckError
-from dynops._models import layouts
-from dynops._models.faults import IMPORT, NEVER, OUTDATED, PLACEMENT, RUN, SESSION, Fault
-from dynops._oplib import packages
+from dynops._models import graphs
+from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, Finding, replacing
+from dynops._models.graphs import Body
+from dynops._models.kinds import layouts
+from dynops._models.scene import Scene
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, kernels, records, registry
 from dynops._schema.spec import Attr, Spec
 
-_EXPORT = "Export the model again from its code"
+_PYTHON = "Python code"
+_ANY_OP = "If it is a custom op, pass --load LIBRARY.so or --import MODULE. If it is new, use a later TensorFlow."
 
 
-class Judge:
+def find(scene: Scene) -> Iterator[Finding]:
+    judge = _Judge(scene)
+    compiled = {owner for (owner, _), modes in scene.reach.items() if True in modes and owner}
+    # What depends on no argument is folded with the CPU's kernels before XLA sees it.
+    constants = {(owner, name) for owner in compiled for name in _constants(scene.walker.bodies[owner])}
+    for body, node in scene.nodes(bool):
+        key, modes = (body.name, node.name), scene.modes(body, node)
+        for fault in judge.faults(node, modes - {True} if key in constants else modes):
+            is_idle = fault.kind == _PYTHON and key not in scene.served
+            yield scene.at(fault._replace(stage=NEVER) if is_idle else fault, body, node)
+
+
+def _constants(body: Body) -> set[str]:
+    """The nodes of a function that depend on no argument and no state."""
+    users = collections.defaultdict(list)
+    for name, node in body.nodes.items():
+        for tensor in node.input:
+            users[graphs.source(tensor)].append(name)
+    varying = {arg.name for arg in body.function.signature.input_arg}
+    varying |= {name for name, node in body.nodes.items() if graphs.is_stateful(node)}
+    return body.nodes.keys() - graphs.closure(varying, users)
+
+
+class _Judge:
     """Finds the faults of the nodes of one graph, once for each op and combination of attrs."""
 
-    def __init__(self, producer: int) -> None:
-        self._producer = producer
+    def __init__(self, scene: Scene) -> None:
+        self._producer, self._kernels = scene.meta_graph.graph_def.versions.producer, scene.kernels
         self._verdicts: dict[Any, list[Fault]] = {}
 
     def faults(self, node: Any, compiled: Collection[bool]) -> list[Fault]:
@@ -35,18 +58,17 @@ class Judge:
             for name, value in node.attr.items()
             if name[:1] != "_" or name == "_kernel"
         )
-        key = (node.op, node.device, frozenset(compiled), *attrs)
+        key = (node.op, frozenset(compiled), *attrs)
         if key not in self._verdicts:
-            self._verdicts[key] = [*self._of_op(node, compiled), *_of_device(node)]
+            self._verdicts[key] = [*self._of_op(node, compiled)]
         return self._verdicts[key]
 
     def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[Fault]:
         op, record = node.op, records.of(node.op)
         spec = registry.known(op)
         if spec is None or spec.name != op:
-            yield Fault(
-                op, "unknown op", f"It is not registered. {packages.way_out(op)}", IMPORT, record.models.equivalent
-            )
+            detail = f"It is not registered. {records.origin(op).advice or _ANY_OP}"
+            yield Fault(op, "unknown op", detail, IMPORT, replacing(record.models.equivalent))
             return
         for name in node.attr:
             if name not in spec.attrs and not name.startswith("_"):
@@ -55,16 +77,16 @@ class Judge:
         if any(value.placeholder for value in node.attr.values()):
             return  # its function's caller sets the attrs
         if invalid := [found for attr in spec.attrs.values() if (found := _invalid(spec, attr, node))]:
-            yield from (Fault(op, "invalid attr", f"{found} {_EXPORT}.", IMPORT) for found in invalid)
+            yield from (Fault(op, "invalid attr", f"{found} {EXPORT}.", IMPORT) for found in invalid)
             return
         attrs = stored_attrs(spec, node.attr, [name for name, attr in spec.attrs.items() if attr.kind != "tensor"])
-        yield from self._of_kernel(spec, node, attrs, compiled)
+        yield from self._of_kernel(spec, node, layouts.as_repaired(op, attrs), compiled)
         if record.models.needs_python:
-            detail = f"It calls Python code (py_function), which is not saved. {_EXPORT}, with TensorFlow ops for it."
-            yield Fault(op, "Python code", detail)
+            detail = f"It calls Python code (py_function), which is not saved. {EXPORT}, with TensorFlow ops for it."
+            yield Fault(op, _PYTHON, detail)
 
     def _of_kernel(self, spec: Spec, node: Any, attrs: dict[str, Any], compiled: Collection[bool]) -> Iterator[Fault]:
-        op, record, registered = spec.name, records.of(spec.name), _kernels(registry.size())[spec.name]
+        op, record, registered = spec.name, records.of(spec.name), self._kernels[spec.name]
         label = node.attr["_kernel"].s.decode(errors="replace") if "_kernel" in node.attr else ""
         status = availability.status(spec, attrs, registered, label, self._producer)
         fallback = (
@@ -73,7 +95,9 @@ class Judge:
         runs_natively = status in (availability.NATIVE, availability.GRAPH_ONLY)
         if spec.removal is not None:
             stage = IMPORT if spec.op_def.deprecation.version <= self._producer else OUTDATED
-            yield Fault(op, "removed", availability.removal_advice(spec), stage, record.models.equivalent or fallback)
+            yield Fault(
+                op, "removed", availability.removal_advice(spec), stage, replacing(record.models.equivalent or fallback)
+            )
             if stage == IMPORT or runs_natively or record.models.equivalent or fallback:
                 return
         compiles = kernels.accepts(kernels.on_xla(registered), attrs)
@@ -82,18 +106,15 @@ class Judge:
             detail = f"XLA cannot compile it. Before you export again, {twin}leave out jit_compile=True."
             yield Fault(op, "no XLA kernel", detail)
         elif not (runs_natively or record.models.is_rewritten or (compiles and False not in compiled)):
-            yield Fault(op, "no kernel", _missing(spec, attrs, registered, status, compiles), PLACEMENT, fallback)
-        if False in compiled and runs_natively and layouts.lacks_kernel(spec, attrs):
-            detail = (
-                f"No kernel on this machine takes it with channels first ({attrs['data_format'].decode()}). "
-                "With channels last, it runs everywhere."
-            )
-            yield Fault(op, "data format", detail, RUN, layouts.Transposing(op), is_local=True)
-
-
-@functools.lru_cache(maxsize=1)
-def _kernels(registry_size: int) -> Any:
-    return kernels.by_op()
+            detail = _missing(spec, attrs, registered, status, compiles)
+            yield Fault(op, "no kernel", detail, PLACEMENT, replacing(fallback))
+        elif runs_natively and False in compiled:
+            on_cpu = [kernel for kernel in kernels.on(registered, ["CPU"], label) if kernels.accepts([kernel], attrs)]
+            if not on_cpu:
+                detail = "It runs here, but not on a machine that has only a CPU."
+                yield Fault(op, "no kernel", detail, NEVER, replacing(fallback))
+            elif record.models.may_need_onednn and all(map(_tf.does_nothing, on_cpu)):
+                yield Fault(op, "no kernel", "It runs here, but not on CPU builds without oneDNN.", NEVER)
 
 
 def _invalid(spec: Spec, attr: Attr, node: Any) -> str | None:
@@ -129,18 +150,3 @@ def _missing(spec: Spec, attrs: dict[str, Any], registered: Any, status: str, co
     if others := sorted({k.device_type for k in registered if not k.device_type.startswith("XLA")}):
         return f"{detail} Run it on a {_text.listing(others)}, or export it again for the CPU."
     return f"{detail} Export it again without this op, or write a fallback for it and pass --import MODULE."
-
-
-def _of_device(node: Any) -> Iterator[Fault]:
-    if not node.device:
-        return
-    try:
-        wanted = tf.DeviceSpec.from_string(re.sub(r"/(cpu|gpu):", lambda m: m[0].upper(), node.device))
-        is_here = wanted.job in (None, "localhost") and not wanted.replica and not wanted.task
-        kind = wanted.device_type
-        is_present = kind is None or (wanted.device_index or 0) < len(tf.config.list_logical_devices(kind))
-    except ValueError:
-        is_here = is_present = False
-    if not (is_here and is_present):
-        detail = f"It is pinned to {_text.brief(node.device)}, which this machine lacks."
-        yield Fault(node.op, "absent device", detail, SESSION if is_here else PLACEMENT, None, "clear_devices", True)

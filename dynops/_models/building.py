@@ -1,0 +1,56 @@
+"""A model's graph and functions, built as its loaders build them, to be read and thrown away."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _text, _tf
+from dynops._models import graphs
+from dynops._models.graphs import Body
+
+_REFUSALS = (tf.errors.OpError, ValueError, TypeError, KeyError, AttributeError, IndexError, RuntimeError)
+
+
+def _attempted(build: Callable[[], Any]) -> Any:
+    try:
+        with tf.Graph().as_default() as graph:
+            return build() or graph
+    except _REFUSALS as error:
+        return _text.clip(getattr(error, "message", None) or f"{error}", 300).rstrip(".")
+
+
+class Built:
+    """Each part is built when it is first asked for. A string in its place is TensorFlow's reason for refusing it."""
+
+    def __init__(self, graph: Any) -> None:
+        self._graph = graph
+
+    @functools.cached_property
+    def top(self) -> Any:
+        """A tf.Graph. Its version is left aside."""
+        copy = tf.compat.v1.GraphDef()
+        copy.CopyFrom(self._graph)
+        copy.versions.min_consumer = 0
+        copy.versions.ClearField("bad_consumers")
+        return _attempted(lambda: tf.graph_util.import_graph_def(copy, name=""))
+
+    @functools.cached_property
+    def functions(self) -> Any:
+        """Concrete functions by name, as tf.saved_model.load builds them."""
+        library = tf.compat.v1.GraphDef().library
+        library.function.extend(self._graph.library.function)  # without its gradients, which loading would register
+        for node in (node for function in library.function for node in function.node_def):
+            node.attr.pop("_gradient_op_type", None)
+        return _attempted(lambda: _tf.load_function_def_library(library))
+
+    def shape(self, body: Body, tensor: str) -> tf.TensorShape | None:
+        whole = self.functions if body.function else self.top
+        if isinstance(whole, str):
+            return None
+        graph = whole[body.name].graph if body.function else whole
+        try:
+            return graph.get_tensor_by_name(f"{graphs.source(tensor)}:{graphs.position(body, tensor)}").shape
+        except (KeyError, ValueError):
+            return None

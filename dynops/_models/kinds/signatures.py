@@ -1,0 +1,32 @@
+"""Signatures that no loader can serve."""
+
+from collections.abc import Iterator
+
+from dynops import _text
+from dynops._models import graphs
+from dynops._models.faults import V2, Finding, of_model
+from dynops._models.scene import Scene
+from dynops._schema import records, registry
+
+
+def find(scene: Scene) -> Iterator[Finding]:
+    if not scene.is_saved_model:
+        return
+    top, loaders = scene.top.nodes, scene.importers
+    assets = {graphs.source(asset.tensor_info.name) for asset in graphs.assets(scene.meta_graph)}
+    for key, (fetched, fed) in scene.walker.signatures().items():
+        where = f"signature {key}"
+        for name in sorted((fetched | fed) - top.keys()):
+            detail = f"It names the node {_text.brief(name)}, which the graph lacks. Export the model again."
+            yield of_model("signature", detail, where, loaders)
+        for name in (name for owner, name in scene.by_signature[key] if not owner and name not in assets):
+            if records.of(top[name].op).models.must_be_fed:
+                detail = f"It needs the placeholder {_text.brief(name)}. Export it with that as an input."
+                yield of_model("signature", detail, where, loaders)
+        outputs = scene.meta_graph.signature_def[key].outputs.values()
+        for tensor in (name for info in outputs for name in graphs.tensor_names(info)):
+            node = top.get(graphs.source(tensor))
+            spec = node and registry.known(node.op)
+            if V2 in loaders and spec and spec.outputs and all(arg.is_ref for arg in spec.outputs):
+                detail = f"Its output {_text.brief(tensor)} is a reference. Export tf.identity of it instead."
+                yield of_model("reference output", detail, where, (V2,))
