@@ -74,20 +74,24 @@ def broken_by(op, script):
 
 
 def attempt_unguarded(op, script):
-    """In a child, which is then replaced. It serves for the calls that need a builder too."""
-    records._records[op] = records.of(op)._replace(checks=records.Checks())
+    """In a child. It serves for the calls that need a builder too."""
+    whole = records.of(op)
+    records._records[op] = whole._replace(checks=records.Checks())
     _cache.outdate()
-    return jobs.attempt(script).kind
+    try:
+        return jobs.attempt(script).kind
+    finally:
+        records._records[op] = whole
+        _cache.outdate()
 
 
 def outcome_of(child, call, way):
+    was_alone, script = child.is_fresh, survey.through_tensorflow(call).script(way)
     try:
-        script = survey.through_tensorflow(call).script(way)
         return "runs" if child.call(attempt_unguarded, call.example.op, script, seconds=4) == jobs.RAN else "raises"
     except DiedError as death:
-        return "hangs" if isinstance(death, HungError) else "dies"
-    finally:
         child.renew()
+        return "hangs" if isinstance(death, HungError) else "dies" if was_alone else outcome_of(child, call, way)
 
 
 def rows_of(child, op):

@@ -16,7 +16,7 @@ import sys
 import tempfile
 from multiprocessing.connection import Connection, wait
 
-from dynops._schema import records
+from dynops._schema import kernels, records
 
 _FATAL = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS)
 
@@ -68,6 +68,7 @@ def _keep_one(parent: Connection, memory: int, folder: str) -> None:
 def main(descriptor: str, memory: str, folder: str) -> None:
     importlib.import_module("dynops._opcheck")
     records.examples("")
+    kernels.register_xla()  # as each child would, at a cost
     gc.freeze()  # or each child's first collection would copy all that was imported
     with Connection(int(descriptor)) as parent, contextlib.suppress(EOFError, ConnectionError):
         while True:
