@@ -1,7 +1,9 @@
-"""Shows how the time of check_model and upgrade_model grows with the number of nodes."""
+"""Times check_model and upgrade_model beside tf.saved_model.load, for growing numbers of nodes."""
 
 from __future__ import annotations
 
+import argparse
+import gc
 import os
 import tempfile
 import timeit
@@ -40,20 +42,29 @@ def write_model(folder: Path, nodes: int) -> None:
     file.write_bytes(model.SerializeToString())
 
 
-def seconds(source: Path) -> tuple[float, float]:
-    copies = (source.with_name(f"{source.name}-{number}") for number in range(3))
-    works = (lambda: dynops.check_model(source), lambda: dynops.upgrade_model(source, next(copies)))
-    check, upgrade = (min(timeit.repeat(work, number=1, repeat=3)) for work in works)
-    return check, upgrade
+def seconds(source: Path, rounds: int) -> list[float]:
+    """The best of some rounds, in which the three take turns."""
+    copies = (source.with_name(f"{source.name}-{number}") for number in range(rounds))
+    works = (
+        lambda: tf.saved_model.load(str(source)),
+        lambda: dynops.check_model(source),
+        lambda: dynops.upgrade_model(source, next(copies)),
+    )
+    times = [[timeit.timeit(work, gc.enable, number=1) for work in works] for _ in range(rounds)]
+    return [*map(min, zip(*times))]
 
 
 def main() -> None:
-    print("  nodes  check, s  upgrade, s")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=int, nargs="+", default=[10_000, 100_000])
+    parser.add_argument("--rounds", type=int, default=2)
+    options = parser.parse_args()
+    print("  nodes  load, s  check, s  check / load  upgrade, s")
     with tempfile.TemporaryDirectory() as folder:
-        for nodes in (10_000, 100_000):
+        for nodes in options.nodes:
             write_model(Path(folder, str(nodes)), nodes)
-            check, upgrade = seconds(Path(folder, str(nodes)))
-            print(f"{nodes:7,} {check:9.2f} {upgrade:11.2f}")
+            load, check, upgrade = seconds(Path(folder, str(nodes)), options.rounds)
+            print(f"{nodes:7,} {load:8.2f} {check:9.2f} {check / load:13.2f} {upgrade:11.2f}")
 
 
 if __name__ == "__main__":

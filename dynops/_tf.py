@@ -55,7 +55,6 @@ try:
     from tensorflow.python.pywrap_tfe import TFE_Py_FastPathExecute as fast_path_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty as nothing_records
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetPossibleGradientTypes as _possible_gradients
-    from tensorflow.python.saved_model.function_deserialization import load_function_def_library
     from tensorflow.python.types.core import Tensor as TensorLike
     from tensorflow.python.util._pywrap_kernel_registry import TryFindKernelClass as _kernel_class
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn
@@ -182,11 +181,11 @@ def make_gradient(function: Any) -> None:
 
 def is_compiling(graph: tf.Graph) -> bool:
     """Whether the graph is being traced for tf.function(jit_compile=True). A TPU's context is a subclass."""
-    while graph.building_function:
+    while type(graph._control_flow_context) is not XLAControlFlowContext:
+        if not graph.building_function:
+            return False
         graph = graph.outer_graph
-        if type(graph._control_flow_context) is XLAControlFlowContext:
-            return True
-    return False
+    return True
 
 
 def register_xla_kernels() -> None:

@@ -94,7 +94,8 @@ def outcome_of(child, call, way):
         return "hangs" if isinstance(death, HungError) else "dies" if was_alone else outcome_of(child, call, way)
 
 
-def rows_of(child, op):
+def rows_of(child, op, lacking):
+    """For those that are `lacking`, every slip is tried."""
     wanted, found = requirements(op), collections.defaultdict(list)
     has_strict = any(requirement.is_strict for requirement in wanted.values())
     way = Way.KNOWN if any(requirement.in_graphs for requirement in wanted.values()) else Way.EAGER
@@ -102,13 +103,13 @@ def rows_of(child, op):
         with contextlib.suppress(DiedError):  # the survey reports that
             script = dataclasses.replace(call, needs_builder=call.needs_builder or has_strict).script(way)
             broken = child.call(broken_by, op, script, seconds=4)
-            for words in broken:
+            for words in set(broken) & set(lacking or wanted):
                 found[words].append((len(broken), call))
 
     best, outcome = {}, functools.cache(functools.partial(outcome_of, child))
     for words, calls in found.items():
         random.Random(0).shuffle(calls)
-        calls = sorted(calls, key=lambda item: item[0] > 1)[:TRIES]
+        calls = sorted(calls, key=lambda item: item[0] > 1)[: None if lacking else TRIES]
         for way, (count, call) in itertools.product((Way.EAGER, Way.KNOWN), calls):
             example, alone = str(records.examples(op).index(call.example) + 1), "yes" if count == 1 else "no"
             row = Row(op, words, example, call.slip, way.name.lower(), outcome(call, way), alone, BUILD)
@@ -121,7 +122,7 @@ def rows_of(child, op):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the ops' names")
-    parser.add_argument("--lacking", action="store_true", help="only ops with a requirement that has no harmful call")
+    parser.add_argument("--lacking", action="store_true", help="try every slip for those that have no harmful call")
     options = parser.parse_args()
     rows = recorded()
 
@@ -130,9 +131,10 @@ def main():
 
     ops = [op for op in sorted(registry.listed()) if re.search(options.only, op) and requirements(op)]
     tried = [op for op in ops if records.examples(op) and (lacking(op) or not options.lacking)]
-    for op, found in zip(tried, survey.each_in_a_child(rows_of, tried)):
+    chosen = {op: lacking(op) * options.lacking for op in tried}
+    for op, found in zip(tried, survey.each_in_a_child(lambda child, op: rows_of(child, op, chosen[op]), tried)):
         print(op, file=sys.stderr, flush=True)
-        rows = {key: row for key, row in rows.items() if (row.op, row.build) != (op, BUILD)}
+        rows = {key: row for key, row in rows.items() if options.lacking or (row.op, row.build) != (op, BUILD)}
         rows |= {(op, words): max(rows.get((op, words)), row, key=strength) for words, row in found.items()}
     with FILE.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, "excel-tab", lineterminator="\n").writerows([Row._fields, *sorted(rows.values())])

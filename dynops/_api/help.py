@@ -91,10 +91,8 @@ def notes(spec: Spec) -> list[str]:
     found = [*record.docs.notes, *dict.fromkeys(flaw.text for flaw in record.docs.flaws)]
     if record.running.waits:
         found.append("A call may wait, without end, for what another thread brings or takes.")
-    if (fallback := record.running.fallback) and fallback.in_python:
-        found.append("Its fallback runs in Python, so XLA cannot compile it and no SavedModel can serve it.")
-    elif fallback and not fallback.compiles:
-        found.append("XLA cannot compile its fallback.")
+    if fallback := record.running.fallback:
+        found += [*["XLA cannot compile its fallback."] * (not fallback.compiles), *filter(None, [fallback.unstorable])]
     return found
 
 

@@ -16,7 +16,7 @@ _QUOTED_NODE = re.compile(r" for '\{\{node.*", re.DOTALL)
 
 
 class Known(NamedTuple):
-    """What a shape function may read of one input."""
+    """What a shape function may read of one input, or tells of one output."""
 
     shape: Shape
     constant: Any = None  # a TensorProto
@@ -31,8 +31,8 @@ def static(value: Any) -> Shape:
     return None if shape is None else tuple(shape)
 
 
-def infer(node: Node, known: Sequence[Known]) -> list[tf.TensorShape]:
-    """The shapes of the flat outputs."""
+def infer(node: Node, known: Sequence[Known]) -> list[Known]:
+    """What the shape function tells of the flat outputs."""
     graph = tf.Graph()
     inputs = []
     for index, (item, dtype, (arg, _)) in enumerate(zip(known, node.dtypes, node.places)):
@@ -49,7 +49,7 @@ def infer(node: Node, known: Sequence[Known]) -> list[tf.TensorShape]:
         added = _tf.add_op(graph, node.spec.name, inputs, "node", node.protos)
     except ValueError as error:
         raise refusal(node, [item.shape for item in known], error) from None
-    return [output.shape for output in added.outputs]
+    return [Known(static(y), None, _tf.handle_data(y) if y.dtype == tf.variant else None) for y in added.outputs]
 
 
 def refusal(node: Node, shapes: Sequence[Shape], error: Exception) -> ShapeError:

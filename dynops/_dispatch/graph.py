@@ -186,7 +186,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
     is_tried = (
         step.route.substitute.infers_shapes if step.route and body else checks or step.functions or not own_tensors
     )
-    output_shapes = step.trial.shapes(staged) if is_tried else ()
+    inferred = step.trial.outputs(staged) if is_tried else ()
     if body:
         ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
         traced = functools.partial(tracing.traced, plan, body, ranks)
@@ -201,9 +201,11 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
             )
         if body:
             node, outputs = _call(plan, concrete, functools.partial(traced, True), graph, tensors, captures, scope)
-            for output, shape in zip(outputs, output_shapes):
-                if output.shape.is_compatible_with(shape):  # a detour may mend a shape too
-                    output.set_shape(shape)
+            for output, known in zip(outputs, inferred):
+                if output.shape.is_compatible_with(known.shape):  # a detour may mend a shape too
+                    output.set_shape(known.shape)
+                if known.handle_data is not None:
+                    _tf.set_handle_data(output, known.handle_data)
             return node, outputs
         for referenced in step.functions:
             referenced.add_to_graph(graph)
@@ -226,6 +228,8 @@ class _Either:
 
 def _body(plan: Plan, substitute: Substitute, condition: Any, facts: Facts, graph: tf.Graph) -> Body | None:
     """What to call in place of the kernel, if anything."""
+    if substitute.when is None and _tf.is_compiling(graph) and availability.compiles(plan.spec, plan.attrs):
+        return None
     is_needed = True if condition is None else guard.holds(condition, facts, False)
     if is_needed is None:
         # XLA has kernels of its own, which need no detour.

@@ -50,10 +50,10 @@ class Trial:
         self._plan = plan
         self._handles = [index for index, dtype in enumerate(plan.dtypes) if dtype in (tf.resource, tf.variant)]
         self._integers = [index for index, dtype in enumerate(plan.dtypes) if dtype.is_integer]
-        self._passed: Cache[Sequence[tf.TensorShape]] = Cache()
+        self._passed: Cache[Sequence[shapes.Known]] = Cache()
 
-    def shapes(self, staged: Sequence[Staged]) -> Sequence[tf.TensorShape]:
-        """The shapes of the outputs; none if only the real graph can tell whether it takes the node.
+    def outputs(self, staged: Sequence[Staged]) -> Sequence[shapes.Known]:
+        """What is known of the outputs; nothing if only the real graph can tell whether it takes the node.
 
         Raises:
             ShapeError: the real graph would refuse it.
@@ -66,7 +66,7 @@ class Trial:
         if (passed := self._passed.get(key)) is not None:
             return passed
 
-        def attempt() -> list[tf.TensorShape]:
+        def attempt() -> list[shapes.Known]:
             known = (shapes.Known(s, constants.get(i), handles.get(i)) for i, s in enumerate(input_shapes))
             return shapes.infer(plan, list(known))
 

@@ -38,18 +38,23 @@ class Built:
 
     @functools.cached_property
     def functions(self) -> Any:
-        """Concrete functions by name, as tf.saved_model.load builds them."""
-        library = tf.compat.v1.GraphDef().library
-        library.function.extend(self._graph.library.function)  # without its gradients, which loading would register
-        for node in (node for function in library.function for node in function.node_def):
+        """The graph of each function, by name. tf.saved_model.load builds them so, and then makes them callable."""
+        holder = tf.compat.v1.GraphDef()
+        holder.library.function.extend(self._graph.library.function)
+        for node in (node for function in holder.library.function for node in function.node_def):
             node.attr.pop("_gradient_op_type", None)
-        return _attempted(lambda: _tf.load_function_def_library(library))
+
+        def build() -> dict[str, Any]:
+            tf.graph_util.import_graph_def(holder, name="")
+            return {f.signature.name: _tf.function_def_to_graph(f) for f in holder.library.function}
+
+        return _attempted(build)
 
     def shape(self, body: Body, tensor: str) -> tf.TensorShape | None:
         whole = self.functions if body.function else self.top
         if isinstance(whole, str):
             return None
-        graph = whole[body.name].graph if body.function else whole
+        graph = whole[body.name] if body.function else whole
         try:
             return graph.get_tensor_by_name(f"{graphs.source(tensor)}:{graphs.position(body, tensor)}").shape
         except (KeyError, ValueError):

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from dynops._models import forms, kinds, paths
-from dynops._models.faults import Finding
+from dynops._models.faults import IMPORT, OUTDATED, Finding
 from dynops._models.forms import GraphFile, Model
 from dynops._models.report import Problem, Report
 from dynops._models.scene import Scene
@@ -82,7 +82,10 @@ def _verdict(scene: Scene) -> Verdict:
     label = file.label + (f"[{','.join(meta_graph.meta_info_def.tags)}] " if len(file.meta_graphs) > 1 else "")
     # What nothing reaches is only a note, unless no loader gets past the notes.
     is_hopeless = {name for f in scene.found if not f.is_reached for name in f.loaders} == {*scene.loaders}
-    findings = [f._replace(location=label + f.location) for f in scene.found] if label else scene.found
+    # Whatever is in a function for another device is left alone, unless it keeps the function from being built.
+    others = scene.walker.for_other_devices() if any(found.body.function for found in scene.found) else set()
+    findings = [f for f in scene.found if f.body.name not in others or f.fault.stage in (IMPORT, OUTDATED)]
+    findings = [f._replace(location=label + f.location) for f in findings] if label else findings
     verdict = Verdict(file, meta_graph, scene.loaders, findings, [], [])
     for finding in findings:
         is_problem = finding.loaders and (finding.is_reached or is_hopeless)

@@ -4,7 +4,7 @@ import collections
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -153,6 +153,7 @@ class Walker:
         self.bodies = bodies(meta_graph.graph_def)
         self._variants = collections.defaultdict(list)
         self._users: dict[str, dict[str, list[Any]]] = {}
+        self._has_functions = functools.cache(_has_functions)
         self._places: dict[str, dict[str, int]] = {}
         for body in self.bodies.values():
             if body.function and (api := _mark(body.function, "api_implements")):
@@ -249,6 +250,7 @@ class Walker:
         found: Reach = {}
         entered: set[tuple[str, bool]] = set()
         pending, stops = [("", name, False) for name in nodes], set(fed)
+        has_functions = self._has_functions
 
         def enter(name: str, compiled: bool) -> None:
             if name and name in self.bodies:
@@ -269,9 +271,27 @@ class Walker:
             if is_compiled not in (modes := found.setdefault((owner, name), set())):
                 modes.add(is_compiled)
                 pending.extend((owner, source(t), compiled) for t in node.input if not (by_data and t[:1] == "^"))
-                for callee in (node.op, *_callees(body, node)):  # old graphs use a function's name as an op
-                    enter(callee, is_compiled)
+                if has_functions(node.op):
+                    for callee in (node.op, *_callees(body, node)):  # old graphs use a function's name as an op
+                        enter(callee, is_compiled)
         return found
+
+    def for_other_devices(self) -> set[str]:
+        """The functions that a CPU never calls, since it has its own for the job. Keras 2's RNNs have such twins."""
+        twins = {
+            function.signature.name
+            for variants in self._variants.values()
+            if any(_mark(function, "api_preferred_device") == "CPU" for function in variants)
+            for function in variants
+            if _mark(function, "api_preferred_device") not in ("", "CPU")
+        }
+        calls, on_cpu = {}, {}
+        for name, body in self.bodies.items() if len(self.bodies) > 1 else ():
+            callers = [node for node in body.nodes.values() if self._has_functions(node.op)]
+            calls[name] = {callee for node in callers for callee in (node.op, *(f.name for f in called(node)))}
+            on_cpu[name] = {callee for node in callers for callee in (node.op, *_callees(body, node, {"CPU"}))} - twins
+        others = closure(twins.union(*(calls[name] - on_cpu[name] for name in calls)), calls)
+        return others - closure(self.bodies.keys() - others, on_cpu)
 
     def _selected(self, function: Any) -> Any:
         """Of the functions that implement one thing, the runtime calls the one for the device at hand."""
@@ -289,11 +309,19 @@ def _roots(body: Body) -> Iterator[str]:
     yield from (name for name, node in body.nodes.items() if is_stateful(node))
 
 
-def _callees(body: Body, node: Any) -> list[str]:
-    """The functions that a node may call. Of branches chosen by device, only the one for this machine."""
+def _has_functions(op: str) -> bool:
+    """An op that is not known may be a function itself."""
+    spec = registry.known(op)
+    return spec is None or any(attr.kind == "func" for attr in spec.attrs.values())
+
+
+def _callees(body: Body, node: Any, present: Collection[str] = ()) -> list[str]:
+    """The functions that a node may call. Of branches chosen by device, the one for those present or else here."""
     names = [function.name for function in called(node)]
     chooser = body.nodes.get(source(node.input[0])) if names and node.input else None
     if chooser is None or not (attr := records.of(chooser.op).models.device_names):
         return names
     devices = [name.decode(errors="replace") for name in chooser.attr[attr].list.s] if attr in chooser.attr else []
-    return [name for name, device in zip(names, devices) if device in kernels.local_devices()] or names[-1:]
+    return [name for name, device in zip(names, devices) if device in (present or kernels.local_devices())] or names[
+        -1:
+    ]

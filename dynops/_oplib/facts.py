@@ -10,6 +10,7 @@ from dynops._oplib import (  # noqa: F401
     files,
     flaws,
     functions,
+    gpu,
     learning,
     legacy,
     media,

@@ -1,6 +1,6 @@
 """Ops on files, checkpoints and summaries."""
 
-from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, scalars
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import library
 from dynops._schema.terms import attr, bytes_in, dim, rank, size, values, when
 
@@ -25,3 +25,7 @@ scalars("WriteImageSummary", "step tag").require(
     when(dim("tensor", 0) > 0, dim("tensor", 1) * dim("tensor", 2) > 0),
     why="The encoder ends the process on an image without pixels.",
 )
+
+if before("2.22"):
+    scalars("LoadAndRemapMatrix", "old_tensor_name")
+    library("RecordInput").require(attr("batch_size") >= 0, why="It is a dim of the result.")

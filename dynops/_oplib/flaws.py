@@ -1,5 +1,6 @@
 """What opcheck finds in TensorFlow's own ops and no requirement can end. `describe` shows these as notes."""
 
+from dynops._oplib.builds import before
 from dynops._oplib.entry import library
 
 # Only the resource or the function knows what would be right.
@@ -12,6 +13,12 @@ library("ResourceAccumulatorApplyGradient ResourceAccumulatorTakeGradient").flaw
 library("TensorListScatterIntoExistingList").flaw(
     "crash tensor", "It takes rows of another shape than the list's items. Stacking the list then damages memory."
 )
+if before("2.22"):
+    library("MultiDeviceIteratorGetNextFromShard").flaw(
+        "crash shard_num", "A shard that is not there ends the process."
+    )
+    library("RaggedTensorToTensor").flaw("crash values", "Without the values that its rows count, it ends the process.")
+    library("RandomIndexShuffle").flaw("hang max_index", "It may never return if 'index' is above 'max_index'.")
 library("While StatelessWhile").flaw(
     "hang input", "A result of 'cond' that is no scalar counts as true if it has elements, so the loop never ends."
 )
@@ -72,7 +79,7 @@ _FORWARD_ONLY = "Gradients flow back only through {}; through its other outputs 
 _STRAIGHT = "Its gradient treats the rounding as the identity, so it is not the derivative."
 for _ops, _text in (
     ("BlockLSTM BlockLSTMV2", _FORWARD_ONLY.format("'cs' and 'h'") + " They ignore cell_clip too."),
-    ("CTCLoss", _FORWARD_ONLY.format("'loss'")),
+    ("CTCLoss CTCLossV2", _FORWARD_ONLY.format("'loss'")),
     ("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", _FORWARD_ONLY.format("'y'")),
     ("SoftmaxCrossEntropyWithLogits", "The gradient of 'backprop' with respect to 'labels' counts as zero."),
     ("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", _STRAIGHT),

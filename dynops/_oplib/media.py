@@ -1,8 +1,8 @@
 """Ops on images and sound."""
 
-from dynops._oplib.builds import ASSUMES_RANK
+from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
-from dynops._schema.terms import attr, rank
+from dynops._schema.terms import attr, dim, rank
 
 # On any other value, these kernels only log an error, and return memory that they never wrote.
 _TRANSFORMS = library("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
@@ -21,3 +21,7 @@ library("DecodeWav").require(
     attr("desired_samples") >= -1,
     why="It is a dim of the result, or -1 for that of the file. A lower one can end the process.",
 )
+if before("2.22"):
+    library("EncodePng").require(
+        dim("image", -3) * dim("image", -2) > 0, why="The encoder ends the process on an image without pixels."
+    )

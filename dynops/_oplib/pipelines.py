@@ -1,8 +1,8 @@
 """What the kernels of datasets and iterators take on trust."""
 
-from dynops._oplib.builds import scalars
+from dynops._oplib.builds import ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import library
-from dynops._schema.terms import attr, length, total, values
+from dynops._schema.terms import attr, length, size, total, values
 
 _LENGTHS = attr("other_arguments_lengths")
 library("ChooseFastestBranchDataset").require(
@@ -33,3 +33,6 @@ for _side in ("writer", "reader"):
     library("SnapshotDataset").require((_THREADS > 0) | (_THREADS == -1), why=_NO_WORKER).require(
         attr(f"{_side}_buffer_size") != 0, why="The kernel waits for room in the buffer."
     )
+
+if before("2.22"):
+    library("MatchingFilesDataset ExperimentalMatchingFilesDataset").require(size("patterns") > 0, why=ASSUMES_SIZE)

@@ -9,7 +9,7 @@ from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema import registry
 from dynops._schema.records import Running
-from dynops._schema.terms import attr, dim, held, rank, same, shape, size, values, when
+from dynops._schema.terms import attr, dim, held, length, rank, same, shape, size, values, when
 
 _ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
 _SPARSE = (
@@ -68,6 +68,12 @@ if before("2.22"):
     library("ResourceGather ResourceGatherNd").require(
         held("resource") == attr("dtype"), why=_ONE_DTYPE, error=DTypeError
     )
+    scalars("MapUnstage OrderedMapUnstage", "key")
+    library("MapUnstageNoKey OrderedMapUnstageNoKey").require(
+        (values("indices") >= 0) & (values("indices") < length("dtypes")), why="They are places in the tuple."
+    )
+    library("QueueDequeueManyV2 QueueDequeueUpToV2").require(size("n") >= 1, why=ASSUMES_SIZE)
+    library("CollectiveGather CollectiveGatherV2").require((rank("input") > 0) & (size("input") > 0), why=ASSUMES_SIZE)
     library("TensorListScatterIntoExistingList").require(
         values("indices") >= 0, why="The kernel writes at these places in the list."
     )

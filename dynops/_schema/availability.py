@@ -68,6 +68,12 @@ def replacement(spec: Spec) -> str | None:
     return next((other.name for other in specs if other.removal is None and not other.ref_args), None)
 
 
+def compiles(spec: Spec, attrs: Mapping[str, Any]) -> bool:
+    """Whether XLA has a kernel for it."""
+    kernels.register_xla()
+    return kernels.accepts(kernels.on_xla(kernels.of(spec.name)), attrs)
+
+
 def compiled_twins(spec: Spec) -> Iterator[Spec]:
     """Other versions of the op that XLA can compile, if it cannot compile this one."""
     kernels.register_xla()

@@ -42,7 +42,7 @@ class Substitute:
     is_vital: bool = False
     compiles: bool = True  # under XLA, as far as we know
     infers_shapes: bool = True  # by the op's shape function, in a graph
-    in_python: bool = False  # so no SavedModel can hold it
+    unstorable: str = ""  # why no stored model can hold it
     yields: bool = False  # to a user's fallback for the same op
 
 

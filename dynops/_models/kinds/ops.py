@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from dynops import _text, _tf
-from dynops._check.node import stored_attrs
+from dynops._check.guard import Guard
+from dynops._check.node import Node, stored_attrs
 from dynops._errors import CheckError
 from dynops._models import graphs
 from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, Finding, replacing
@@ -90,7 +91,7 @@ class _Judge:
         label = node.attr["_kernel"].s.decode(errors="replace") if "_kernel" in node.attr else ""
         status = availability.status(spec, attrs, registered, label, self._producer)
         fallback = (
-            record.running.fallback if record.running.fallback and not record.running.fallback.in_python else None
+            record.running.fallback if record.running.fallback and not record.running.fallback.unstorable else None
         )
         runs_natively = status in (availability.NATIVE, availability.GRAPH_ONLY)
         if spec.removal is not None:
@@ -107,14 +108,26 @@ class _Judge:
             yield Fault(op, "no XLA kernel", detail)
         elif not (runs_natively or record.models.is_rewritten or (compiles and False not in compiled)):
             detail = _missing(spec, attrs, registered, status, compiles)
+            if refusal := fallback and _refusal(Node(spec, attrs), fallback):
+                detail, fallback = f"{detail} Its fallback does not take it: {refusal}", None
             yield Fault(op, "no kernel", detail, PLACEMENT, replacing(fallback))
         elif runs_natively and False in compiled:
             on_cpu = [kernel for kernel in kernels.on(registered, ["CPU"], label) if kernels.accepts([kernel], attrs)]
             if not on_cpu:
                 detail = "It runs here, but not on a machine that has only a CPU."
-                yield Fault(op, "no kernel", detail, NEVER, replacing(fallback))
+                is_usable = fallback and not _refusal(Node(spec, attrs), fallback)
+                yield Fault(op, "no kernel", detail, NEVER, replacing(fallback) if is_usable else None)
             elif record.models.may_need_onednn and all(map(_tf.does_nothing, on_cpu)):
                 yield Fault(op, "no kernel", "It runs here, but not on CPU builds without oneDNN.", NEVER)
+
+
+def _refusal(node: Node, fallback: records.Substitute) -> str | None:
+    """Of what it requires, that which the attrs alone break."""
+    try:
+        Guard(node, fallback.requires)
+    except CheckError as error:
+        return str(error).removeprefix(f"{node.spec.name}: ")
+    return None
 
 
 def _invalid(spec: Spec, attr: Attr, node: Any) -> str | None:
@@ -142,7 +155,7 @@ def _missing(spec: Spec, attrs: dict[str, Any], registered: Any, status: str, co
     detail = f"There is none for {_text.listing(devices)}"
     detail += f" with {_text.clip(dtypes.replace('tf.', ''), 200)}." if dtypes else "."
     if status == availability.FALLBACK and (fallback := records.of(spec.name).running.fallback):
-        return detail + " Its fallback runs in Python: export only the signatures that predict." * fallback.in_python
+        return f"{detail} {fallback.unstorable} Export only what does not need it." if fallback.unstorable else detail
     if compiles:
         return f"{detail} It runs only under XLA: export it with jit_compile=True."
     if dtypes:

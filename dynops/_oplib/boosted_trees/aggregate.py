@@ -5,15 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import (
-    ROWS,
-    as_many,
-    between,
-    fitting,
-    laid_out,
-    needs,
-)
+from dynops._oplib.boosted_trees.checks import ROWS, as_many, fitting
 from dynops._oplib.entry import fallback_for
+from dynops._oplib.needs import between, laid_out, needs
 from dynops._schema.terms import attr, dim, length, size, values
 
 # Smaller blocks spend their time on loop overhead, and larger ones fall out of the processor's cache.

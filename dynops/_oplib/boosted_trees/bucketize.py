@@ -2,11 +2,8 @@
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import (
-    laid_out,
-    needs,
-)
 from dynops._oplib.entry import fallback_for
+from dynops._oplib.needs import laid_out, needs
 from dynops._schema.terms import dim, rank, size
 
 

@@ -1,7 +1,4 @@
-"""What the fallbacks require of their inputs, as terms, and checks on what only they can know, such as their state.
-
-Each failure is an InvalidArgumentError.
-"""
+"""What several of the fallbacks require of their inputs."""
 
 import functools
 import operator
@@ -9,21 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._schema.term import Requirement, Term, following
-from dynops._schema.terms import dim, least, most, rank, same, shape, size, values
+from dynops._oplib.needs import Needs, laid_out, needs
+from dynops._schema.term import following
+from dynops._schema.terms import dim, same, shape, size, values
 
 MAX_ELEMENTS = 2**31 - 1  # of a summary, whose positions are int32
-
-Needs = tuple[Requirement, ...]
-
-
-def needs(*terms: Term, why: str, **options: Any) -> Needs:
-    return tuple(Requirement(term, why, **options) for term in terms)
-
-
-def laid_out(name: str, axes: str) -> Needs:
-    """`axes` names them, with commas between."""
-    return needs(rank(name) == len(axes.split(",")), why=f"Its axes are [{axes}].")
 
 
 def alike(name: str) -> Needs:
@@ -36,11 +23,6 @@ def as_many(reference: str, *names: str) -> Needs:
 
 def single(*names: str) -> Needs:
     return needs(*(size(name) == 1 for name in names), why="It is one value for the whole call.")
-
-
-def between(term: Term, low: Any, high: Any, why: str) -> Needs:
-    """Both ends are allowed."""
-    return needs((least(term) >= low) & (most(term) <= high), why=why)
 
 
 def fitting(*sizes: Any) -> Needs:
@@ -66,24 +48,3 @@ def elements(tensor: tf.Tensor, count: int) -> Any:
 
 def scalar(tensor: tf.Tensor) -> tf.Tensor:
     return elements(tensor, 1)[0]
-
-
-class Checks:
-    """Whatever passes through `after` waits for all the checks that were made before."""
-
-    def __init__(self, op: str) -> None:
-        self.op = op
-        self._pending: list[tf.Operation] = []
-
-    def require(self, condition: tf.Tensor, message: str, *found: tf.Tensor) -> None:
-        data = [f"{self.op}: {message}".replace("'", "`"), *found]  # Assert would put a backslash before each quote
-        self._pending.append(tf.raw_ops.Assert(condition=condition, data=data, summarize=8))
-
-    def require_none(self, fault: tf.Tensor) -> None:
-        """`fault` is a message, or empty."""
-        data = [tf.strings.join([f"{self.op}: ", fault])]
-        self._pending.append(tf.raw_ops.Assert(condition=tf.equal(fault, ""), data=data))
-
-    def after(self, *tensors: tf.Tensor) -> Any:
-        with tf.control_dependencies(self._pending):
-            return [tf.raw_ops.PlaceholderWithDefault(input=tensor, shape=tensor.shape) for tensor in tensors]

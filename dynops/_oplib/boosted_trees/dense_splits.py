@@ -5,19 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import scoring
-from dynops._oplib.boosted_trees.checks import (
-    FIRST,
-    LAST,
-    NODE_RANGE,
-    PENALTIES,
-    Needs,
-    alike,
-    elements,
-    laid_out,
-    needs,
-)
+from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, alike, elements
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.entry import fallback_for
+from dynops._oplib.needs import Needs, laid_out, needs
 from dynops._schema.term import Term
 from dynops._schema.terms import dim, is_nan, length, size, values, when
 

@@ -5,13 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import ensemble as ensembles
-from dynops._oplib.boosted_trees.checks import (
-    MAX_ELEMENTS,
-    Checks,
-    needs,
-)
+from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS
 from dynops._oplib.boosted_trees.ensemble import Ensemble
 from dynops._oplib.boosted_trees.resources import stateful_fallback
+from dynops._oplib.needs import Checks, needs
 from dynops._schema.terms import rank
 
 FEATURES = needs(

@@ -6,15 +6,9 @@ import numpy as np
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import resources, summaries
-from dynops._oplib.boosted_trees.checks import (
-    Checks,
-    between,
-    laid_out,
-    needs,
-    scalar,
-    single,
-)
+from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
+from dynops._oplib.needs import Checks, between, laid_out, needs
 from dynops._schema.terms import attr, values
 
 MAX_STREAMS = MAX_BUCKETS = 1_000_000
@@ -100,7 +94,7 @@ def _batch_summaries(weights: Any, epsilon: Any, *features: Any) -> list[Any]:
 
 @stateful_fallback(
     "BoostedTreesMakeQuantileSummaries",
-    in_python=True,
+    unstorable=resources.IN_PYTHON,
     requires=(*single("epsilon"), *needs((_EPSILON >= 0) & (_EPSILON < 1), why=_IS_SHARE)),
 )
 def make_summaries(features: list[tf.Tensor], weights: tf.Tensor, epsilon: tf.Tensor) -> Any:
@@ -120,7 +114,7 @@ def _added(epsilon: Any, max_elements: Any, rows: Any, sizes: Any, *given: Any) 
     return [rows, sizes.reshape(len(streams), levels)]
 
 
-@changing_fallback(f"{_RESOURCE}AddSummaries", in_python=True)
+@changing_fallback(f"{_RESOURCE}AddSummaries", unstorable=resources.IN_PYTHON)
 def add_summaries(handle: tf.Tensor, given: list[tf.Tensor]) -> None:
     checks = Checks(f"{_RESOURCE}AddSummaries")
     state = _read(checks, handle, len(given), "summaries")
@@ -132,7 +126,7 @@ def _totals(rows: Any, sizes: Any) -> list[Any]:
     return _joined(list(map(summaries.total, _unpacked(rows, sizes))), summaries.EMPTY)
 
 
-@changing_fallback("BoostedTreesFlushQuantileSummaries", in_python=True)
+@changing_fallback("BoostedTreesFlushQuantileSummaries", unstorable=resources.IN_PYTHON)
 def flush_summaries(handle: tf.Tensor, num_features: int) -> Any:
     checks = Checks("BoostedTreesFlushQuantileSummaries")
     state = _read(checks, handle, num_features, "num_features")
@@ -149,7 +143,7 @@ def _boundaries(rows: Any, sizes: Any, count: Any, are_quantiles: Any) -> list[A
     return _joined([choose(summaries.total(s), int(count)) for s in _unpacked(rows, sizes)], np.zeros(0, np.float32))
 
 
-@changing_fallback(f"{_RESOURCE}Flush", in_python=True, requires=single("num_buckets"))
+@changing_fallback(f"{_RESOURCE}Flush", unstorable=resources.IN_PYTHON, requires=single("num_buckets"))
 def flush(handle: tf.Tensor, num_buckets: tf.Tensor, generate_quantiles: bool) -> None:
     checks, state = Checks(f"{_RESOURCE}Flush"), resources.read(handle, Streams())
     inputs = [state.rows, state.sizes, scalar(num_buckets), tf.constant(generate_quantiles)]

@@ -11,8 +11,8 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._oplib.boosted_trees.checks import Checks
 from dynops._oplib.entry import fallback_for, library
+from dynops._oplib.needs import Checks
 from dynops._schema.records import Running
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -117,6 +117,9 @@ def _registered(function: Callable[..., Any]) -> tuple[str, Any]:
 
 def _numpy_type(enum: int) -> Any:
     return tf.as_dtype(int(enum)).as_numpy_dtype
+
+
+IN_PYTHON = "Its fallback runs in Python, so no SavedModel can serve it."
 
 
 def in_python(op: str, function: Callable[..., Any], inputs: Sequence[Any], outputs: Sequence[tuple[Any, int]]) -> Any:

@@ -9,9 +9,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import (
-    scalar,
-)
+from dynops._oplib.boosted_trees.checks import scalar
 from dynops._schema.term import Term
 from dynops._schema.terms import attr
 

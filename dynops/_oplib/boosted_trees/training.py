@@ -8,15 +8,10 @@ import tensorflow as tf
 
 from dynops._oplib.boosted_trees import ensemble as ensembles
 from dynops._oplib.boosted_trees import messages, predict, resources, trees
-from dynops._oplib.boosted_trees.checks import (
-    Checks,
-    laid_out,
-    needs,
-    scalar,
-    single,
-)
+from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.boosted_trees.scoring import Scorer
+from dynops._oplib.needs import Checks, laid_out, needs
 from dynops._schema.terms import attr, length, size
 
 
@@ -56,7 +51,7 @@ def _centred(serialized: Any, weights: Any) -> list[Any]:
 
 @changing_fallback(
     "BoostedTreesCenterBias",
-    in_python=True,
+    unstorable=resources.IN_PYTHON,
     requires=(
         *laid_out("mean_gradients", "row, logit"),
         *laid_out("mean_hessians", "row, hessian"),
@@ -104,7 +99,7 @@ _HAS_LOGITS = needs(attr("logits_dimension") >= 1, why="A leaf has a value for e
 
 @changing_fallback(
     "BoostedTreesUpdateEnsemble",
-    in_python=True,
+    unstorable=resources.IN_PYTHON,
     requires=(
         *needs(size("feature_ids") >= length("node_ids"), why=_BY_FEATURE),
         *single("max_depth", "learning_rate"),
@@ -123,7 +118,7 @@ def update(handle: tf.Tensor, feature_ids: tf.Tensor, *inputs: Any, pruning_mode
 
 @changing_fallback(
     "BoostedTreesUpdateEnsembleV2",
-    in_python=True,
+    unstorable=resources.IN_PYTHON,
     requires=(
         *needs(length("node_ids") >= length("feature_ids"), why=_BY_FEATURE),
         *_HAS_LOGITS,
@@ -210,7 +205,9 @@ def _predicted(
     return [sums, np.full(count, first + len(ensemble.trees) - 1, np.int32), leaves]
 
 
-@stateful_fallback("BoostedTreesTrainingPredict", in_python=True, requires=(*predict.FEATURES, *_HAS_LOGITS))
+@stateful_fallback(
+    "BoostedTreesTrainingPredict", unstorable=resources.IN_PYTHON, requires=(*predict.FEATURES, *_HAS_LOGITS)
+)
 def training_predict(
     handle: tf.Tensor, tree_ids: tf.Tensor, node_ids: tf.Tensor, features: Any, logits_dimension: int
 ) -> Any:
@@ -245,7 +242,7 @@ def _explained(serialized: Any, first: Any, buckets: Any, counts: Any) -> list[A
 
 @stateful_fallback(
     "BoostedTreesExampleDebugOutputs",
-    in_python=True,
+    unstorable=resources.IN_PYTHON,
     requires=(*predict.FEATURES, *needs(attr("logits_dimension") == 1, why="A path has one logit at each node.")),
 )
 def debug_outputs(handle: tf.Tensor, features: Any, logits_dimension: int) -> tf.Tensor:

@@ -10,6 +10,7 @@ from dynops._oplib.examples import (  # noqa: F401
     datasets,
     elementwise,
     files,
+    gpu,
     iterators,
     linalg,
     media,

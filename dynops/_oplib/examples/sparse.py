@@ -105,20 +105,20 @@ example("SparseCrossHashed", [_TAGS], [], 9, False, [1, 2])
 example("SparseCrossV2", [], [], [], _COUNTRY, "_")
 
 _FLOAT = {"type": tf.float32}
-_CSR = let("matrix", ops.SparseTensorToCSRSparseMatrix()(sparse=A))
+CSR = let("matrix", ops.SparseTensorToCSRSparseMatrix()(sparse=A))
 _DEFINITE = let("matrix", ops.SparseTensorToCSRSparseMatrix()(sparse=sparse([[4.0, 2.0], [2.0, 10.0]])))
 
 
-def _dense(output: str) -> dict[str, tuple[object]]:
+def as_dense(output: str) -> dict[str, tuple[object]]:
     return {"after": (let("dense", ops.CSRSparseMatrixToDense(**_FLOAT)(getattr(Local("inst"), output)())),)}
 
 
-example("SparseTensorToCSRSparseMatrix", A, **_dense("sparse_matrix"))
-example("DenseToCSRSparseMatrix", _ROWS, noted(_PLACES, "the entries to keep"), **_dense("sparse_output"))
-example("CSRSparseMatrixToDense CSRSparseMatrixToSparseTensor SparseMatrixNNZ", _CSR, **_FLOAT)
-example("CSRSparseMatrixComponents", _CSR, noted(0, "in the batch"), **_FLOAT)
-example("SparseMatrixMatMul", _CSR, [[1.0], [10.0], [100.0]])
-example("SparseMatrixSparseMatMul", _CSR, _CSR, **_FLOAT, **_dense("c"))
-example("SparseMatrixTranspose", _CSR, **_FLOAT, **_dense("output"))
-example("SparseMatrixOrderingAMD", _CSR, remark="An order of the rows in which a Cholesky factor stays sparse.")
-example("SparseMatrixSparseCholesky", _DEFINITE, [0, 1], **_FLOAT, **_dense("output"))
+example("SparseTensorToCSRSparseMatrix", A, **as_dense("sparse_matrix"))
+example("DenseToCSRSparseMatrix", _ROWS, noted(_PLACES, "the entries to keep"), **as_dense("sparse_output"))
+example("CSRSparseMatrixToDense CSRSparseMatrixToSparseTensor SparseMatrixNNZ", CSR, **_FLOAT)
+example("CSRSparseMatrixComponents", CSR, noted(0, "in the batch"), **_FLOAT)
+example("SparseMatrixMatMul", CSR, [[1.0], [10.0], [100.0]])
+example("SparseMatrixSparseMatMul", CSR, CSR, **_FLOAT, **as_dense("c"))
+example("SparseMatrixTranspose", CSR, **_FLOAT, **as_dense("output"))
+example("SparseMatrixOrderingAMD", CSR, remark="An order of the rows in which a Cholesky factor stays sparse.")
+example("SparseMatrixSparseCholesky", _DEFINITE, [0, 1], **_FLOAT, **as_dense("output"))

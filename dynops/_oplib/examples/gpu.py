@@ -1,0 +1,99 @@
+"""Ops whose only kernels are for a GPU or for XLA, and that run elsewhere through their fallbacks."""
+
+from dynops._oplib.examples.kit import example, grid, int64, noted, ramp
+from dynops._oplib.examples.sparse import CSR, as_dense
+from dynops._schema.source import let, ops, tf
+
+_SIZES = {"num_layers": 1, "num_units": 1, "input_size": 2}
+_PLAIN = {"rnn_mode": noted("rnn_relu", "or 'lstm', 'gru' or 'rnn_tanh'")}
+_PARAMS = noted([1.0, 10.0, 0.5, 0.0, 0.0], "the input weights, the recurrent one, and two biases")
+_GIVEN = {
+    "input": noted([[[1.0, 0.0]], [[0.0, 2.0]]], "[time, batch, inputs]"),
+    "input_h": noted([[[0.0]]], "[layers * directions, batch, units]"),
+    "input_c": noted(0.0, "only an LSTM has this state"),
+    "params": _PARAMS,
+    "sequence_lengths": [2],
+}
+example("CudnnRNNParamsSize", 2, 100, 20, T=tf.float32, S=tf.int32, remark="For an LSTM of two layers.")
+example(
+    "CudnnRNN CudnnRNNV2 CudnnRNNV3",
+    **_GIVEN,
+    **_PLAIN,
+    remark="h = relu(x[0] + 10 * x[1] + 0.5 * h). CudnnRNNParamsSize gives the size of params.",
+)
+_UPSTREAM = {"output_backprop": [[[0.0]], [[1.0]]], "output_h_backprop": [[[0.0]]], "output_c_backprop": 0.0}
+example(
+    "CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3",
+    **_GIVEN,
+    output=noted([[[1.0]], [[20.5]]], "as the forward op gave them"),
+    output_h=[[[20.5]]],
+    output_c=0.0,
+    **_UPSTREAM,
+    reserve_space=[],
+    host_reserved=[],
+    rnn_mode="rnn_relu",
+)
+_COUNTS = {"num_params": noted(2, "two for each gate, layer and direction"), "num_params_weights": 2}
+example(
+    "CudnnRNNParamsToCanonical CudnnRNNParamsToCanonicalV2",
+    **_SIZES,
+    params=_PARAMS,
+    **_PLAIN,
+    **_COUNTS,
+    num_params_biases=2,
+)
+example(
+    "CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2",
+    **_SIZES,
+    weights=noted([[[1.0, 10.0]], [[0.5]]], "each gate's [units, inputs], then each gate's [units, units]"),
+    biases=[[0.25], [0.75]],
+    **_PLAIN,
+)
+# Two layers of an LSTM in both directions, for opcheck.
+example(
+    "CudnnRNNV3",
+    ramp(2, 2, 1),
+    ramp(2, 4, 1),
+    ramp(2, 4, 1),
+    ramp(72) - 0.5,
+    [2, 1],
+    direction="bidirectional",
+    time_major=False,
+)
+
+example(
+    "SegmentSumV2 SegmentProdV2 SegmentMinV2 SegmentMaxV2",
+    [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]],
+    noted([0, 0, 1], "for each row; sorted"),
+    2,
+)
+_AXES = noted([2, 2], "for each axis; the input is cut or filled up to it"), [0, 1]
+example("FFTND IFFTND", tf.cast([[1.0, 2.0], [3.0, 4.0]], tf.complex64), *_AXES)
+example("RFFTND", [[1.0, 2.0], [3.0, 4.0]], *_AXES)
+example("IRFFTND", tf.cast([[10.0, -2.0], [-4.0, 0.0]], tf.complex64), *_AXES)
+example(
+    "CTCLossV2",
+    noted(
+        tf.math.log([[[0.1, 0.8, 0.1]], [[0.3, 0.6, 0.1]], [[0.2, 0.1, 0.7]]]), "[time, batch, class]; 0 is the blank"
+    ),
+    noted([[0, 0], [0, 1]], "example and position"),
+    [1, 2],
+    [3],
+)
+example(
+    "MaxPoolGradGradWithArgmax",
+    let("image", grid(1, 3, 3, 1)),
+    10.0 * let("image", None),
+    noted(int64([[[[4], [5]], [[7], [8]]]]), "flat positions"),
+    ksize=[1, 2, 2, 1],
+    strides=[1, 1, 1, 1],
+    padding="VALID",
+    remark="It picks grad at each window's maximum.",
+)
+
+example("SparseMatrixAdd", CSR, CSR, 10.0, 1.0, **as_dense("c"), remark="alpha * a + beta * b")
+example("SparseMatrixMul", CSR, noted(10.0, "or [batch, 1, 1], for a batch of matrices"), **as_dense("output"))
+example("SparseMatrixSoftmax", CSR, type=tf.float32, **as_dense("softmax"), remark="Over the entries of each row.")
+_SHARES = let("shares", ops.SparseMatrixSoftmax(type=tf.float32)(CSR))
+example("SparseMatrixSoftmaxGrad", _SHARES, CSR, type=tf.float32, **as_dense("gradient"))
+example("SparseMatrixZeros", [2, 3], type=tf.float32, **as_dense("sparse_matrix"))
