@@ -20,23 +20,27 @@ from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import numpy as np
 import survey
 import tensorflow as tf
 
 from dynops import _cache
 from dynops._check import guard
 from dynops._opcheck import jobs
-from dynops._opcheck.calls import Way
+from dynops._opcheck.calls import Call, Slot, Way
 from dynops._opcheck.checking import Check
 from dynops._opcheck.child import DiedError, HungError
+from dynops._opcheck.slips import slips
 from dynops._oplib.builds import ONEDNN
-from dynops._schema import records, registry
+from dynops._schema import records, registry, source
+from dynops._schema.example import Example
 
 FILE = Path(__file__).with_name("data") / "evidence.tsv"
 BUILD = f"{tf.__version__}{' oneDNN' * ONEDNN}"
 # From the weakest. A call that runs has read or written out of bounds, or gives a wrong answer.
 OUTCOMES = ("raises", "runs", "hangs", "dies")
 TRIES = 10  # calls for each requirement, those first that break no other
+PAIRS, AND = 400, ", and "
 Row = collections.namedtuple("Row", "op requirement example slip way outcome alone build")
 
 
@@ -94,24 +98,67 @@ def outcome_of(child, call, way):
         return "hangs" if isinstance(death, HungError) else "dies" if was_alone else outcome_of(child, call, way)
 
 
+def slips_of(op, calls):
+    """By the number of the example, and the slip. An op that cannot run here gets a call of matrices as number 0."""
+    numbered = {records.examples(op).index(call.example) + 1: call for call in calls} or {0: invented(op)}
+    return {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
+
+
+def invented(op):
+    spec = registry.get(op)
+
+    def slot(arg):
+        dtype = tf.as_dtype(arg.dtype or tf.float32)
+        made = Slot(dtype, np.zeros([1, 1], dtype.as_numpy_dtype))
+        return [made] if arg.is_list else made
+
+    function = source.tf.function(source.function([], 0), autograph=False).get_concrete_function()
+    values = {"int": 1, "float": 1.0, "bool": False, "string": "a", "func": function, "type": source.tf.float32}
+    attrs = {attr.keyword: values[attr.kind] for attr in spec.explicit_attrs if attr.default is None}
+    return Call(Example(op, {}, {}), {arg.keyword: slot(arg) for arg in spec.inputs}, attrs, {}, False)
+
+
+def guarded_script(call):
+    """The way in which dynops asks all of the op's requirements."""
+    wanted = requirements(call.example.op).values()
+    in_graph = any(requirement.in_graphs for requirement in wanted) or not records.examples(call.example.op)
+    needs_builder = call.needs_builder or any(requirement.is_strict for requirement in wanted)
+    return dataclasses.replace(call, needs_builder=needs_builder).script(Way.KNOWN if in_graph else Way.EAGER)
+
+
+def with_second(call):
+    """By the words for both slips."""
+    others = (slip for slip in slips(call) if slip.argument != call.argument)
+    return {(words := f"{call.slip}{AND}{slip.slip}"): dataclasses.replace(slip, slip=words) for slip in others}
+
+
+def pairs(child, words, calls):
+    """Calls with a second slip, which break this requirement alone."""
+    rng = random.Random(0)
+    found = [(example, pair) for _, example, call in calls[:TRIES] for pair in with_second(call).values()]
+    for number, (example, call) in enumerate(rng.sample(found, min(len(found), PAIRS))):
+        with contextlib.suppress(DiedError):
+            if child.call(broken_by, call.example.op, guarded_script(call), seconds=4) == [words]:
+                yield from ((way, (1, example, call)) for way in [Way.EAGER, Way.KNOWN][: 1 + (number % 8 == 0)])
+
+
 def rows_of(child, op, lacking):
     """For those that are `lacking`, every slip is tried."""
     wanted, found = requirements(op), collections.defaultdict(list)
-    has_strict = any(requirement.is_strict for requirement in wanted.values())
-    way = Way.KNOWN if any(requirement.in_graphs for requirement in wanted.values()) else Way.EAGER
-    for call in Check(child, registry.get(op)).slips():
+    calls = Check(child, registry.get(op)).calls if records.examples(op) else []
+    for (example, _), call in slips_of(op, calls).items():
         with contextlib.suppress(DiedError):  # the survey reports that
-            script = dataclasses.replace(call, needs_builder=call.needs_builder or has_strict).script(way)
-            broken = child.call(broken_by, op, script, seconds=4)
+            broken = child.call(broken_by, op, guarded_script(call), seconds=4)
             for words in set(broken) & set(lacking or wanted):
-                found[words].append((len(broken), call))
+                found[words].append((len(broken), example, call))
 
     best, outcome = {}, functools.cache(functools.partial(outcome_of, child))
     for words, calls in found.items():
         random.Random(0).shuffle(calls)
         calls = sorted(calls, key=lambda item: item[0] > 1)[: None if lacking else TRIES]
-        for way, (count, call) in itertools.product((Way.EAGER, Way.KNOWN), calls):
-            example, alone = str(records.examples(op).index(call.example) + 1), "yes" if count == 1 else "no"
+        tried = itertools.product((Way.EAGER, Way.KNOWN), calls)
+        for way, (count, example, call) in itertools.chain(tried, pairs(child, words, calls) if lacking else ()):
+            alone = "yes" if count == 1 else "no"
             row = Row(op, words, example, call.slip, way.name.lower(), outcome(call, way), alone, BUILD)
             best[words] = max(best.get(words), row, key=strength)
             if row.outcome in ("dies", "hangs") or (row.outcome == "runs" and wanted[words].is_strict):
@@ -122,16 +169,16 @@ def rows_of(child, op, lacking):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the ops' names")
-    parser.add_argument("--lacking", action="store_true", help="try every slip for those that have no harmful call")
+    parser.add_argument("--lacking", action="store_true", help="try every slip, and pairs, where no call has killed")
     options = parser.parse_args()
     rows = recorded()
 
-    def lacking(op):
-        return [words for words in requirements(op) if strength(rows.get((op, words)))[0] < 1]
+    def lacking(op, is_enough=lambda requirement: 1):
+        return [w for w, found in requirements(op).items() if strength(rows.get((op, w)))[0] < is_enough(found)]
 
     ops = [op for op in sorted(registry.listed()) if re.search(options.only, op) and requirements(op)]
-    tried = [op for op in ops if records.examples(op) and (lacking(op) or not options.lacking)]
-    chosen = {op: lacking(op) * options.lacking for op in tried}
+    chosen = {op: lacking(op, lambda found: 1 if found.is_strict else 2) * options.lacking for op in ops}
+    tried = [op for op in ops if chosen[op] or not options.lacking]
     for op, found in zip(tried, survey.each_in_a_child(lambda child, op: rows_of(child, op, chosen[op]), tried)):
         print(op, file=sys.stderr, flush=True)
         rows = {key: row for key, row in rows.items() if options.lacking or (row.op, row.build) != (op, BUILD)}

@@ -51,6 +51,7 @@ library("LookupTableImportV2").require(
     why="The kernel reads a value for each key, and a key for each value.",
 )
 scalars("TensorListGetItem TensorListSetItem", "index")
+library("CollectiveGather").require(size("input") > 0, why=ASSUMES_SIZE)
 library("QueueDequeueManyV2").require(size("n") == 1, why=ASSUMES_SIZE, in_graphs=True)
 scalars("ResourceAccumulatorApplyGradient", "local_step")
 scalars("ResourceAccumulatorSetGlobalStep", "new_global_step")
@@ -73,7 +74,7 @@ if before("2.22"):
         (values("indices") >= 0) & (values("indices") < length("dtypes")), why="They are places in the tuple."
     )
     library("QueueDequeueManyV2 QueueDequeueUpToV2").require(size("n") >= 1, why=ASSUMES_SIZE)
-    library("CollectiveGather CollectiveGatherV2").require((rank("input") > 0) & (size("input") > 0), why=ASSUMES_SIZE)
+    library("CollectiveGatherV2").require((rank("input") > 0) & (size("input") > 0), why=ASSUMES_SIZE)
     library("TensorListScatterIntoExistingList").require(
         values("indices") >= 0, why="The kernel writes at these places in the list."
     )

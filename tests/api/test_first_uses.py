@@ -105,7 +105,7 @@ def test_looking_leaves_the_runtime_open_to_configuration():
         import dynops
         from dynops import ops
 
-        assert dynops.describe("SegmentSumV2").status == "XLA only" and "XLA" in dynops.describe("MatMul").kernels
+        assert dynops.describe("XlaSetBound").status == "XLA only" and "XLA" in dynops.describe("MatMul").kernels
         assert dynops.search("boosted trees", device="CPU") and dynops.search("", device="XLA", differentiable=True)
         assert all(str(dynops.describe(name)) for name in dir(ops)[::40]) and pydoc.render_doc(ops.Conv2D)
 

@@ -136,7 +136,7 @@ ADAM = dict.fromkeys(["var", "m", "v", "beta1_power", "beta2_power", "lr", "beta
         ("QueueSize", {"handle": "a"}, "Use QueueSizeV2"),
         ("BatchMatrixInverse", {"input": F32}, "Use MatrixInverse"),
         ("TopK", {"input": F32, "k": 1}, "Use TopKV2"),
-        ("SegmentSumV2", {"data": F32, "segment_ids": [0, 0], "num_segments": 1}, r"tf.function\(jit_compile=True\)"),
+        ("XlaSetBound", {"input": 1, "bound": 2}, r"tf.function\(jit_compile=True\)"),
         ("TPUOrdinalSelector", {}, "has no CPU kernel"),
     ],
 )

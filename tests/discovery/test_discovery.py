@@ -105,7 +105,8 @@ def test_help():
     [
         ("MatMul", "native", None),
         ("BoostedTreesBucketize", "fallback", None),
-        ("SegmentSumV2", "XLA only", None),
+        ("XlaSetBound", "XLA only", None),
+        ("SegmentSumV2", "fallback", None),
         ("ApplyAdam", "graph only", "ResourceApplyAdam"),
         ("BoostedTreesPredict", "fallback", None),
         ("TPUOrdinalSelector", "no kernel", None),
@@ -188,9 +189,7 @@ def test_order_and_filters():
     assert "MatMul" in names("matmul", dtype="float32", device="cpu", differentiable=True)
     assert "MatMul" not in names("matmul", dtype=tf.uint8) + names("matmul", differentiable=False)
     assert "StringJoin" in names("join strings", dtype=tf.string)
-    assert "SegmentSumV2" in names("segment sum", device="XLA") and "SegmentSumV2" not in names(
-        "segment sum", device="CPU"
-    )
+    assert "XlaSetBound" in names("set bound", device="XLA") and "XlaSetBound" not in names("set bound", device="CPU")
     assert names("qqqq") == names("!?") == [] and repr(search("qqqq")) == "No op matches."
     for filters in ({"dtype": "float31"}, {"device": "moon"}):
         with pytest.raises(dynops.Error):
@@ -224,7 +223,7 @@ def test_the_command():
 
 
 def test_xla_kernels_are_known_before_any_op_has_run():
-    assert child("import dynops; print(dynops.describe('SegmentSumV2').status)") == "XLA only\n"
+    assert child("import dynops; print(dynops.describe('XlaSetBound').status)") == "XLA only\n"
 
 
 def test_chains_complete_on_classes_that_nothing_has_used(tmp_path):

@@ -136,7 +136,7 @@ def test_healthy_models_raise_no_alarm(tmp_path):
     upgrade_model(tmp_path / "mixed", tmp_path / "copy")
     assert snapshot(tmp_path / "copy") == snapshot(tmp_path / "mixed")
     (problem,) = check_model(save(tmp_path / "plain", lambda x: compiled(x) + inner(x))).problems
-    assert (problem.op, problem.count) == ("SegmentSumV2", 1) and "XLA" in problem.detail
+    assert (problem.op, problem.count) == ("SegmentSumV2", 1) and problem.repairable
 
 
 @pytest.fixture(scope="module")

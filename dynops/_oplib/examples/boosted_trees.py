@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dynops._oplib.examples.kit import example, inst, noted
-from dynops._schema.source import Local, let, ops, tf
+from dynops._oplib.examples.kit import NEW_NAME, example, inst, noted
+from dynops._schema.source import Local, let, ops
 
 
 def _example(names: str, *inputs: Any, **keywords: Any) -> None:
@@ -58,7 +58,7 @@ _example(
     remark=_BEST,
 )
 
-_BLANK = ops.BoostedTreesEnsembleResourceHandleOp(shared_name="trees")()
+_BLANK = ops.BoostedTreesEnsembleResourceHandleOp(shared_name=NEW_NAME)()
 _EMPTYING = (
     lambda trees: ops.BoostedTreesCreateEnsemble()(trees, 0, ""),
     lambda trees: noted(ops.BoostedTreesDeserializeEnsemble()(trees, 0, ""), "if it was there already"),
@@ -73,7 +73,7 @@ _BUCKETS = noted([[0, 1]], "one feature of two examples")
 _LOGITS = {"after": (let("logits", ops.BoostedTreesPredict(logits_dimension=1)(Local("trees"), [[0, 1]])),)}
 _STATES = {"after": (let("states", ops.BoostedTreesGetEnsembleStates()(Local("trees"))),)}
 _example(
-    "EnsembleResourceHandleOp", shared_name="trees", after=(ops.BoostedTreesCreateEnsemble()(inst.resource(), 0, ""),)
+    "EnsembleResourceHandleOp", shared_name=NEW_NAME, after=(ops.BoostedTreesCreateEnsemble()(inst.resource(), 0, ""),)
 )
 _example("CreateEnsemble", let("trees", _BLANK), 0, noted("", "a TreeEnsemble without trees"), **_STATES)
 example("IsBoostedTreesEnsembleInitialized", _EMPTY)
@@ -104,7 +104,7 @@ _example(
 )
 
 _VALUES = [[1.0, 2.0, 3.0, 4.0]]
-_NEW = ops.BoostedTreesQuantileStreamResourceHandleOp(shared_name=tf.as_string(tf.timestamp()).numpy())()
+_NEW = ops.BoostedTreesQuantileStreamResourceHandleOp(shared_name=NEW_NAME)()
 _CREATE, _FLUSH = ops.BoostedTreesCreateQuantileStreamResource(), ops.BoostedTreesQuantileStreamResourceFlush()
 _SUMMARIES = ops.BoostedTreesMakeQuantileSummaries()(_VALUES, [1.0], 0.01)
 _STREAMS = let("streams", _NEW, lambda streams: _CREATE(streams, 0.01, 1))
@@ -113,7 +113,7 @@ _READ = let("boundaries", ops.BoostedTreesQuantileStreamResourceGetBucketBoundar
 _example(
     "MakeQuantileSummaries", _VALUES, [1.0], 0.01, remark="For each value: it, its weight, and its least and most rank."
 )
-_example("QuantileStreamResourceHandleOp", shared_name="streams", after=(_CREATE(inst.resource(), 0.01, 1),))
+_example("QuantileStreamResourceHandleOp", shared_name=NEW_NAME, after=(_CREATE(inst.resource(), 0.01, 1),))
 _example("CreateQuantileStreamResource", _NEW, noted(0.01, "the error that a rank may have"), noted(1, "one a feature"))
 example("IsBoostedTreesQuantileStreamResourceInitialized", _STREAMS)
 _example("QuantileStreamResourceAddSummaries", _STREAMS, _SUMMARIES, after=(_FLUSH(Local("streams"), 2), _READ))

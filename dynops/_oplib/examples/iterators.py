@@ -4,7 +4,7 @@ from typing import Any
 
 from dynops._oplib.examples.datasets import INDEXES, NUMBERS, Dataset
 from dynops._oplib.examples.files import WRITER
-from dynops._oplib.examples.kit import example, inst, int64, noted
+from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted
 from dynops._schema.source import Local, dynops, let, ops, tf
 
 _TENS = Dataset.range(10, 40, 10)
@@ -46,7 +46,7 @@ example(
     output_shapes=[[2], []],
 )
 
-_NAMED = {"shared_name": "numbers", "container": ""}
+_NAMED = {"shared_name": NEW_NAME, "container": ""}
 example(
     "AnonymousIterator AnonymousIteratorV2 AnonymousIteratorV3 Iterator IteratorV2",
     **INDEXES,
@@ -86,7 +86,7 @@ _TUNED = let("iterator", ops.AnonymousIteratorV3(**INDEXES)(), lambda it: ops.Ma
 example("IteratorGetModelProto", _TUNED, before=(_next(_TUNED),), remark="What the autotuner has measured.")
 
 _DEVICES = {"devices": ["/device:CPU:0"], **INDEXES}
-_MANY = let("iterator", ops.MultiDeviceIterator(**_DEVICES, shared_name="spread", container="")())
+_MANY = let("iterator", ops.MultiDeviceIterator(**_DEVICES, shared_name=NEW_NAME, container="")())
 
 
 def _started(iterator: Any) -> Any:
@@ -100,7 +100,7 @@ def _from_shard(iterator: Any) -> tuple[Any]:
 example(
     "MultiDeviceIterator AnonymousMultiDeviceIterator AnonymousMultiDeviceIteratorV3",
     **_DEVICES,
-    shared_name="spread",
+    shared_name=NEW_NAME,
     container="",
     after=_from_shard(inst.handle()),
     remark="It deals out the elements to the devices in turn.",

@@ -12,6 +12,7 @@ from dynops._schema.spec import Spec
 
 inst: Any = Local("inst")
 noted: Any = Remarked
+NEW_NAME = noted(tf.as_string(tf.timestamp()).numpy(), "a new one, since what has a name outlives the call")
 _OPTIONS = ("remark", "before", "after", "in_graph")
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dynops._oplib.examples.kit import example, inst, int64, noted
+from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted
 from dynops._schema.source import Local, let, ops, tf
 
 _INTS = {"component_types": [tf.int32]}
@@ -102,7 +102,7 @@ _ADD = ops.ResourceAccumulatorApplyGradient()
 _SUMS = {**_FLOAT, "shape": [2]}
 _ACCUMULATOR = let(
     "sums",
-    ops.ResourceConditionalAccumulator(**_SUMS, shared_name=tf.as_string(tf.timestamp()).numpy())(),
+    ops.ResourceConditionalAccumulator(**_SUMS, shared_name=NEW_NAME)(),
     lambda sums: _ADD(sums, noted(0, "the step"), [1.0, 2.0]),
     lambda sums: _ADD(sums, 0, [3.0, 6.0]),
 )
@@ -122,7 +122,7 @@ example(
     remark="From then on, a gradient of an earlier step is dropped.",
 )
 
-_MUTEX = let("mutex", ops.MutexV2(shared_name=tf.as_string(tf.timestamp()).numpy())())
+_MUTEX = let("mutex", ops.MutexV2(shared_name=NEW_NAME)())
 example("MutexV2", shared_name="door", remark="For MutexLock.")
 example("MutexLock", _MUTEX, remark="The mutex is held for as long as the tensor that this returns lives.")
 example("ConsumeMutexLock", ops.MutexLock()(_MUTEX), remark="In a graph, the lock is held until this has run.")

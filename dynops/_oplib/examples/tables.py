@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dynops._oplib.examples.kit import example, inst, int64, noted, ramp
+from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, ramp
 from dynops._schema.source import Local, let, ops, tf
 
 _TYPES = {"key_dtype": tf.string, "value_dtype": tf.int64}
@@ -21,7 +21,7 @@ def _used(filler: str, values: Any = _IDS, default: Any = _NONE) -> tuple[Any, .
 
 
 example("AnonymousHashTable", **_TYPES, after=_used("InitializeTableV2"))
-example("HashTableV2", **_TYPES, shared_name="ids", after=_used("InitializeTableV2"))
+example("HashTableV2", **_TYPES, shared_name=NEW_NAME, after=_used("InitializeTableV2"))
 _INSERTED = _used("LookupTableInsertV2")
 example("AnonymousMutableHashTable MutableHashTableV2", **_TYPES, after=_INSERTED)
 example("AnonymousMutableDenseHashTable MutableDenseHashTableV2", **_DENSE, value_dtype=tf.int64, after=_INSERTED)

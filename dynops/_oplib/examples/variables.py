@@ -2,7 +2,7 @@
 
 import tensorflow
 
-from dynops._oplib.examples.kit import example, inst, int64, noted, ramp
+from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, ramp
 from dynops._schema import registry
 from dynops._schema.source import let, ops, tf
 
@@ -13,7 +13,7 @@ example(
     "VarHandleOp",
     dtype=tf.float32,
     shape=[2],
-    shared_name="weights",
+    shared_name=NEW_NAME,
     after=(
         ops.AssignVariableOp()(inst.resource(), [1.0, 2.0]),
         let("value", ops.ReadVariableOp(dtype=tf.float32)(inst.resource())),
