@@ -34,6 +34,7 @@ from dynops._opcheck.slips import slips
 from dynops._oplib.builds import ONEDNN
 from dynops._schema import records, registry, source
 from dynops._schema.example import Example
+from dynops._schema.script import Script
 
 FILE = Path(__file__).with_name("data") / "evidence.tsv"
 BUILD = f"{tf.__version__}{' oneDNN' * ONEDNN}"
@@ -41,6 +42,10 @@ BUILD = f"{tf.__version__}{' oneDNN' * ONEDNN}"
 OUTCOMES = ("raises", "runs", "hangs", "dies")
 TRIES = 10  # calls for each requirement, those first that break no other
 PAIRS, AND = 400, ", and "
+# Calls that are further from the first example than the search goes, by the shapes of their inputs.
+BY_HAND = {
+    "SoftmaxCrossEntropyWithLogits": [{"features": [3, 1], "labels": [3, 0]}, {"features": [3, 0], "labels": [3, 1]}]
+}
 Row = collections.namedtuple("Row", "op requirement example slip way outcome alone build")
 
 
@@ -89,8 +94,18 @@ def attempt_unguarded(op, script):
         _cache.outdate()
 
 
+def script_of(call, way):
+    """The way "partly" is a function that knows only the shape of the argument that has slipped."""
+    if way != "partly":
+        return call.script(Way[way.upper()])
+    passed = {name: slot for name, slot in call.slots() if slot.is_plain and not name.startswith(call.argument)}
+    specs = (source.tf.TensorSpec(None, getattr(source.tf, slot.dtype.name)) for slot in passed.values())
+    function = source.tf.function(source.function(passed, call.made()), autograph=False).get_concrete_function(*specs)
+    return Script([*call.scene(), source.let("outputs", function(*map(source.Local, passed)))])
+
+
 def outcome_of(child, call, way):
-    was_alone, script = child.is_fresh, survey.through_tensorflow(call).script(way)
+    was_alone, script = child.is_fresh, script_of(survey.through_tensorflow(call), way)
     try:
         return "runs" if child.call(attempt_unguarded, call.example.op, script, seconds=4) == jobs.RAN else "raises"
     except DiedError as death:
@@ -101,7 +116,11 @@ def outcome_of(child, call, way):
 def slips_of(op, calls):
     """By the number of the example, and the slip. An op that cannot run here gets a call of matrices as number 0."""
     numbered = {records.examples(op).index(call.example) + 1: call for call in calls} or {0: invented(op)}
-    return {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
+    found = {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
+    for shapes in BY_HAND.get(op, ()):
+        inputs = {name: Slot(tf.float32, np.ones(shape, np.float32)) for name, shape in shapes.items()}
+        found["1", str(shapes)] = dataclasses.replace(numbered[1], inputs=inputs, slip=str(shapes))
+    return found
 
 
 def invented(op):
@@ -139,7 +158,7 @@ def pairs(child, words, calls):
     for number, (example, call) in enumerate(rng.sample(found, min(len(found), PAIRS))):
         with contextlib.suppress(DiedError):
             if child.call(broken_by, call.example.op, guarded_script(call), seconds=4) == [words]:
-                yield from ((way, (1, example, call)) for way in [Way.EAGER, Way.KNOWN][: 1 + (number % 8 == 0)])
+                yield from ((way, (1, example, call)) for way in ["eager", "known"][: 1 + (number % 8 == 0)])
 
 
 def rows_of(child, op, lacking):
@@ -156,10 +175,10 @@ def rows_of(child, op, lacking):
     for words, calls in found.items():
         random.Random(0).shuffle(calls)
         calls = sorted(calls, key=lambda item: item[0] > 1)[: None if lacking else TRIES]
-        tried = itertools.product((Way.EAGER, Way.KNOWN), calls)
+        tried = itertools.product(("eager", "known", "partly"), calls)
         for way, (count, example, call) in itertools.chain(tried, pairs(child, words, calls) if lacking else ()):
             alone = "yes" if count == 1 else "no"
-            row = Row(op, words, example, call.slip, way.name.lower(), outcome(call, way), alone, BUILD)
+            row = Row(op, words, example, call.slip, way, outcome(call, way), alone, BUILD)
             best[words] = max(best.get(words), row, key=strength)
             if row.outcome in ("dies", "hangs") or (row.outcome == "runs" and wanted[words].is_strict):
                 break

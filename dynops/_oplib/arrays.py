@@ -5,10 +5,11 @@ from dynops._oplib.entry import library
 from dynops._schema.records import Running
 from dynops._schema.terms import attr, product, rank, shape, size, values, when
 
-_SCATTERS = "ScatterNd ScatterNdNonAliasingAdd TensorScatterUpdate TensorScatterAdd TensorScatterSub"
-_SCATTERS += " TensorScatterMax TensorScatterMin"
+_SCATTERS = "ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"
 _IN_PLACE = (f"ResourceScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max"))
-library(_SCATTERS, *_IN_PLACE, "GatherNd").allow("bad_indices_policy", "", "DEFAULT", "ERROR", "IGNORE")
+library(_SCATTERS, *_IN_PLACE, "GatherNd ScatterNdNonAliasingAdd").allow(
+    "bad_indices_policy", "", "DEFAULT", "ERROR", "IGNORE"
+)
 
 _BATCH = attr("batch_dims")
 library("GatherV2").require(

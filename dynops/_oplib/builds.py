@@ -15,6 +15,7 @@ def before(version: str) -> bool:
 
 # Reasons that many requirements share.
 ASSUMES_RANK = "TensorFlow reads its dims without asking for the rank, which can end the process."
+BY_AXIS = "TensorFlow reads an entry for each axis, without asking how many there are."
 ASSUMES_SIZE = "The kernel takes the size on trust, which can end the process."
 
 

@@ -1,10 +1,9 @@
 """Convolutions and their gradients. oneDNN's kernels check far less than TensorFlow's own."""
 
-from dynops._oplib.builds import ASSUMES_RANK, ONEDNN, before
+from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
 from dynops._oplib.entry import library
 from dynops._schema.terms import attr, dim, length, rank, size, values, when
 
-_BY_AXIS = "TensorFlow reads an entry for each axis, without asking how many there are."
 _SIZES = size("input_sizes")  # two stand for the height and the width
 for _rank, _by_input, _by_filter in (
     (4, "Conv2DBackpropInput", "Conv2DBackpropFilter"),
@@ -13,18 +12,18 @@ for _rank, _by_input, _by_filter in (
 ):
     _INPUT, _FILTER, _BOTH = library(_by_input), library(_by_filter), library(_by_input, _by_filter)
     _INPUT.require(rank("input_sizes") == 1, rank("filter") == _rank, why=ASSUMES_RANK)
-    _FILTER.require(rank("filter_sizes") == 1, rank("input") == _rank, why=ASSUMES_RANK)
+    _FILTER.require(rank("input") == _rank, why=ASSUMES_RANK)
     _BOTH.require(rank("out_backprop") == _rank, why=ASSUMES_RANK)
     _INPUT.require(
         values("input_sizes")[0] >= (0 if before("2.22") else -1),
         values("input_sizes")[1:] >= 0,
         why="They are the dims of the result, and a negative one can end the process.",
     )
-    _INPUT.require(_SIZES == 5 if _rank == 5 else (_SIZES == 4) | (_SIZES == 2), why=_BY_AXIS)
-    _FILTER.require(size("filter_sizes") == _rank, why=_BY_AXIS)
-    _BOTH.require(length("strides") == _rank, why=_BY_AXIS)
+    _INPUT.require(_SIZES == 5 if _rank == 5 else (_SIZES == 4) | (_SIZES == 2), why=BY_AXIS)
+    _FILTER.require(size("filter_sizes") == _rank, why=BY_AXIS)
+    _BOTH.require(length("strides") == _rank, why=BY_AXIS)
     _BOTH.require(attr("strides") > 0, why="TensorFlow divides by each stride.")
-library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilations") == 5, why=_BY_AXIS)
+library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilations") == 5, why=BY_AXIS)
 if ONEDNN:
     _PADDINGS = length("explicit_paddings")
     library("Conv2D DepthwiseConv2dNative").require(
@@ -37,7 +36,7 @@ if ONEDNN and before("2.22"):
     library("Conv3D").require(rank("input") == 5, why=ASSUMES_RANK)
 
 library("Conv").require(rank("filter") == rank("input") - attr("batch_dims") + 1, why=ASSUMES_RANK)
-library("FusedPadConv2D FusedResizeAndPadConv2D").require(rank("input") >= 4, why=ASSUMES_RANK)
+library("FusedPadConv2D").require(rank("input") >= 4, why=ASSUMES_RANK)
 library("Dilation2DBackpropInput Dilation2DBackpropFilter").require(rank("out_backprop") == 4, why=ASSUMES_RANK)
 
 _UNIFORM = library("UniformQuantizedConvolution UniformQuantizedConvolutionHybrid")

@@ -9,19 +9,20 @@ _CELLS = dim("cs_prev", 1)
 _GATES = ("i", "cs", "f", "o", "ci", "co", "cs_grad", "h_grad")
 _PEEPHOLES = ("wci", "wcf", "wco")
 
-_LSTM = library("LSTMBlockCell LSTMBlockCellGrad BlockLSTM BlockLSTMV2 BlockLSTMGrad BlockLSTMGradV2")
-_LSTM.require(*(rank(name) == 2 for name in ("cs_prev", "h_prev", "w")), why=ASSUMES_RANK)
-_LSTM.require(*(rank(name) == 1 for name in ("b", *_PEEPHOLES)), why=ASSUMES_RANK)
-_LSTM.require(
+library("LSTMBlockCell LSTMBlockCellGrad BlockLSTMGrad BlockLSTMGradV2").require(
     *(when(attr("use_peephole"), size(name) >= _CELLS) for name in _PEEPHOLES),
     why="The kernel reads a weight for each cell.",
 )
-library("LSTMBlockCell LSTMBlockCellGrad").require(rank("x") == 2, why=ASSUMES_RANK)
-library("LSTMBlockCellGrad").require(*(rank(name) == 2 for name in _GATES), why=ASSUMES_RANK)
+library("LSTMBlockCell LSTMBlockCellGrad").require(
+    *(rank(name) == 2 for name in ("x", "cs_prev", "h_prev", "w")), why=ASSUMES_RANK
+)
+library("LSTMBlockCellGrad").require(
+    *(rank(name) == 1 for name in ("b", *_PEEPHOLES)), *(rank(name) == 2 for name in _GATES), why=ASSUMES_RANK
+)
 
 _STEPS, _BATCH = values("seq_len_max"), dim("x", 1)
 _BY_STEP = "The kernel takes a slice for each step, without asking if it is there."
-_BLOCKS = library("BlockLSTM BlockLSTMV2 BlockLSTMGrad BlockLSTMGradV2").require(rank("x") == 3, why=ASSUMES_RANK)
+_BLOCKS = library("BlockLSTM BlockLSTMV2 BlockLSTMGrad BlockLSTMGradV2")
 _BLOCKS.require(_STEPS >= 0, dim("x", 0) >= _STEPS, why=_BY_STEP)
 _GRAD, _BY_TIME = library("BlockLSTMGrad BlockLSTMGradV2"), (*_GATES, "h")
 _GRAD.require(*(rank(name) == 3 for name in _BY_TIME), why=ASSUMES_RANK)

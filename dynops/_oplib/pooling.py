@@ -5,18 +5,16 @@ import operator
 
 import tensorflow as tf
 
-from dynops._oplib.builds import ASSUMES_RANK, ONEDNN, before
+from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema.terms import attr, dim, length, position, rank, size, values, when
 
-_PLANAR = "AvgPool AvgPoolGrad MaxPool MaxPoolGrad MaxPoolGradGrad QuantizedAvgPool QuantizedMaxPool"
-_SOLID = "AvgPool3D AvgPool3DGrad MaxPool3D MaxPool3DGrad MaxPool3DGradGrad"
-for _rank, _ops in ((4, _PLANAR), (5, _SOLID)):
-    library(_ops).require(
-        length("ksize") == _rank,
-        length("strides") >= _rank,
-        why="TensorFlow reads an entry for each axis, without asking how many there are.",
-    ).require(attr("ksize") > 0, why="A window without elements has no largest and no mean.", is_strict=True)
+_QUANTIZED = "QuantizedAvgPool QuantizedMaxPool"
+library("AvgPool AvgPoolGrad MaxPool", _QUANTIZED).require(length("ksize") == 4, why=BY_AXIS)
+library(_QUANTIZED).require(length("strides") >= 4, why=BY_AXIS)
+library("AvgPoolGrad MaxPool MaxPoolGradGrad MaxPool3DGrad MaxPool3DGradGrad").require(
+    attr("ksize") > 0, why="A window without elements has no largest and no mean.", is_strict=True
+)
 _NO_WINDOW = "The kernel ends the process on a window without elements."
 library("MaxPoolGrad QuantizedAvgPool").require(attr("ksize") > 0, why=_NO_WINDOW)
 library("MaxPool3DGrad").require(attr("ksize") >= 0, why=_NO_WINDOW)
@@ -42,7 +40,7 @@ _SHAPE = values("orig_input_tensor_shape")
 library("FractionalAvgPoolGrad").require(
     _SHAPE[0] >= dim("out_backprop", 0), _SHAPE[3] >= dim("out_backprop", 3), why=_SPREAD
 )
-library("FractionalMaxPoolGrad").require(rank("orig_input") == 4, rank("orig_output") == 4, why=ASSUMES_RANK).require(
+library("FractionalMaxPoolGrad").require(
     dim("orig_output", 0) >= dim("orig_input", 0),
     dim("orig_output", 1) >= size("row_pooling_sequence") - 1,
     dim("orig_output", 2) >= size("col_pooling_sequence") - 1,

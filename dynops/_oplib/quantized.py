@@ -14,7 +14,7 @@ library("FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGrad
 _AXIS, _ENDS = attr("axis"), ("min_range", "max_range")
 _RANGED = library("QuantizeV2 Dequantize")
 _RANGED.require(*(when(_AXIS == -1, size(end) == 1) for end in _ENDS), why=ASSUMES_SIZE)
-_RANGED.require(*(when(size(end) > 1, rank(end) == 1) for end in _ENDS), why=ASSUMES_RANK)
+library("Dequantize").require(*(when(size(end) > 1, rank(end) == 1) for end in _ENDS), why=ASSUMES_RANK)
 library("QuantizeAndDequantizeV3").require(_AXIS >= -1, why="The kernel reads the dim at this axis.").require(
     *(when((_AXIS == -1) & attr("range_given"), size(end) == 1) for end in ("input_min", "input_max")), why=ASSUMES_SIZE
 )

@@ -36,7 +36,6 @@ _GATHER = library("RaggedGather").require(
     wording="it must be {} plus the rank of 'indices'",
     shown=(_OUTER,),
 )
-_GATHER.require(rank("params_nested_splits") >= 1, rank("params_dense_values") >= 1, why=ASSUMES_RANK)
 _GATHER.require(
     values("params_nested_splits")[-1] < size(following("params_nested_splits")),
     why="The kernel uses each split as an index into the next splits.",

@@ -46,11 +46,10 @@ library("RngReadAndSkip").require(size("resource") <= 3, why="The kernel copies 
 
 library("LookupTableImportV2").require(
     rank("keys") >= 1,
-    dim("values", 0) == dim("keys", 0),
     when(size("values") > 0, size("keys") > 0),
     why="The kernel reads a value for each key, and a key for each value.",
 )
-scalars("TensorListGetItem TensorListSetItem", "index")
+scalars("TensorListGetItem", "index")
 library("CollectiveGather").require(size("input") > 0, why=ASSUMES_SIZE)
 library("QueueDequeueManyV2").require(size("n") == 1, why=ASSUMES_SIZE, in_graphs=True)
 scalars("ResourceAccumulatorApplyGradient", "local_step")

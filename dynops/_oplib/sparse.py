@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
+from dynops._oplib.needs import needs
 from dynops._schema.records import Layers
 from dynops._schema.terms import among, ascending, attr, column, dim, length, rank, row_major, size, total, values, when
 
@@ -14,10 +15,8 @@ _CROSSES.require(
     when(length("dense_inputs") == 0, values("shapes")[0] >= 0),
     why="Without a dense column to compare it with, the kernel takes the size of the batch as it comes.",
 )
-library("SparseCrossV2").require(size("sep") == 1, why=ASSUMES_SIZE)
 _HASHED = library("SparseCrossHashed")
-_HASHED.require(size("num_buckets") == 1, size("strong_hash") == 1, size("salt") >= 2, why=ASSUMES_SIZE)
-_HASHED.require(size("salt") == 2, why="The kernel ignores any further numbers.", is_strict=True)
+_HASHED.require(size("num_buckets") == 1, size("strong_hash") == 1, why=ASSUMES_SIZE)
 _HASHED.note("'salt' counts only with 'strong_hash'.")
 
 library("SparseAdd SparseConcat SparseSlice SparseSplit SparseReduceMaxSparse SparseReduceSumSparse").add(
@@ -45,7 +44,7 @@ _CROSSES.require(ascending(column(values("indices"), 0)), **IN_ORDER)
 for _ops, _names in (
     ("SparseAdd SparseSparseMaximum SparseSparseMinimum", "a_indices b_indices"),
     ("SparseAddGrad", "a_indices b_indices sum_indices"),
-    ("SparseSliceGrad", "input_indices output_indices"),
+    ("SparseSliceGrad", "input_indices"),
     ("SparseSoftmax", "sp_indices"),
     ("EditDistance", "hypothesis_indices truth_indices"),
 ):
@@ -55,11 +54,13 @@ for _ops, _name in (("SetSize", "set"), ("SparseToSparseSetOperation", "set1"), 
     _ROWS = ascending(column(values(f"{_name}_indices"), 0))
     library(_ops).require(when(attr("validate_indices") == 0, _ROWS), **IN_ORDER)
 
-_HAS_INTEGERS = among(attr("dense_types"), tf.int64)
-_HASHED.require(when(_HAS_INTEGERS, rank("dense_inputs") == 2), why="Each dense input has a row for each example.")
 
-
-@fallback_for("SparseCrossHashed", when=_HAS_INTEGERS & (values("strong_hash") != 0), is_vital=True)
+@fallback_for(
+    "SparseCrossHashed",
+    when=among(attr("dense_types"), tf.int64) & (values("strong_hash") != 0),
+    requires=needs(rank("dense_inputs") == 2, why="Each dense input has a row for each example."),
+    is_vital=True,
+)
 def _cross_as_sparse(
     indices: list[tf.Tensor],
     values: list[tf.Tensor],

@@ -43,7 +43,7 @@ SLIPS = [
     (lambda: ops.Unpack(num=10**12)(F32), AttrError, "the limit is 1,000,000"),
     (lambda: ops.SparseCrossHashed()(**cross_arguments(shapes=[[2, 2]])), ArityError, "2 tensors but 'shapes' has 1"),
     (lambda: raw_ops.SparseCrossHashed(**cross_arguments(values=[["a"]])), ArityError, "'values' has 1 tensor"),
-    (lambda: raw_ops.SparseCrossHashed(**cross_arguments(salt=[1])), ShapeError, "'salt' has 1 element"),
+    (lambda: raw_ops.SparseCrossHashed(**cross_arguments(num_buckets=[1, 2])), ShapeError, "'num_buckets' has 2"),
     (lambda: parse(raw_ops, "ParseSequenceExample", Ncontext_sparse=2), AttrError, "is 2 but .* has 1 entry"),
     (
         lambda: parse(raw_ops, "ParseSequenceExampleV2", context_dense_shapes=[]),

@@ -76,10 +76,10 @@ def test_the_name_and_scope_are_those_of_each_call():
 
 
 def test_sizes_are_checked_on_every_call(run):
-    def call(salt):
-        return run(lambda: raw_ops.SparseCrossHashed(**cross_arguments(salt=tf.constant(salt, tf.int64))))
+    def call(buckets):
+        return run(lambda: raw_ops.SparseCrossHashed(**cross_arguments(num_buckets=tf.constant(buckets, tf.int64))))
 
     for _ in range(2):
-        call([1, 2])
-        with pytest.raises(dynops.ShapeError, match="'salt' has 1 element"):
-            call([1])
+        call([9])
+        with pytest.raises(dynops.ShapeError, match="'num_buckets' has 2 elements"):
+            call([9, 9])

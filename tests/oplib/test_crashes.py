@@ -48,13 +48,11 @@ def test_wrong_shapes_are_refused():
         for name, slip in [
             ("input_sizes", lambda: r.Conv2DBackpropInput(1, image, image, [1] * 4, "SAME")),
             ("input_sizes", lambda: r.Conv2DBackpropInput([[1, 1, 1, 1]], image, image, [1] * 4, "SAME")),
-            ("filter_sizes", lambda: r.Conv2DBackpropFilter(image, [[1, 1, 1, 1]], image, [1] * 4, "SAME")),
             ("input_sizes", lambda: r.Conv3DBackpropInputV2([[1] * 5], volume, volume, [1] * 5, "SAME")),
             ("input_sizes", lambda: r.DepthwiseConv2dNativeBackpropInput(1, image, image, [1] * 4, "SAME")),
             ("indices", lambda: r.RaggedGather([tf.constant([0, 1], tf.int64)], [1], 0, 1)),
             ("row_partition_tensors", lambda: r.RaggedTensorToTensor(*ragged, splits, ["ROW_SPLITS"] * 2)),
             ("num_buckets", lambda: r.SparseCrossHashed([], [], [], [[["a"]]], [], False, [1, 2])),
-            ("sep", lambda: r.SparseCrossV2([], [], [], [[["a"]]], [])),
             ("feature_list_dense_shapes", lambda: r.ParseSingleSequenceExample("", *keys, [], "", **types)),
         ]:
             for _ in range(2):

@@ -11,13 +11,10 @@ from dynops._oplib.boosted_trees import (  # noqa: F401  (each fills the records
 )
 from dynops._oplib.builds import ASSUMES_RANK
 from dynops._oplib.entry import library
-from dynops._schema.terms import attr, rank
+from dynops._schema.terms import rank
 
 # For their shape functions, which run before a fallback can check anything.
 library("BoostedTreesAggregateStats").require(rank("node_ids") >= 1, why=ASSUMES_RANK)
 library("BoostedTreesPredict BoostedTreesTrainingPredict BoostedTreesExampleDebugOutputs").require(
     rank("bucketized_features") >= 1, why=ASSUMES_RANK
-)
-library("BoostedTreesPredict").require(
-    attr("logits_dimension") >= 0, why="It is a dim of the result, and a negative one ends the process."
 )

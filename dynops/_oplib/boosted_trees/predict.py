@@ -9,7 +9,7 @@ from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS
 from dynops._oplib.boosted_trees.ensemble import Ensemble
 from dynops._oplib.boosted_trees.resources import stateful_fallback
 from dynops._oplib.needs import Checks, needs
-from dynops._schema.terms import rank
+from dynops._schema.terms import attr, rank
 
 FEATURES = needs(
     rank("bucketized_features") >= 1, rank("bucketized_features") <= 2, why="Its axes are [example] or [example, dim]."
@@ -66,7 +66,9 @@ def _leaves(ensemble: Ensemble, buckets: tf.Tensor) -> tf.Tensor:
     return tf.while_loop(lambda level, _: level < ensemble.depth, descend, start, shapes, parallel_iterations=1)[1]
 
 
-@stateful_fallback("BoostedTreesPredict", requires=FEATURES)
+@stateful_fallback(
+    "BoostedTreesPredict", requires=FEATURES + needs(attr("logits_dimension") >= 0, why="It is a dim of the result.")
+)
 def predict(handle: tf.Tensor, features: list[tf.Tensor], logits_dimension: int) -> tf.Tensor:
     checks = Checks("BoostedTreesPredict")
     ensemble = ensembles.read(handle)

@@ -18,14 +18,14 @@ State = tuple[tf.Tensor, ...]
 
 
 def _lstm(x: tf.Tensor, product: tf.Tensor, state: State) -> State:
-    i, f, g, o = tf.split(x + product, 4, 1)
+    i, f, g, o = tf.split(x + product, 4)
     c = tf.sigmoid(f) * state[1] + tf.sigmoid(i) * tf.tanh(g)
     return tf.sigmoid(o) * tf.tanh(c), c
 
 
 def _gru(x: tf.Tensor, product: tf.Tensor, state: State) -> State:
     """Here the product has its bias, on which the reset gate acts too."""
-    (*gates, new), (*recurrent, kept) = tf.split(x, 3, 1), tf.split(product, 3, 1)
+    (*gates, new), (*recurrent, kept) = tf.split(x, 3), tf.split(product, 3)
     reset, update = (tf.sigmoid(one + other) for one, other in zip(gates, recurrent))
     candidate = tf.tanh(new + reset * kept)
     return (candidate + update * (state[0] - candidate),)
@@ -40,28 +40,31 @@ _CELLS: dict[str, Callable[[tf.Tensor, tf.Tensor, State], State]] = {
 
 
 def _sweep(mode: str, x: tf.Tensor, state: State, weights: list[tf.Tensor], lengths: Any) -> tuple[tf.Tensor, State]:
-    """One layer in one direction. `x` is [time, batch, inputs]."""
+    """One layer in one direction. `x` is [time, batch, inputs].
+
+    Within a step the units come first, so the weights are used as they lie, and a gate is a slice that needs no copy.
+    One product for all steps' inputs would be slower, since it outgrows the cache.
+    """
     kernel, recurrent, bias, recurrent_bias = weights
-    (steps, batch, inputs), dtype = tf.unstack(tf.shape(x)), x.dtype
-    # All steps' inputs take one product. Lists are used as stacks, since the gradient of a read by index is as long
-    # as the list.
-    flat = tf.matmul(tf.reshape(tf.reverse(x, [0]), [steps * batch, inputs]), kernel, transpose_b=True)
-    flat = tf.nn.bias_add(flat, bias if mode == "gru" else bias + recurrent_bias)
-    wide, narrow = tf.stack([batch, tf.size(bias)]), tf.shape(state[0])
-    pending = _raw.TensorListFromTensor(tensor=tf.reshape(flat, [steps, batch, tf.size(bias)]), element_shape=wide)
-    recurrent = tf.transpose(recurrent)
+    bias, recurrent_bias = (bias if mode == "gru" else bias + recurrent_bias)[:, None], recurrent_bias[:, None]
+    steps, dtype, given_shape, made_shape = tf.shape(x)[0], x.dtype, tf.shape(x)[1:], tf.shape(state[0])
+    # Lists are used as stacks, since the gradient of a read by index is as long as the list.
+    pending = _raw.TensorListFromTensor(tensor=tf.reverse(x, [0]), element_shape=given_shape)
 
     def step(at: tf.Tensor, pending: tf.Tensor, done: tf.Tensor, state: State) -> Any:
-        pending, given = _raw.TensorListPopBack(input_handle=pending, element_shape=wide, element_dtype=dtype)
-        product = tf.matmul(state[0], recurrent)
-        new = _CELLS[mode](given, tf.nn.bias_add(product, recurrent_bias) if mode == "gru" else product, state)
+        pending, given = _raw.TensorListPopBack(input_handle=pending, element_shape=given_shape, element_dtype=dtype)
+        product = tf.matmul(recurrent, state[0])
+        product = product + recurrent_bias if mode == "gru" else product
+        new = _CELLS[mode](tf.matmul(kernel, tf.transpose(given, [1, 0])) + bias, product, state)
         if lengths is not None:
-            new = tuple(tf.where(at < lengths[:, tf.newaxis], one, old) for one, old in zip(new, state))
-        return at + 1, pending, _raw.TensorListPushBack(input_handle=done, tensor=new[0]), new
+            new = tuple(tf.where(at < lengths, one, old) for one, old in zip(new, state))
+        return at + 1, pending, _raw.TensorListPushBack(input_handle=done, tensor=tf.transpose(new[0])), new
 
-    done = _raw.EmptyTensorList(element_shape=narrow, max_num_elements=-1, element_dtype=dtype)
-    *_, done, state = tf.while_loop(lambda at, *_: at < steps, step, (0, pending, done, state))
-    return _raw.TensorListStack(input_handle=done, element_shape=narrow, element_dtype=dtype), state
+    done = _raw.EmptyTensorList(element_shape=made_shape, max_num_elements=-1, element_dtype=dtype)
+    start = 0, pending, done, tuple(map(tf.transpose, state))
+    *_, done, state = tf.while_loop(lambda at, *_: at < steps, step, start)
+    output = _raw.TensorListStack(input_handle=done, element_shape=made_shape, element_dtype=dtype)
+    return output, tuple(map(tf.transpose, state))
 
 
 def _network(op: str, given: dict[str, Any], seed: Any) -> list[tf.Tensor]:
