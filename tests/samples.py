@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from dynops import Scope, ops
 from dynops._opcheck import jobs
 from dynops._schema import records, registry
 
@@ -29,6 +30,14 @@ def is_plain(spec):
     return spec.wrapper and not (spec.is_stateful or has_handles or has_functions)
 
 
+def takes_detour(sample):
+    """Then the kernel would die or be wrong, so tf.raw_ops is no oracle."""
+    if not records.of(sample.op).running.detour:
+        return False
+    builder = getattr(ops, sample.op)(**sample.attrs)
+    return builder.build(**sample.tensors(), scope=Scope()).type != sample.op
+
+
 @functools.cache
 def samples():
     found = []
@@ -43,4 +52,4 @@ def samples():
                 }
                 attrs = {name: value for name, value in call.variable_attrs.items() if name in call.attrs}
                 found.append(Sample(op, inputs, attrs))
-    return found
+    return [sample for sample in found if not takes_detour(sample)]

@@ -42,7 +42,8 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
         child(f"import os, pathlib, sys, test_docs; {call}", tmp_path, page)
     else:
         pytest.skip("needs g++")
-    for target in re.findall(r"\]\(([^)]+)\)", page.read_text(encoding="utf-8")):
+    prose = "".join(page.read_text(encoding="utf-8").split("```")[::2])
+    for target in re.findall(r"\]\(([^)]+)\)", prose):
         file, _, anchor = target.partition("#")
         linked = page.parent / file if file else page
         assert linked.exists(), target

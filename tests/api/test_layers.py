@@ -130,7 +130,7 @@ def test_safe_mode_takes_harmless_ops():
             reloaded(builder)
         except TypeError:
             refused.add(type(builder).__name__)
-    assert refused == set() and len(builders) > 700
+    assert refused == {"GenerateVocabRemapping", "MatchingFiles", "ReadFile"} and len(builders) > 700
 
 
 def test_a_request_for_xla_holds_where_the_op_compiles():

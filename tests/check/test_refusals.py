@@ -136,7 +136,6 @@ ADAM = dict.fromkeys(["var", "m", "v", "beta1_power", "beta2_power", "lr", "beta
         ("QueueSize", {"handle": "a"}, "Use QueueSizeV2"),
         ("BatchMatrixInverse", {"input": F32}, "Use MatrixInverse"),
         ("TopK", {"input": F32, "k": 1}, "Use TopKV2"),
-        ("XlaSetBound", {"input": 1, "bound": 2}, r"tf.function\(jit_compile=True\)"),
         ("TPUOrdinalSelector", {}, "has no CPU kernel"),
     ],
 )
@@ -180,3 +179,8 @@ def test_misspelt_members_get_suggestions():
         ops.MatMul().transposeA(True)
     with pytest.raises(AttributeError, match="Did you mean 'product'"):
         ops.MatMul().build_instance(F32, F32).produkt()
+
+
+def test_an_op_that_only_xla_has_says_so():
+    with pytest.raises(dynops.NoKernelError, match=r"tf.function\(jit_compile=True\)"):
+        ops.XlaSetBound()(1, 2)

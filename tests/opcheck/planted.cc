@@ -39,7 +39,7 @@ class Careless : public tf::OpKernel {
 };
 REGISTER_KERNEL_BUILDER(Name("Careless").Device(tf::DEVICE_CPU), Careless);
 
-// The larger of 'x' and 0, doubled. With 'moody' it adds 1 when a graph's constants are folded.
+// The larger of 'x' and 0, doubled. With 'moody' it adds 1 unless its input has the name that it has in an eager call.
 REGISTER_OP("Ramp")
     .Input("x: float")
     .Attr("moody: bool = false")
@@ -53,7 +53,7 @@ class Ramp : public tf::OpKernel {
   void Compute(tf::OpKernelContext* c) override {
     tf::Tensor* y;
     OP_REQUIRES_OK(c, c->allocate_output(0, c->input(0).shape(), &y));
-    const float extra = moody_ && c->function_library() == nullptr;
+    const float extra = moody_ && requested_input(0) != "x";
     y->flat<float>() = c->input(0).flat<float>().cwiseMax(0.0f) * 2.0f + extra;
   }
 

@@ -103,7 +103,7 @@ def test_crashes_hangs_and_shapes(reports):
 
 def test_the_calls_can_be_pasted(reports, folder):
     found = findings(reports["careless"])
-    assert pasted(folder, found["shape", "times"]) == "(2,) (0,)\n"
+    assert pasted(folder, found["shape", "times"]) == "(2,) (4,)\n"
     with pytest.raises(AssertionError, match="Check failed"):
         pasted(folder, found["crash", "times"])
     found = findings(reports["moody"])

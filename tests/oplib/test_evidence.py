@@ -1,10 +1,7 @@
 """Each requirement has a call that does harm in TensorFlow, and that dynops refuses. tests/evidence.py finds them."""
 
-import evidence
 import pytest
 from helpers import ROOT, child
-
-from dynops._schema import registry
 
 REFUSED = """
 import collections, evidence
@@ -27,9 +24,16 @@ print(count / sum(map(len, by_op.values())))
 
 
 def test_every_requirement_has_its_call():
-    rows = evidence.recorded()
-    wanted = [(op, words) for op in registry.listed() for words in evidence.requirements(op)]
-    assert len(wanted) > 400 and [key for key in wanted if evidence.strength(rows.get(key))[0] < 1] == []
+    """In a child, since other tests add requirements of their own."""
+    child("""
+        import evidence
+        from dynops._schema import registry
+
+        rows = evidence.recorded()
+        wanted = [(op, words) for op in registry.listed() for words in evidence.requirements(op)]
+        lacking = [key for key in wanted if evidence.strength(rows.get(key))[0] < 1]
+        assert len(wanted) > 400 and not lacking, lacking
+    """)
 
 
 @pytest.mark.parametrize("onednn", ["1", "0"])

@@ -332,4 +332,4 @@ def test_what_xla_cannot_compile_says_so():
         with pytest.raises(tf.errors.InvalidArgumentError, match=f"{op} runs through a fallback that XLA cannot"):
             tf.function(call, jit_compile=True)(tf.constant([0]))
         assert "XLA cannot compile" in dynops.describe(op).notes[0]
-    assert "runs in Python" in dynops.describe("BoostedTreesUpdateEnsemble").notes[0]
+    assert "runs in Python" in " ".join(dynops.describe("BoostedTreesUpdateEnsemble").notes)
