@@ -10,11 +10,17 @@ import textwrap
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from dynops import _cli
 
 ROOT = Path(__file__).parent.parent
+
+
+def thorough(*values):
+    """Parameters that only `pytest -m thorough` runs."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def assert_same(got, want):

@@ -28,6 +28,12 @@ def ops_with_examples(pattern=""):
     return [op for op in sorted(registry.listed()) if re.search(pattern, op) and records.examples(op)]
 
 
+def new_findings(report):
+    """Those that the op's record has no note for."""
+    noted = {(flaw.kind, flaw.argument) for flaw in records.of(report.op).docs.flaws}
+    return [found for found in report.findings if not noted & {(found.kind, None), (found.kind, found.argument)}]
+
+
 def through_tensorflow(call):
     return dataclasses.replace(call, namespace=source.tf.raw_ops) if registry.get(call.example.op).wrapper else call
 
@@ -96,12 +102,10 @@ def main():
                 continue
             print(json.dumps(dataclasses.asdict(report) | {"seconds": round(seconds, 1)}), file=log)
             totals.update(ops=1, examples=report.examples, slips=report.slips, gradients=report.gradients)
-            for finding in report.findings:
-                flaws = {(flaw.kind, flaw.argument) for flaw in records.of(op).docs.flaws}
-                is_noted = flaws & {(finding.kind, None), (finding.kind, finding.argument)}
-                totals["noted findings" if is_noted else "new findings"] += 1
-                if not is_noted:
-                    print(f"{op} {finding.kind}: {finding.message}", *finding.others, sep=" | ", flush=True)
+            new = new_findings(report)
+            totals.update({"noted findings": len(report.findings) - len(new), "new findings": len(new)})
+            for finding in new:
+                print(f"{op} {finding.kind}: {finding.message}", *finding.others, sep=" | ", flush=True)
     print(", ".join(f"{count} {noun}" for noun, count in totals.items()))
     return int(not totals["ops"] or totals["new findings"] > 0)
 

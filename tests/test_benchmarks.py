@@ -2,9 +2,11 @@
 
 import json
 
+import pytest
 from helpers import ROOT, python
 
 
+@pytest.mark.thorough
 def test_the_benchmark_runs(tmp_path):
     result = python(ROOT / "benchmarks" / "run.py", "--rounds", 2, "--every", 100, "--output", tmp_path)
     assert result.returncode == 0, result.stderr[-2000:]

@@ -25,6 +25,8 @@ R = TypeVar("R")
 SECONDS = 10.0  # for one call
 GIBIBYTES = 4
 _SECONDS_TO_START = 300.0
+# Collecting garbage would take a sixth of the time that TensorFlow's import does.
+_KEEPER = "import gc, sys; gc.disable(); from dynops._opcheck import keeper; keeper.main(*sys.argv[1:])"
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",  # the parent may hold all of a GPU's memory
     "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -101,7 +103,7 @@ def started(prepare: Callable[[], Any]) -> Iterator[Child]:
         log = Path(folder, "stderr")
         with theirs, log.open("ab") as stderr:
             keeper = subprocess.Popen(
-                [sys.executable, "-m", "dynops._opcheck.keeper", str(theirs.fileno()), str(GIBIBYTES << 30), folder],
+                [sys.executable, "-c", _KEEPER, str(theirs.fileno()), str(GIBIBYTES << 30), folder],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=stderr,

@@ -6,13 +6,11 @@ exit code, or None if the time ran out.
 
 import contextlib
 import gc
-import importlib
 import multiprocessing
 import os
 import pickle
 import resource
 import signal
-import sys
 import tempfile
 from multiprocessing.connection import Connection, wait
 
@@ -66,14 +64,10 @@ def _keep_one(parent: Connection, memory: int, folder: str) -> None:
 
 
 def main(descriptor: str, memory: str, folder: str) -> None:
-    importlib.import_module("dynops._opcheck")
     records.examples("")
     kernels.register_xla()  # as each child would, at a cost
     gc.freeze()  # or each child's first collection would copy all that was imported
+    gc.enable()
     with Connection(int(descriptor)) as parent, contextlib.suppress(EOFError, ConnectionError):
         while True:
             _keep_one(parent, int(memory), folder)
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

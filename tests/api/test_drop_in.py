@@ -8,7 +8,7 @@ import random
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import assert_same, child
+from helpers import assert_same, child, thorough
 from samples import samples
 
 import dynops
@@ -282,7 +282,8 @@ def test_what_tensorflow_ignores_only_builders_refuse():
         "tf.experimental.numpy.experimental_enable_numpy_behavior(dtype_conversion_mode='all')",
     ],
 )
-def test_calls_and_every_fallback_in_another_mode(mode):
+@pytest.mark.parametrize("fallbacks", ["one", thorough("all")])
+def test_calls_and_fallbacks_in_another_mode(mode, fallbacks):
     child(f"""
         import sys, tensorflow as tf
         {mode}
@@ -294,5 +295,7 @@ def test_calls_and_every_fallback_in_another_mode(mode):
             sizes = tf.compat.v1.placeholder(tf.int32, [None])
             spread = ops.AvgPoolGrad(ksize=[1] * 4, strides=[1] * 4, padding="SAME")(sizes, tf.ones([1] * 4))
             assert session.run(spread, {{sizes: [1] * 4}}).size == 1
-            assert_all_ops_work(session.run)
+            assert session.run(raw_ops.BoostedTreesBucketize([[0.5, 1.5]], [[1.0, 2.0]]))[0].tolist() == [0, 1]
+            if {fallbacks == "all"}:
+                assert_all_ops_work(session.run)
     """)

@@ -1,6 +1,7 @@
 """What is built lazily survives a Ctrl-C, and looking at ops starts nothing."""
 
-from helpers import child
+import pytest
+from helpers import child, thorough
 
 INTERRUPTED = """
     import itertools, sys
@@ -24,7 +25,7 @@ INTERRUPTED = """
                 sys.settrace(trace)
                 result = use()
             except KeyboardInterrupt:
-                moment += 1 + moment // 12
+                moment += 1 + moment // int(sys.argv[1])
                 continue
             finally:
                 sys.settrace(None)
@@ -55,9 +56,10 @@ INTERRUPTED = """
 """
 
 
-def test_first_uses_that_are_interrupted_end_as_those_that_are_not():
+@pytest.mark.parametrize("closeness", [5, thorough(12)])
+def test_first_uses_that_are_interrupted_end_as_those_that_are_not(closeness):
     undisturbed = INTERRUPTED.replace("sys.settrace(trace)", "pass").replace("assert attempt > 20", "pass")
-    assert child(INTERRUPTED) == child(undisturbed)
+    assert child(INTERRUPTED, closeness) == child(undisturbed)
 
 
 def test_a_signal_waits_for_a_trace_but_not_for_ever():

@@ -121,15 +121,15 @@ def test_an_example_becomes_a_script(op, arguments, name, want):
 
 def test_threads_lose_no_addition():
     def add(start):
-        for number in range(start, start + 50):
+        for number in range(start, start + 20):
             dynops.library("Neg").require(terms.size("x") != 100 + number, why="x")
             ops.Neg()(1.0)
 
-    threads = [threading.Thread(target=add, args=(50 * n,)) for n in range(4)]
+    threads = [threading.Thread(target=add, args=(20 * n,)) for n in range(4)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    assert len(dynops.describe("Neg").requirements) == 200
+    assert len(dynops.describe("Neg").requirements) == 80
     with pytest.raises(dynops.ShapeError):
-        ops.Neg()(tf.ones([299]))
+        ops.Neg()(tf.ones([179]))

@@ -10,6 +10,7 @@ from helpers import ROOT, python
 ROUTE = Path(os.environ.get("DYNOPS_SHARED", ROOT.parent / "shared"), "conformance", "route.py")
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not ROUTE.exists(), reason="it needs route.py, from the folder shared beside the project")
 def test_a_program_gives_the_same_when_it_is_routed():
     program = Path(__file__).with_name("routed_program.py")

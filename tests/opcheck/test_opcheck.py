@@ -3,14 +3,17 @@
 import functools
 import json
 import os
+import random
 import signal
 import time
 
 import pytest
 from helpers import ROOT, child, command, python
+from survey import new_findings, ops_with_examples
 
 from dynops._opcheck import child as children
 from dynops._opcheck import jobs
+from dynops._opcheck.calls import Way
 from dynops._opcheck.checking import Check
 from dynops._schema import registry
 
@@ -76,12 +79,24 @@ def test_an_interrupt_leaves_no_process_and_no_folder():
     assert not os.path.exists(folder) and not (os.path.exists(status) and "zombie" not in open(status).read())  # noqa: SIM115
 
 
+def test_a_seeded_sample_of_slips(process):
+    draw = random.Random(0)
+    for op in draw.sample(ops_with_examples(), 10):
+        process.renew()
+        check = Check(process, registry.get(op))
+        slips = check.slips()
+        check.try_slips(draw.sample(slips, min(8, len(slips))), [Way.EAGER, Way.KNOWN])
+        assert not new_findings(check.report())
+
+
+@pytest.mark.thorough
 @pytest.mark.parametrize(("onednn", "ways"), [("1", ("eager", "known", "ranks")), ("0", ("eager",))])
 def test_a_seeded_sample_of_the_survey(onednn, ways):
     done = survey("--ops", 30, "--slips", 12, "--seed", onednn, *(f"--way={way}" for way in ways), onednn=onednn)
     assert done.returncode == 0 and done.stdout.startswith("30 ops"), done.stdout + done.stderr[-1000:]
 
 
+@pytest.mark.thorough
 def test_the_survey_sees_a_death():
     done = survey("--only", "^LRNGrad$", "--tensorflow", "--only-slips", "--way", "eager")
     assert done.returncode == 1 and "LRNGrad crash: The process dies" in done.stdout

@@ -9,7 +9,7 @@ import pytest
 import tensorflow as tf
 from helpers import child
 
-pytestmark = [pytest.mark.skipif(not shutil.which("g++"), reason="needs g++"), pytest.mark.xdist_group("planted")]
+pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
 RECORDS = """
 import dynops
@@ -24,37 +24,24 @@ def _(op, grad):
     return grad * tf.cast(op.inputs[0] > 0, tf.float32) * (3.0 if op.get_attr("moody") else 2.0)
 """
 
-CHECKS = """
+CHECK = """
 import dataclasses, json, os, sys
 import dynops
 from dynops import terms
 from dynops._opcheck import child
 
-os.chdir(sys.argv[1])
+folder, op, options, additions = sys.argv[1:]
+os.chdir(folder)
 sys.path.append(".")
 child.SECONDS = 1.5
-found = {}
-
-def check(name, op, **options):
-    try:
-        report = dynops.opcheck(op, **{"load": "planted.so", "imports": ["planted_records"]} | options)
-        found[name] = dataclasses.asdict(report) | {"text": repr(report), "html": report._repr_html_()}
-    except dynops.Error as error:
-        found[name] = str(error)
-
-check("no example", "Careless", imports=())
-check("careless", "Careless")
-check("sound", "Ramp")
-check("no library", "Ramp", load=(), imports=())
-check("no module", "Ramp", imports=())
-dynops.library("Ramp").example(x=[1.0, 2.0], moody=True)
-check("moody", "Ramp")
-dynops.library("Careless").require(
-    terms.size("times") == 1, terms.values("times") >= 0, terms.attr("pause") > 0, terms.attr("room") < 8, why="Unsafe."
-)
-check("guarded", "Careless")
-print(json.dumps([found, os.listdir()]))
+exec(additions)
+try:
+    report = dynops.opcheck(op, **{"load": "planted.so", "imports": ["planted_records"]} | json.loads(options))
+    print(json.dumps(dataclasses.asdict(report) | {"text": repr(report), "html": report._repr_html_()}))
+except dynops.Error as error:
+    print(json.dumps(str(error)))
 """
+LOADED = "import tensorflow as tf; tf.load_op_library('./planted.so'); import planted_records\n"
 
 
 @pytest.fixture(scope="module")
@@ -69,11 +56,11 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def reports(folder):
-    found, files = json.loads(child(CHECKS, folder))
-    assert set(files) - {"__pycache__"} == {"planted.so", "planted_records.py"}
-    return found
+def checked(folder, op, additions="", **options):
+    """The report, or the error's message."""
+    report = json.loads(child(CHECK, folder, op, json.dumps(options), additions and LOADED + additions))
+    assert {path.name for path in folder.iterdir()} - {"__pycache__"} == {"planted.so", "planted_records.py"}
+    return report
 
 
 def findings(report):
@@ -84,47 +71,44 @@ def pasted(folder, finding):
     return child(f"import os, sys\nos.chdir({str(folder)!r})\nsys.path.append('.')\n{finding['call']}")
 
 
-def test_a_sound_op_with_a_kink(reports):
-    report = reports["sound"]
+def test_a_sound_op_with_a_kink(folder):
+    report = checked(folder, "Ramp")
     assert (report["ok"], report["findings"], report["unchecked"], report["gradients"]) == (True, [], [], 1)
     assert report["text"] == f"Ramp: nothing found in 1 example, {report['slips']} slips and 1 gradient"
 
 
-def test_crashes_hangs_and_shapes(reports):
-    found = findings(reports["careless"])
+def test_crashes_hangs_and_shapes(folder):
+    report = checked(folder, "Careless")
+    found = findings(report)
     assert list(found) == [("crash", "times"), ("crash", "room"), ("hang", "pause"), ("shape", "x"), ("shape", "times")]
     assert "SIGABRT (Check failed" in found["crash", "times"]["message"]
     assert "'times' is -1" in found["crash", "times"]["others"]
     assert found["crash", "room"]["message"] == "The process needs more than 4 GiB of memory, when 'room' is 8."
     assert found["hang", "pause"]["message"] == "The process gives no answer in 1.5 seconds, when 'pause' is -3."
-    assert reports["careless"]["unchecked"] == ["the gradient, since none is registered."]
-    assert not reports["careless"]["ok"] and "&#x27;pause&#x27; is -3" in reports["careless"]["html"]
-
-
-def test_the_calls_can_be_pasted(reports, folder):
-    found = findings(reports["careless"])
+    assert report["unchecked"] == ["the gradient, since none is registered."]
+    assert not report["ok"] and "&#x27;pause&#x27; is -3" in report["html"]
     assert pasted(folder, found["shape", "times"]) == "(2,) (4,)\n"
     with pytest.raises(AssertionError, match="Check failed"):
         pasted(folder, found["crash", "times"])
-    found = findings(reports["moody"])
-    assert "registered:\n[[3. 0.]" in pasted(folder, found["gradient", "x"])
-    assert "[3. 5.]" in pasted(folder, found["graph", ""])
 
 
-def test_a_gradient_and_a_graph_result(reports):
-    assert [finding["message"] for finding in reports["moody"]["findings"]] == [
+def test_a_gradient_and_a_graph_result(folder):
+    report = checked(folder, "Ramp", "dynops.library(op).example(x=[1.0, 2.0], moody=True)")
+    assert [finding["message"] for finding in report["findings"]] == [
         "The gradient of 'y' with respect to 'x' is 3 where the numerical one is 2.",
         "'y' has 2.0 as element 0 eagerly, but 3.0 in a tf.function.",
     ]
+    assert "registered:\n[[3. 0.]" in pasted(folder, findings(report)["gradient", "x"])
+    assert "[3. 5.]" in pasted(folder, findings(report)["graph", ""])
 
 
-def test_requirements_of_this_process_end_the_crashes(reports):
-    assert {kind for kind, _ in findings(reports["guarded"])} == {"shape"}
+def test_requirements_of_this_process_end_the_crashes(folder):
+    needs = "terms.size('times') == 1, terms.values('times') >= 0, terms.attr('pause') > 0, terms.attr('room') < 8"
+    report = checked(folder, "Careless", f"dynops.library(op).require({needs}, why='Unsafe.')")
+    assert {kind for kind, _ in findings(report)} == {"shape"}
 
 
-@pytest.mark.parametrize(
-    ("case", "words"),
-    [("no example", "has no example"), ("no library", "in load="), ("no module", "registers it in imports=")],
-)
-def test_what_cannot_be_checked_is_never_sound(reports, case, words):
-    assert words in reports[case]
+def test_what_cannot_be_checked_is_never_sound(folder):
+    assert "has no example" in checked(folder, "Careless", imports=())
+    assert "in load=" in checked(folder, "Ramp", "pass", load=(), imports=())
+    assert "registers it in imports=" in checked(folder, "Ramp", "pass", imports=())

@@ -1,7 +1,7 @@
 """Each requirement has a call that does harm in TensorFlow, and that dynops refuses. tests/evidence.py finds them."""
 
 import pytest
-from helpers import ROOT, child
+from helpers import ROOT, child, thorough
 
 REFUSED = """
 import collections, evidence
@@ -36,7 +36,7 @@ def test_every_requirement_has_its_call():
     """)
 
 
-@pytest.mark.parametrize("onednn", ["1", "0"])
+@pytest.mark.parametrize("onednn", ["1", thorough("0")])
 def test_each_of_those_calls_is_refused(onednn):
     """One that got through would end the child."""
     assert float(child(REFUSED, TF_ENABLE_ONEDNN_OPTS=onednn, PYTHONPATH=str(ROOT / "tests"))) > 0.9

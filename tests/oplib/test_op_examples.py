@@ -1,13 +1,12 @@
-"""The ops' examples. ALL_EXAMPLES=1 pastes every one; else a seeded sample is pasted."""
+"""The ops' examples."""
 
 import json
-import os
 import random
 import re
 
 import pytest
 import tensorflow as tf
-from helpers import child, command
+from helpers import child, command, thorough
 
 import dynops
 from dynops import ops
@@ -35,10 +34,12 @@ def shown():
     return {op: found[0].script().text() for op in registry.listed() if (found := records.examples(op))}
 
 
-@pytest.mark.parametrize("part", range(2))
+@pytest.mark.parametrize("part", [0, *map(thorough, range(1, 6))])
 def test_examples_can_be_pasted(part, tmp_path):
+    """The parts are all of them, in a seeded order."""
     names = list(shown())
-    child(PASTE, tmp_path, *(names if os.environ.get("ALL_EXAMPLES") else random.Random(0).sample(names, 200))[part::2])
+    random.Random(0).shuffle(names)
+    child(PASTE, tmp_path, *names[part::6])
 
 
 def test_nearly_every_op_that_runs_has_a_short_one_in_public_names():
