@@ -58,11 +58,22 @@ class Spec:
 
     name: str
     op_def: Any
-    inputs: tuple[Arg, ...]
-    outputs: tuple[Arg, ...]
     attrs: Mapping[str, Attr]
     explicit_attrs: tuple[Attr, ...]  # those not inferred, required ones first, as in tf.raw_ops
     wrapper: Callable[..., Any] | None  # TensorFlow's generated function, if tf.raw_ops has one
+    _renamed: Mapping[str, str]
+
+    # `ops.<TAB>` parses every op, and reads neither of these.
+    @functools.cached_property
+    def inputs(self) -> tuple[Arg, ...]:
+        return self._args(self.op_def.input_arg)
+
+    @functools.cached_property
+    def outputs(self) -> tuple[Arg, ...]:
+        return self._args(self.op_def.output_arg)
+
+    def _args(self, arg_defs: Iterable[Any]) -> tuple[Arg, ...]:
+        return tuple(_arg(d, self._renamed.get(d.name, d.name)) for d in arg_defs)
 
     @property
     def is_stateful(self) -> bool:
@@ -90,23 +101,16 @@ def parse(op_def: Any, wrapper: Callable[..., Any] | None) -> Spec:
         if len(parameters) == len(input_defs) + len(explicit):
             renamed = dict(zip([d.name for d in (*input_defs, *explicit)], parameters))
 
-    def arg(d: Any) -> Arg:
-        return _arg(d.SerializeToString(), renamed.get(d.name, d.name))
-
     attrs = {d.name: _attr(d.SerializeToString(), renamed.get(d.name, d.name), d.name in inferred) for d in attr_defs}
-    inputs, outputs = tuple(map(arg, input_defs)), tuple(map(arg, op_def.output_arg))
-    return Spec(op_def.name, op_def, inputs, outputs, attrs, tuple(attrs[d.name] for d in explicit), wrapper)
+    return Spec(op_def.name, op_def, attrs, tuple(attrs[d.name] for d in explicit), wrapper, renamed)
 
 
-# Most arguments are declared alike in many ops. Both caches are bounded by the registry.
-@functools.cache
-def _arg(serialised: bytes, word: str) -> Arg:
-    d = _tf.OpDef.ArgDef.FromString(serialised)
+def _arg(d: Any, word: str) -> Arg:
     number, types = d.number_attr, d.type_list_attr
     return Arg(d.name, python_name(word), d.type, d.type_attr, number, types, d.is_ref, bool(number or types))
 
 
-@functools.cache
+@functools.cache  # most attrs are declared alike in many ops; it is bounded by the registry
 def _attr(serialised: bytes, word: str, inferred: bool) -> Attr:
     d = _tf.OpDef.AttrDef.FromString(serialised)
     allowed = d.allowed_values.list if d.HasField("allowed_values") else None
