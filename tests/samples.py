@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
-from dynops import Scope, ops
+from dynops import Scope, attrs, ops
 from dynops._opcheck import jobs
 from dynops._schema import records, registry
+from dynops._schema.spec import python_name
 
 
 class Sample(NamedTuple):
@@ -23,6 +24,10 @@ def tensor(array):
     return tf.constant(array, tf.as_dtype(array.dtype))
 
 
+def array_of(slot):
+    return slot.array.astype(slot.dtype.as_numpy_dtype) if slot.dtype.is_quantized else slot.array
+
+
 def is_plain(spec):
     """In tf.raw_ops and stateless, with no function and no handle."""
     has_handles = any(arg.dtype in (tf.resource, tf.variant) for arg in (*spec.inputs, *spec.outputs))
@@ -30,12 +35,14 @@ def is_plain(spec):
     return spec.wrapper and not (spec.is_stateful or has_handles or has_functions)
 
 
-def takes_detour(sample):
-    """Then the kernel would die or be wrong, so tf.raw_ops is no oracle."""
-    if not records.of(sample.op).running.detour:
-        return False
-    builder = getattr(ops, sample.op)(**sample.attrs)
-    return builder.build(**sample.tensors(), scope=Scope()).type != sample.op
+def spelt_out(sample):
+    """With the attrs that a builder derives. None for a detour, where the kernel would die or be wrong."""
+    node = getattr(ops, sample.op)(**sample.attrs).build(**sample.tensors(), scope=Scope())
+    if node.type != sample.op:
+        return None
+    stated, values, explicit = node.node_def.attr, attrs(node), registry.get(sample.op).explicit_attrs
+    derived = {attr.keyword: values[python_name(attr.name)] for attr in explicit if stated[attr.name] != attr.default}
+    return sample._replace(attrs=derived | sample.attrs)
 
 
 @functools.cache
@@ -47,9 +54,10 @@ def samples():
         for call in (jobs.taken_apart(example) for example in records.examples(op) if not example.in_graph):
             if all(slot.is_plain for _, slot in call.slots()):
                 inputs = {
-                    name: [slot.array for slot in given] if isinstance(given, list) else given.array
-                    for name, given in call.inputs.items()
+                    name: [*map(array_of, slots)] if isinstance(slots, list) else array_of(slots)
+                    for name, slots in call.inputs.items()
                 }
-                attrs = {name: value for name, value in call.variable_attrs.items() if name in call.attrs}
-                found.append(Sample(op, inputs, attrs))
-    return [sample for sample in found if not takes_detour(sample)]
+                given = {name: value for name, value in call.variable_attrs.items() if name in call.attrs}
+                sample = Sample(op, inputs, given)
+                found.append(spelt_out(sample) if call.needs_builder or records.of(op).running.detour else sample)
+    return [*filter(None, found)]
