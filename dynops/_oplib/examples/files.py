@@ -2,24 +2,33 @@
 
 from typing import Any
 
+from dynops._oplib.builds import before
 from dynops._oplib.examples.kit import example, grid, inst, noted
 from dynops._schema.source import Local, let, ops, tf
 
 
+def in_memory(name: str) -> Any:
+    if before("2.22"):
+        path = tf.strings.join([f"ram://demo/{name}", tf.as_string(tf.timestamp())]).numpy().decode()
+        return noted(path, "a new file in memory, where a write would append to an old one")
+    return noted(f"ram://demo/{name}", "a file in memory")
+
+
 def written(name: str, contents: Any, as_name: str = "path") -> Any:
-    return let(as_name, noted(f"ram://demo/{name}", "a file in memory"), lambda path: tf.io.write_file(path, contents))
+    return let(as_name, in_memory(name), lambda path: tf.io.write_file(path, contents))
 
 
 LINES, FIXED = written("lines.txt", "film\nfood\ngolf\n"), written("fixed.bin", "aaabbbccc")
 RECORDS = let(
     "path",
-    noted("ram://demo/records.tfrecord", "a file in memory"),
+    in_memory("records.tfrecord"),
     lambda path: ops.DatasetToTFRecord()(tf.data.Dataset.from_tensor_slices(["film", "food", "golf"]), path, ""),
 )
 PATTERN = noted(tf.sysconfig.get_lib() + "/*.py", "any pattern; this one finds a file of TensorFlow's")
 
 example("ReadFile", LINES)
-example("WriteFile", "ram://demo/note.txt", "film", after=(let("contents", tf.io.read_file("ram://demo/note.txt")),))
+_NOTE = let("path", in_memory("note.txt"))
+example("WriteFile", _NOTE, "film", after=(let("contents", tf.io.read_file(_NOTE)),))
 example("MatchingFiles", PATTERN)
 example(
     "GenerateVocabRemapping",

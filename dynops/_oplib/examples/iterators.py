@@ -3,7 +3,7 @@
 from typing import Any
 
 from dynops._oplib.examples.datasets import INDEXES, NUMBERS, Dataset
-from dynops._oplib.examples.files import WRITER
+from dynops._oplib.examples.files import WRITER, in_memory
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted
 from dynops._schema.source import Local, dynops, let, ops, tf
 
@@ -21,12 +21,13 @@ example("GetElementAtIndex", _TENS, 2)
 example("DatasetToSingleElement", NUMBERS.batch(6))
 example("ReduceDataset", NUMBERS, [int64(0)], f=lambda total, x: total + x)
 example("GetOptions", ops.OptionsDataset(serialized_options=b"\x08\x01")(NUMBERS))
+_FILE = let("path", in_memory("words.tfrecord"))
 example(
     "DatasetToTFRecord ExperimentalDatasetToTFRecord",
     Dataset.from_tensor_slices(["film", "food"]),
-    "ram://demo/words.tfrecord",
+    _FILE,
     "",
-    after=(let("dataset", tf.data.TFRecordDataset("ram://demo/words.tfrecord")),),
+    after=(let("dataset", tf.data.TFRecordDataset(_FILE)),),
 )
 example("DatasetToGraph DatasetToGraphV2", NUMBERS, remark="A serialized GraphDef, for DatasetFromGraph.")
 _AS_DATASET = tf.data.experimental.from_variant

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from dynops._oplib.examples.files import written
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, ramp
 from dynops._schema.source import Local, let, ops, tf
 
@@ -39,7 +40,7 @@ example("InitializeTableFromDataset", _BLANK, tf.data.Dataset.from_tensor_slices
 example(
     "InitializeTableFromTextFileV2",
     _BLANK,
-    let("path", "ram://demo/words.txt", lambda path: tf.io.write_file(path, "film\nfood\n")),
+    written("words.txt", "film\nfood\n"),
     key_index=noted(-2, "the whole line"),
     value_index=noted(-1, "its number"),
     **_FOUND,
