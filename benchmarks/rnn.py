@@ -57,7 +57,7 @@ def milliseconds(sides: list[Callable[[tf.Tensor], tf.Tensor]], x: tf.Tensor, ro
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, default=256)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=31)
     options = parser.parse_args()
     signature = [tf.TensorSpec([None, None, options.units])]
     print("mode  work      batch  steps  Keras, ms  upgraded, ms  ratio")
