@@ -79,6 +79,7 @@ op_callbacks = operator.attrgetter("_context._thread_local_data.op_callbacks")  
 enum_of_dtype = operator.attrgetter("_type_enum")
 enum_of_value = operator.attrgetter("_dtype._type_enum")  # of a symbolic tensor or a resource variable
 static_dims = operator.attrgetter("shape._dims")  # a tuple of ints and Nones, or None for an unknown rank
+sparse_parts = operator.attrgetter("_indices", "_values", "_dense_shape")
 
 is_ref_dtype = operator.attrgetter("_is_ref_dtype")
 dataset_tensor = operator.attrgetter("_variant_tensor")

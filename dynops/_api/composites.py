@@ -1,7 +1,8 @@
 """Sparse and ragged tensors, to and from the arguments of their group."""
 
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -13,25 +14,45 @@ from dynops._schema.groups import SPARSE, Group
 _INT32 = tf.int32.as_datatype_enum
 
 
-def split(op: str, group: Group, value: Any) -> tuple[Any, ...]:
-    """The arguments for what was given under a group's name."""
-    is_list = isinstance(value, (list, tuple))
-    items = value if is_list else (value,)
-    rows = [(_sparse if group.kind is SPARSE else _ragged)(op, group, it) for it in items if isinstance(it, group.kind)]
-    if is_list != group.is_list or len(rows) != len(items):
-        expected = f"a list of tf.{group.kind.__name__}s" if group.is_list else f"a tf.{group.kind.__name__}"
-        got = _text.brief(
-            [type(item).__name__ for item in value] if is_list and group.is_list else type(value).__name__
-        )
-        raise DTypeError(f"{op}: '{group.name}' must be {expected}, not {got}.")
-    return (tuple(zip(*rows)) or ((),) * len(group.args)) if is_list else rows[0]
+def splitter(op: str, group: Group) -> Callable[[Any], tuple[Any, ...]]:
+    """What gives a group's arguments, from what was given under its name."""
+    kind, nothing = group.kind, ((),) * len(group.args)
+    parts: Callable[[Any], tuple[Any, ...]] = _tf.sparse_parts
+    if kind is not SPARSE:
+        parts = functools.partial(_ragged, op, group)
+    elif _INT32 in (group.args[0].dtype, group.args[2].dtype):
+        parts = functools.partial(_narrow_sparse, group)
+
+    def of_one(value: Any) -> tuple[Any, ...]:
+        if not isinstance(value, kind):
+            raise _refusal(op, group, value)
+        return parts(value)
+
+    def of_list(items: Any) -> tuple[Any, ...]:
+        if not isinstance(items, (list, tuple)):
+            raise _refusal(op, group, items)
+        rows = []
+        for item in items:
+            if not isinstance(item, kind):
+                raise _refusal(op, group, items)
+            rows.append(parts(item))
+        return tuple(zip(*rows)) or nothing
+
+    return of_list if group.is_list else of_one
 
 
-def _sparse(op: str, group: Group, value: tf.SparseTensor) -> tuple[Any, ...]:
-    indices, shape = value.indices, value.dense_shape
+def _refusal(op: str, group: Group, value: Any) -> DTypeError:
+    expected = f"a list of tf.{group.kind.__name__}s" if group.is_list else f"a tf.{group.kind.__name__}"
+    is_list = group.is_list and isinstance(value, list | tuple)
+    got = _text.brief([type(item).__name__ for item in value] if is_list else type(value).__name__)
+    return DTypeError(f"{op}: '{group.name}' must be {expected}, not {got}.")
+
+
+def _narrow_sparse(group: Group, value: tf.SparseTensor) -> tuple[Any, ...]:
+    indices, values, shape = _tf.sparse_parts(value)
     return (
         _narrowed(indices) if group.args[0].dtype == _INT32 else indices,
-        value.values,
+        values,
         _narrowed(shape) if group.args[2].dtype == _INT32 else shape,
     )
 

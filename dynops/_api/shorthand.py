@@ -62,11 +62,12 @@ def of(site: Site, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequen
     parts = [arg.keyword for group, _ in used for arg in group.args]
     arrange = taker(site.binder.bind(len(args), [*whole, *filled, *parts]).inputs)
     take, defaulted = taker([*places[: len(args)], *map(placed.get, whole)]), tuple(filled.values())
+    splitters = [(composites.splitter(spec.name, group), place) for group, place in used]
 
     def spell_out(values: Any) -> Any:
         found = take(values) + defaulted
-        for group, place in used:
-            found += composites.split(spec.name, group, values[place])
+        for split, place in splitters:
+            found += split(values[place])
         return arrange(found)
 
     return spell_out
