@@ -167,9 +167,12 @@ def _unseen(site: Site, given: Arguments) -> set[str]:
 
     def is_free(arg: Arg) -> bool:
         # A value that must be converted takes its dtype from those that share it, and a list may hold any.
+        # A Python float need not be: the runtime gives it the tensors' dtype, and declines if that holds no floats.
         attr = arg.type_attr or arg.type_list_attr
         sharing = [kinds[a.name] for a in spec.inputs if attr and attr in (a.type_attr, a.type_list_attr)]
-        if attr in needed or attr in site.attrs or len(set(sharing)) > 1 or (len(sharing) > 1 and arg.is_list):
+        if attr in needed or attr in site.attrs or (len(sharing) > 1 and arg.is_list):
+            return False
+        if len(set(sharing)) > 1 and set(sharing) != {EagerTensor, float}:
             return False
         if kinds[arg.name] is ResourceVariable:
             return not (arg.is_list or arg.name in needed)

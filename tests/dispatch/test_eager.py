@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import itertools
 import random
 import signal
 import weakref
@@ -277,3 +278,21 @@ def test_calls_go_on_in_a_new_context():
             assert raw_ops.NoOp() is None and int(raw_ops.Neg(1)) == int(ops.Neg().build_instance([1]).y()[0]) == -1
             context._reset_context()
     """)
+
+
+@pytest.mark.parametrize("op", ["Equal", "Mul", "PadV2"])
+def test_a_python_float_fares_alike_after_a_call_with_another_dtype(op):
+    def outcome(call, dtype, number, is_first):
+        zeros = tf.bitcast(tf.zeros([1], tf.int8), dtype) if dtype.is_quantized else tf.zeros([1], dtype)
+        given = (zeros, [[0, 1]], number) if op == "PadV2" else (number, zeros) if is_first else (zeros, number)
+        try:
+            result = call(*given)
+        except dynops.Error as error:
+            return str(error)
+        return repr(result.op.outputs[0] if isinstance(result, dynops.Inst) else result)
+
+    builder = getattr(ops, op)()
+    names = "float32 float64 half bfloat16 complex64 int8 uint8 int32 int64 uint64 bool string qint8"
+    for is_first, name, number in itertools.product((False, True), names.split(), (1.0, 0.1, -1e10)):
+        case = tf.as_dtype(name), number, is_first
+        assert outcome(builder, *case) == outcome(builder.build_instance, *case)
