@@ -11,7 +11,19 @@ from dynops._check.node import Node, label
 from dynops._errors import AttrError, CheckError, ShapeError
 from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Shape
-from dynops._schema.term import ATTRS, HELD, SHAPE, VALUES, Operator, Requirement, Term, UnknownError, following, is_all
+from dynops._schema.term import (
+    ATTRS,
+    HELD,
+    SHAPE,
+    VALUES,
+    Operator,
+    Requirement,
+    Term,
+    UnknownError,
+    following,
+    is_all,
+    leading,
+)
 from dynops._schema.terms import each, length, size
 
 
@@ -56,7 +68,8 @@ def holds(term: Any, facts: Facts, inapplicable: bool = True) -> bool | None:
 
 def _flat_index(node: Node, name: str, position: int) -> int:
     span = node.input_spans[name]
-    return span if isinstance(span, int) else range(span.start, span.stop)[position + isinstance(name, following)]
+    position = 0 if isinstance(name, leading) else position + isinstance(name, following)
+    return span if isinstance(span, int) else range(span.start, span.stop)[position]
 
 
 def bind(term: Any, node: Node, position: int = 0, shared: dict[int, Any] | None = None) -> Any:
@@ -108,7 +121,8 @@ class Guard:
         node = self._node
         spans, leaves = node.input_spans, list(requirement.term.leaves())
         shared: dict[int, Any] = {}
-        read = (spans[leaf.operands[0]] for leaf in leaves if leaf.operator.reads != ATTRS)
+        names = (leaf.operands[0] for leaf in _input_leaves(requirement.term))
+        read = (spans[name] for name in names if not isinstance(name, leading))
         lengths = [span.stop - span.start for span in read if isinstance(span, slice)]
         lengths += [len(node.attrs[leaf.operands[0]]) for leaf in leaves if leaf.operator is each]
         for position in range(min(lengths, default=1)):

@@ -11,7 +11,7 @@ from dynops import _text
 from dynops._errors import CheckError
 from dynops._schema import terms
 from dynops._schema.spec import Arg, Attr, Spec, spellings
-from dynops._schema.term import ATTRS, EQUAL, UNEQUAL, VALUES, Operator, Term, following
+from dynops._schema.term import ATTRS, EQUAL, UNEQUAL, VALUES, Operator, Term, following, leading
 
 A = TypeVar("A", bound=Arg | Attr)
 
@@ -71,7 +71,7 @@ def _fitted(spec: Spec, term: Any) -> Any:
     how, operands = term.operator, [_fitted(spec, operand) for operand in term.operands]
     if how.reads:
         name = argument(spec, operands[0], *_readable(spec, how)).name
-        operands[0] = following(name) if isinstance(operands[0], following) else name
+        operands[0] = type(operands[0])(name) if isinstance(operands[0], following | leading) else name
     for operand in operands[bool(how.reads) :]:
         is_numeric = isinstance(operand, Term | numbers.Real | np.bool_ | None) or _is_numbers(operand)
         if not (is_numeric or (how in _TAKE_ANY_KIND and isinstance(operand, bytes | tf.DType))):

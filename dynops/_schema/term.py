@@ -202,7 +202,7 @@ class Term:
                 text = operand.words("is" if how.words.startswith("if ") and not position else verb)
                 shown.append(f"({text})" if operand.operator in how.brackets else text)
             elif how.reads or operand is None:
-                shown.append("" if operand is None else f"{operand}{'[next]' * isinstance(operand, following)}")
+                shown.append("" if operand is None else f"{operand}{getattr(operand, 'suffix', '')}")
             else:
                 shown.append(repr(operand.decode() if isinstance(operand, bytes) else operand))
         return how.words.replace("@", verb).format(*shown)
@@ -238,5 +238,13 @@ class Requirement:
 class following(str):
     """In place of a list input's name: the tensor after each."""
 
+    suffix = "[next]"
+
     def __repr__(self) -> str:
         return f"following({str(self)!r})"
+
+
+class leading(str):
+    """In place of a list input's name: only its first tensor. Where all are alike, that saves nodes for the others."""
+
+    suffix = "[0]"

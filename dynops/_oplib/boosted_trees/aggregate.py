@@ -97,7 +97,7 @@ def aggregate_stats(
         *fitting(_SPLITS, _BUCKETS, length("bucketized_features_list"), 2),
         *ROWS,
         *laid_out("bucketized_features_list", "example"),
-        *as_many("node_ids", "bucketized_features_list"),
+        *needs(size("bucketized_features_list") == size("node_ids"), why="Their rows belong together."),
         *needs(
             *(size(name) >= size("node_ids") for name in ("gradients", "hessians")), why="Its first column is summed."
         ),

@@ -9,7 +9,7 @@ from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIE
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Needs, laid_out, needs
-from dynops._schema.term import Term
+from dynops._schema.term import Term, leading
 from dynops._schema.terms import dim, is_nan, length, size, values, when
 
 
@@ -22,9 +22,11 @@ def _has_nodes(name: str) -> Needs:
     return *PENALTIES, *NODE_RANGE, *needs(within, why="The summary has the stats of no other nodes.")
 
 
-def _is_summary(name: str) -> Needs:
+def _is_summary(name: str, is_list: bool = False) -> Needs:
+    found = laid_out(name, "node, dim, bucket, stat") + (alike(name) if is_list else ())
+    name = leading(name) if is_list else name
     return (
-        *laid_out(name, "node, dim, bucket, stat"),
+        *found,
         *needs(dim(name, 1) > 0, dim(name, 2) > 0, why="A node's total is that of its first dim."),
         *needs(is_count_of_stats(dim(name, 3)), why=STATS),
         *_has_nodes(name),
@@ -103,8 +105,7 @@ def best_feature_split(
     "BoostedTreesCalculateBestFeatureSplitV2",
     compiles=False,
     requires=(
-        *_is_summary("stats_summaries_list"),
-        *alike("stats_summaries_list"),
+        *_is_summary("stats_summaries_list", is_list=True),
         *laid_out("split_types", "feature"),
         *laid_out("candidate_feature_ids", "feature"),
         *needs(
@@ -149,9 +150,9 @@ def _abort(reason: str, result: tf.Tensor) -> tf.Tensor:
     requires=(
         *laid_out("stats_summary_list", "node, bucket, stat"),
         *alike("stats_summary_list"),
-        *needs(dim("stats_summary_list", 1) > 0, why="A split is at a bucket."),
-        *needs(dim("stats_summary_list", 2) == 2, why="The stats are a gradient and a hessian."),
-        *_has_nodes("stats_summary_list"),
+        *needs(dim(leading("stats_summary_list"), 1) > 0, why="A split is at a bucket."),
+        *needs(dim(leading("stats_summary_list"), 2) == 2, why="The stats are a gradient and a hessian."),
+        *_has_nodes(leading("stats_summary_list")),
     ),
 )
 def best_gains_per_feature(
