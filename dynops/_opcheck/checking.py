@@ -38,7 +38,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _SECONDS_IN_ALL = 22.0  # after which no more slips are tried in functions
 _SECONDS_TO_WAIT = 1.0  # for an op that may wait by design
-_REPEATS = 20  # of a stateful op, to tell whether it is random
+_REPEATS = 20  # of an eager call, to tell whether it is random
 _SECONDS_BETWEEN_LINES = 5.0  # of progress
 _print = source.builtin("print")
 _importlib: Any = source.Imported("importlib", "import importlib", "importlib")
@@ -178,7 +178,11 @@ class Check:
             self._unchecked.append("graph results and gradients, for an example that does not run eagerly.")
             return
         steady = list(range(len(first.arrays)))
-        for _ in range(_REPEATS if self._spec.is_stateful and steady else 1):
+        # A few ops are random, though their OpDefs call them stateless.
+        is_suspect = self._spec.is_stateful or any(
+            _difference(*pair) for outcome in outcomes.values() for pair in zip(first.arrays, outcome.arrays)
+        )
+        for _ in range(_REPEATS if is_suspect and steady else 1):
             again = self.outcome(call, Way.EAGER, True).arrays
             steady = [at for at in steady if at < len(again) and not _difference(first.arrays[at], again[at])]
         if len(steady) < len(first.arrays):

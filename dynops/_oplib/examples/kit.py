@@ -7,12 +7,12 @@ from dynops._api.library import example_of
 from dynops._oplib.entry import library
 from dynops._schema import groups, source
 from dynops._schema.records import Docs
-from dynops._schema.source import Local, Remarked, Source, tf
+from dynops._schema.source import Local, Remarked, Source, let, tf
 from dynops._schema.spec import Spec
 
 inst: Any = Local("inst")
 noted: Any = Remarked
-NEW_NAME = noted(tf.as_string(tf.timestamp()).numpy(), "a new one, since what has a name outlives the call")
+NEW_NAME = let("new_name", noted(tf.as_string(tf.timestamp()).numpy(), "since what has a name outlives the call"))
 _OPTIONS = ("remark", "before", "after", "in_graph")
 
 
