@@ -19,6 +19,7 @@ from dynops import _display, _text
 
 # Deferred, so that --help and --version answer at once.
 tf = wrapt.lazy_import("tensorflow")
+_tf = wrapt.lazy_import("dynops._tf")
 _errors = wrapt.lazy_import("dynops._errors")
 _loading = wrapt.lazy_import("dynops._loading")
 _results = wrapt.lazy_import("dynops._discovery.results")
@@ -109,6 +110,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with _silenced():
             tf.config.list_logical_devices()
+            _tf.uses_onednn()  # on an old TensorFlow, asking prints the line about oneDNN again
         report, good = _run(options)
     except KeyboardInterrupt:
         print("dynops: interrupted", file=sys.stderr)

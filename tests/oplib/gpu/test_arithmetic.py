@@ -35,7 +35,9 @@ def test_fourier_transforms(op, lengths, axes):
     x = noise(2, 2, 3, 4) + (0 if op == "RFFTND" else 1j * noise(2, 2, 3, 4)[::-1])
     attrs = {"RFFTND": {"Tcomplex": tf.complex128}, "IRFFTND": {"Treal": tf.float64}}.get(op, {})
     want = getattr(np.fft, op.lower()[:-1])(x, lengths, axes)
-    assert_allclose(getattr(ops, op)(**attrs)(x, lengths, axes), want, atol=1e-6, strict=True)
+    got = getattr(ops, op)(**attrs)(x, lengths, axes).numpy()
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    assert_allclose(got, want, atol=1e-6)
 
 
 def test_a_graph_does_not_take_the_wrong_shape_function_of_a_transform():
