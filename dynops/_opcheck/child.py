@@ -22,7 +22,7 @@ from dynops._errors import CheckError
 
 R = TypeVar("R")
 
-SECONDS = 10.0  # for one call
+SECONDS = 12.0  # for one call; with oneDNN, an allocation that cannot succeed waits for ten
 GIBIBYTES = 4
 _SECONDS_TO_START = 300.0
 # Collecting garbage would take a sixth of the time that TensorFlow's import does.

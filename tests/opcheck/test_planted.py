@@ -34,6 +34,7 @@ folder, op, options, additions = sys.argv[1:]
 os.chdir(folder)
 sys.path.append(".")
 child.SECONDS = 1.5
+os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # whose allocator would wait for longer than that
 exec(additions)
 try:
     report = dynops.opcheck(op, **{"load": "planted.so", "imports": ["planted_records"]} | json.loads(options))
