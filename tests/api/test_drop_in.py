@@ -13,6 +13,7 @@ from samples import samples
 
 import dynops
 from dynops import ops, raw_ops
+from dynops._schema import records
 
 
 class Convertible:
@@ -151,7 +152,10 @@ def test_drawn_ops_forms_and_contexts(seed):
         context = rng.choices(list(CONTEXTS), [8, 2, 3, 1, 1, 2])[0]
         choices = [form for form in FORMS if form != "variable" or context in ("eager", "tape", "session")]
         forms = [rng.choice(choices) if rng.random() < 0.6 else "tensor" for _ in tf.nest.flatten(call.inputs)]
-        want, got = (outcome(module, call, context, forms) for module in (tf.raw_ops, raw_ops))
+        got = outcome(raw_ops, call, context, forms)
+        if isinstance(got, dynops.Error) and any(r.why in str(got) for r in records.of(call.op).checks.requirements):
+            continue  # TensorFlow may die of it; tests/evidence.py shows what it does
+        want = outcome(tf.raw_ops, call, context, forms)
         compared += 1
         try:
             if isinstance(want, Exception):
