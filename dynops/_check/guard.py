@@ -121,7 +121,7 @@ class Guard:
         node = self._node
         spans, leaves = node.input_spans, list(requirement.term.leaves())
         shared: dict[int, Any] = {}
-        names = (leaf.operands[0] for leaf in _input_leaves(requirement.term))
+        names = (leaf.operands[0] for leaf in leaves if leaf.operator.reads != ATTRS)
         read = (spans[name] for name in names if not isinstance(name, leading))
         lengths = [span.stop - span.start for span in read if isinstance(span, slice)]
         lengths += [len(node.attrs[leaf.operands[0]]) for leaf in leaves if leaf.operator is each]

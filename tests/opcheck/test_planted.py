@@ -59,7 +59,7 @@ def folder(tmp_path_factory):
 
 def checked(folder, op, additions="", **options):
     """The report, or the error's message."""
-    report = json.loads(child(CHECK, folder, op, json.dumps(options), additions and LOADED + additions))
+    report = json.loads(child(CHECK, folder, op, json.dumps(options), additions))
     assert {path.name for path in folder.iterdir()} - {"__pycache__"} == {"planted.so", "planted_records.py"}
     return report
 
@@ -94,7 +94,7 @@ def test_crashes_hangs_and_shapes(folder):
 
 
 def test_a_gradient_and_a_graph_result(folder):
-    report = checked(folder, "Ramp", "dynops.library(op).example(x=[1.0, 2.0], moody=True)")
+    report = checked(folder, "Ramp", LOADED + "dynops.library(op).example(x=[1.0, 2.0], moody=True)")
     assert [finding["message"] for finding in report["findings"]] == [
         "The gradient of 'y' with respect to 'x' is 3 where the numerical one is 2.",
         "'y' has 2.0 as element 0 eagerly, but 3.0 in a tf.function.",
@@ -105,11 +105,11 @@ def test_a_gradient_and_a_graph_result(folder):
 
 def test_requirements_of_this_process_end_the_crashes(folder):
     needs = "terms.size('times') == 1, terms.values('times') >= 0, terms.attr('pause') > 0, terms.attr('room') < 8"
-    report = checked(folder, "Careless", f"dynops.library(op).require({needs}, why='Unsafe.')")
+    report = checked(folder, "Careless", LOADED + f"dynops.library(op).require({needs}, why='Unsafe.')")
     assert {kind for kind, _ in findings(report)} == {"shape"}
 
 
 def test_what_cannot_be_checked_is_never_sound(folder):
     assert "has no example" in checked(folder, "Careless", imports=())
-    assert "in load=" in checked(folder, "Ramp", "pass", load=(), imports=())
-    assert "registers it in imports=" in checked(folder, "Ramp", "pass", imports=())
+    assert "in load=" in checked(folder, "Ramp", LOADED, load=(), imports=())
+    assert "registers it in imports=" in checked(folder, "Ramp", LOADED, imports=())

@@ -4,7 +4,7 @@ from typing import Any
 
 from dynops._oplib.datasets import UNWRITABLE
 from dynops._oplib.examples.files import FIXED, LINES, PATTERN, RECORDS, written
-from dynops._oplib.examples.kit import example, inst, int64, noted, sparse
+from dynops._oplib.examples.kit import example, inst, int64, new_path, noted, sparse
 from dynops._oplib.examples.parsing import FEATURES, RECORD
 from dynops._schema import registry
 from dynops._schema.source import builtin, dynops, let, ops, tf
@@ -193,7 +193,7 @@ _dataset("AssertPrev", NUMBERS, noted(['name: "RangeDataset"'], "a NameAttrList 
 _dataset("BytesProducedStats LatencyStats", NUMBERS, "numbers", remark=f"{_SAME} An aggregator gets the figures.")
 _dataset("SetStatsAggregator", NUMBERS, ops.StatsAggregatorHandle()(), "", "", remark=_SAME)
 
-_FOLDER = let("path", tf.strings.join(["ram://demo/numbers", tf.as_string(tf.timestamp())]).numpy().decode())
+_FOLDER = let("path", new_path("ram://demo/numbers"))
 _ONE_SHARD = {"shard_func": lambda x: 0}
 _JOINED = {"reader_func": lambda shards: shards.flat_map(lambda shard: shard)}
 _dataset(

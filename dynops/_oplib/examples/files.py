@@ -3,14 +3,13 @@
 from typing import Any
 
 from dynops._oplib.builds import before
-from dynops._oplib.examples.kit import example, grid, inst, noted
+from dynops._oplib.examples.kit import example, grid, inst, new_path, noted
 from dynops._schema.source import Local, let, ops, tf
 
 
 def in_memory(name: str) -> Any:
     if before("2.22"):
-        path = tf.strings.join([f"ram://demo/{name}", tf.as_string(tf.timestamp())]).numpy().decode()
-        return noted(path, "a new file in memory, where a write would append to an old one")
+        return noted(new_path(f"ram://demo/{name}"), "a new file in memory, where a write would append to an old one")
     return noted(f"ram://demo/{name}", "a file in memory")
 
 

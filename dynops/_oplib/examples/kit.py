@@ -59,6 +59,11 @@ def _is_whole(value: Any) -> bool:
     return type(value) is _Whole
 
 
+def new_path(stem: str) -> Any:
+    """One that no earlier run has used."""
+    return tf.strings.join([stem, tf.as_string(tf.timestamp())]).numpy().decode()
+
+
 def whole(expression: Any) -> Any:
     return _Whole(expression)
 
