@@ -1,6 +1,6 @@
 """The words of requirements, for `dynops.library(...).require`. docs/your-own-ops.md says what each means."""
 
-from dynops._schema.terms import (
+from dynops._terms.vocabulary import (
     among,
     ascending,
     attr,

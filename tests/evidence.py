@@ -35,6 +35,7 @@ from dynops._oplib.builds import ONEDNN
 from dynops._schema import records, registry, source
 from dynops._schema.example import Example
 from dynops._schema.script import Script
+from dynops._terms import bound
 
 FILE = Path(__file__).with_name("data") / "evidence.tsv"
 BUILD = f"{tf.__version__}{' oneDNN' * ONEDNN}"
@@ -69,8 +70,8 @@ def broken_by(op, script):
 
     def noting(self, check, facts):
         for words, requirement in requirements(op).items():
-            terms = [bound.term for bound in self._bound(requirement)] if self._node.spec.name == op else []
-            verdicts = [guard.holds(term, facts) for term in terms]
+            terms = [each.term for each in self._bound(requirement)] if self._node.spec.name == op else []
+            verdicts = [bound.holds(term, facts) for term in terms]
             broken.extend([words] * (False in verdicts))
         return refusal(self, check, facts)
 

@@ -9,6 +9,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+import hypothesis
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -21,6 +22,17 @@ ROOT = Path(__file__).parent.parent
 def thorough(*values):
     """Parameters that only `pytest -m thorough` runs."""
     return pytest.param(*values, marks=pytest.mark.thorough)
+
+
+def draws(count):
+    """Hypothesis' settings for a test that draws the same cases on every run, however slow the machine."""
+    return hypothesis.settings(
+        max_examples=count,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
 
 
 def assert_same(got, want):

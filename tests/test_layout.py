@@ -19,6 +19,7 @@ TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) 
 # Each may import only from those before it, and from its own line.
 ORDER = [
     "_errors _tf _text _cache _namespace _loading",
+    "_terms",
     "_schema",
     "_check",
     "_dispatch",

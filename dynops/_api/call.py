@@ -22,7 +22,7 @@ from dynops import _cache, _tf
 from dynops._api import outline, scope, shorthand
 from dynops._api.builder import Builder
 from dynops._api.inst import Inst, made
-from dynops._check import guard, plan, tokens
+from dynops._check import plan, tokens
 from dynops._check.binding import pick, taker
 from dynops._check.plan import Plan
 from dynops._dispatch import borrow, composite, convert, failures, graph, results, route, tracing, watch
@@ -30,6 +30,8 @@ from dynops._dispatch.site import Arguments, Site
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, records
 from dynops._schema.spec import Arg, Attr, flatten
+from dynops._terms import bound
+from dynops._terms.vocabulary import values as values_term
 from dynops._tf import EagerTensor, ResourceVariable, eager_context, execution, nothing_records, without_callbacks
 
 Values = Any  # of a call: its keywords, or a tuple of them all if some are positional
@@ -164,6 +166,9 @@ def _unseen(site: Site, given: Arguments) -> set[str]:
     if any(arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs):
         return set()  # the others must have the dtype of the variable, which the runtime does not know
     needed = record.checks.names_read() | (spec.attrs.keys() if record.running.detour else set())
+    # What a requirement makes of an input's numbers depends on their dtype.
+    numbers_read = record.checks.names_read(values_term)
+    needed |= {arg.type_attr or arg.type_list_attr for arg in spec.inputs if arg.name in numbers_read} - {""}
 
     def is_free(arg: Arg) -> bool:
         # A value that must be converted takes its dtype from those that share it, and a list may hold any.
@@ -262,7 +267,7 @@ def _eager_step(
 
     body = way.substitute.body if way else tracing.native if tracing.is_needed(spec) else None
     terms = [check.term for check in checks.checks] if checks else []
-    watched = guard.reads(terms)
+    watched = bound.reads(terms)
     # An Inst outlives the call, so it needs the values of variables, and copies of arrays.
     left = set() if as_inst or body else convert.left_to_the_runtime(checked, watched)
     lent = set() if as_inst or body else borrow.arrays(checked, watched, unseen)

@@ -12,7 +12,7 @@ from dynops._schema import fitting, groups, records
 from dynops._schema.example import Example, written
 from dynops._schema.records import Checks, Docs, Part, Relation, Strings
 from dynops._schema.spec import Arg, Attr, Spec
-from dynops._schema.term import Requirement, Term
+from dynops._terms.term import Requirement, Term
 
 E = TypeVar("E", bound="Entry")
 

@@ -8,8 +8,8 @@ from dynops._check.dialect import Dialect
 from dynops._errors import ArityError, AttrError
 from dynops._schema import records
 from dynops._schema.spec import Spec
-from dynops._schema.term import Requirement
-from dynops._schema.terms import attr, length, size
+from dynops._terms.term import Requirement
+from dynops._terms.vocabulary import attr, length, size
 
 
 class _Side(NamedTuple):

@@ -19,7 +19,7 @@ from dynops._errors import ArityError, AttrError, DTypeError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, groups, records
 from dynops._schema.spec import Arg, Attr, Spec, length
-from dynops._schema.term import Requirement
+from dynops._terms.term import Requirement
 
 MAX_OUTPUTS = 1_000_000
 

@@ -11,7 +11,7 @@ from dynops._check.tokens import FORM, LARGE_ARRAY
 from dynops._dispatch import convert, tracing
 from dynops._schema import kernels, records
 from dynops._schema.spec import flatten
-from dynops._schema.terms import values
+from dynops._terms.vocabulary import values
 from dynops._tf import nothing_records
 
 

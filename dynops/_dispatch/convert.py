@@ -178,6 +178,12 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
     return checked if _may_wrap(plan, index) else convert
 
 
+def _stays_the_same(plan: Plan, index: int) -> bool:
+    """Whether a Python number has the very value that its tensor will have."""
+    own, dtype = tokens.dtype_of(plan.tokens[index]), plan.dtypes[index]
+    return bool(not own.is_floating and dtype in (own, tf.int64))
+
+
 def left_to_the_runtime(plan: Plan, watched: Collection[int]) -> set[int]:
     """The variables and Python numbers, by flat input, that the runtime converts faster and to the same end.
 
@@ -191,7 +197,7 @@ def left_to_the_runtime(plan: Plan, watched: Collection[int]) -> set[int]:
             continue
         if form == VARIABLE and dtype != tf.resource and index not in watched:
             left.add(index)
-        elif form == SCALAR and not _may_wrap(plan, index):
+        elif form == SCALAR and not _may_wrap(plan, index) and (index not in watched or _stays_the_same(plan, index)):
             default = arg.type_attr and plan.spec.attrs[arg.type_attr].default
             chosen = default.type if default else plan.tokens[index] & tokens.DTYPE
             if arg.dtype or (arg.type_attr and arg.type_attr in settled) or chosen == dtype.as_datatype_enum:

@@ -10,8 +10,8 @@ import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._cache import Cache
-from dynops._check import guard, shapes
-from dynops._check.guard import Check, Facts
+from dynops._check import shapes
+from dynops._check.guard import NOTHING_KNOWN, Check
 from dynops._check.node import Node
 from dynops._check.plan import Plan
 from dynops._check.tokens import FORM, SCALAR, SYMBOLIC
@@ -23,7 +23,9 @@ from dynops._schema import attrs as attr_values
 from dynops._schema import availability, registry
 from dynops._schema.records import Substitute
 from dynops._schema.spec import Shape, flatten
-from dynops._schema.term import SHAPE
+from dynops._terms import bound
+from dynops._terms.bound import Binder, Facts
+from dynops._terms.term import SHAPE
 from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks
 
 
@@ -41,7 +43,7 @@ class Step:
         self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
         implied = {arg.type_attr for arg, _ in plan.places}  # a graph reads them off the inputs
         self.attrs = {name: plan.protos[name] for name in plan.attrs if name not in implied and plan.is_essential(name)}
-        self.watched = guard.reads(check.term for check in plan.guard.checks) if plan.guard else {}
+        self.watched = bound.reads(check.term for check in plan.guard.checks) if plan.guard else {}
         self.watches_shapes = (
             all(how.reads == SHAPE for what in self.watched.values() for how in what) and tf.resource not in plan.dtypes
         )
@@ -121,7 +123,7 @@ def _facts(plan: Plan, inputs: list[Any], shape: Callable[[int], Shape], values:
 def _open_checks(step: Step, facts: Facts) -> list[Check]:
     """Refuses a call that is known to break a requirement. Returns those to check at run time."""
     undecided = step.guard.check(facts) if step.guard else []
-    return list(filter(assertions.is_checkable, undecided)) if step.plan.dialect.adds_checks else []
+    return undecided if step.plan.dialect.adds_checks else []
 
 
 def _add_node(step: Step, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
@@ -197,7 +199,7 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
         tensors = [convert.in_graph(plan, i, item, graph, step.names[i]) for i, item in enumerate(staged)]
         if checks and step.guard:
             stack.enter_context(
-                graph.control_dependencies(assertions.asserted(plan.spec.name, step.guard, checks, tensors))
+                graph.control_dependencies(assertions.asserted(plan.spec.name, step.guard, checks, tensors, facts))
             )
         if body:
             node, outputs = _call(plan, concrete, functools.partial(traced, True), graph, tensors, captures, scope)
@@ -221,7 +223,8 @@ class _Either:
     detour: Substitute
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        is_needed = assertions.holds(guard.bind(self.detour.when, node), inputs)
+        condition = Binder(node).condition(self.detour.when, default=False)
+        is_needed = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
         branches = (lambda body=body: body(node, inputs) for body in (self.detour.body, tracing.native))
         return list(tf.nest.flatten(tf.cond(is_needed, *branches)))
 
@@ -230,7 +233,7 @@ def _body(plan: Plan, substitute: Substitute, condition: Any, facts: Facts, grap
     """What to call in place of the kernel, if anything."""
     if substitute.when is None and _tf.is_compiling(graph) and availability.compiles(plan.spec, plan.attrs):
         return None
-    is_needed = True if condition is None else guard.holds(condition, facts, False)
+    is_needed = True if condition is None else bound.holds(condition, facts)
     if is_needed is None:
         # XLA has kernels of its own, which need no detour.
         is_worthwhile = substitute.is_vital or (plan.dialect.adds_checks and not _tf.is_compiling(graph))

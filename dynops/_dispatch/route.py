@@ -2,11 +2,11 @@
 
 from typing import Any, NamedTuple
 
-from dynops._check import guard
 from dynops._check.plan import Plan
 from dynops._schema import availability, records
 from dynops._schema.records import Substitute
-from dynops._schema.term import Term
+from dynops._terms.bound import Binder
+from dynops._terms.term import Term
 
 
 class Route(NamedTuple):
@@ -22,7 +22,7 @@ def of(plan: Plan) -> Route | None:
     availability.refuse_removed(plan.spec)
     if record.running.detour is None:
         return None
-    condition = guard.bind(record.running.detour.when, plan)
+    condition = Binder(plan).condition(record.running.detour.when, default=False)
     if isinstance(condition, Term):
         return Route(record.running.detour, condition)
     return Route(record.running.detour) if condition else None

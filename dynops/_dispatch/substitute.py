@@ -16,7 +16,7 @@ from dynops._schema import registry
 from dynops._schema import spec as specs
 from dynops._schema.records import Substitute
 from dynops._schema.spec import Arg, Attr
-from dynops._schema.term import Requirement
+from dynops._terms.term import Requirement
 
 Body = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
 """From flat inputs to flat outputs."""

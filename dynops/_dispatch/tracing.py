@@ -9,7 +9,6 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._check import guard
 from dynops._check.node import Node
 from dynops._check.plan import Plan
 from dynops._dispatch import failures, interrupts, results
@@ -18,6 +17,7 @@ from dynops._dispatch.watch import watcher
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Spec, flatten
+from dynops._terms import bound
 
 Ranks = tuple[int | None, ...]
 
@@ -109,7 +109,7 @@ def is_needed(spec: Spec) -> bool:
 
 def executor(plan: Plan, body: Body, condition: Any) -> Callable[..., Any]:
     """Stands for the runtime's entry, and runs a traced function: always, or where a bound term holds."""
-    is_taken = condition is not None and watcher(plan, [condition], lambda facts: guard.holds(condition, facts, False))
+    is_taken = condition is not None and watcher(plan, [condition], lambda facts: bound.holds(condition, facts))
     trace: Callable[..., Any] = functools.partial(traced, plan, body)
     if holds_objects(plan.spec):  # what no shared cache may keep lives as long as the builder
         trace = functools.cache(trace)

@@ -7,13 +7,14 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._check import guard, shapes
-from dynops._check.guard import Facts
+from dynops._check import shapes
 from dynops._check.plan import Plan
 from dynops._check.tokens import FORM, SCALAR
 from dynops._schema.spec import Shape, flatten
-from dynops._schema.term import Operator
-from dynops._schema.terms import bytes_in, held, rank, size, values
+from dynops._terms import bound
+from dynops._terms.bound import Facts
+from dynops._terms.term import Operator
+from dynops._terms.vocabulary import bytes_in, held, rank, size, values
 from dynops._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 
 _REMEMBERED = 64  # combinations of shapes and values, by each watcher
@@ -78,7 +79,7 @@ def watcher(
     The flat inputs in `left` are still Python numbers or arrays. Of those that are read, none is in a list.
     """
     wanted: dict[int, tuple[int, set[Operator]]] = {}  # by argument: one of its flat inputs, and what is read of any
-    for index, what in guard.reads(terms).items():
+    for index, what in bound.reads(terms).items():
         wanted.setdefault(plan.spec.inputs.index(plan.places[index][0]), (index, set()))[1].update(what)
     readers = ((position, _reader(plan, i, what, i not in left)) for position, (i, what) in wanted.items())
     pairs = tuple((position, read) for position, read in readers if read)

@@ -3,7 +3,7 @@
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
 from dynops._schema.records import Running
-from dynops._schema.terms import attr, product, rank, shape, size, values, when
+from dynops._terms.vocabulary import attr, product, rank, shape, size, values, when
 
 _SCATTERS = "ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"
 _IN_PLACE = (f"ResourceScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max"))

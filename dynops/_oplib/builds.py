@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._oplib.entry import OwnEntry, library
-from dynops._schema.terms import size
+from dynops._terms.vocabulary import size
 
 ONEDNN = bool(_tf.uses_onednn())
 

@@ -9,7 +9,7 @@ from dynops._errors import CheckError
 from dynops._schema import records, registry
 from dynops._schema.records import Checks, Docs, Flaw, Part, Running, Twin
 from dynops._schema.spec import Spec
-from dynops._schema.term import Term
+from dynops._terms.term import Term
 
 F = TypeVar("F", bound=Callable[..., Any])
 

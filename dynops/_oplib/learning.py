@@ -3,7 +3,7 @@
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
 from dynops._oplib.entry import library
 from dynops._schema.records import Running
-from dynops._schema.terms import attr, dim, rank, size, values, when
+from dynops._terms.vocabulary import attr, dim, rank, size, values, when
 
 _CELLS = dim("cs_prev", 1)
 _GATES = ("i", "cs", "f", "o", "ci", "co", "cs_grad", "h_grad")

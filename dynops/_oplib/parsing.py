@@ -7,7 +7,7 @@ import tensorflow as tf
 from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema.records import Builders, Repeated
-from dynops._schema.terms import each, length, product, rank, size
+from dynops._terms.vocabulary import each, length, product, rank, size
 
 
 def _each(pattern: str, *prefixes: str) -> list[str]:

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.terms import attr, dim, length, position, rank, size, values, when
+from dynops._terms.vocabulary import attr, dim, length, position, rank, size, values, when
 
 _QUANTIZED = "QuantizedAvgPool QuantizedMaxPool"
 library("AvgPool AvgPoolGrad MaxPool", _QUANTIZED).require(length("ksize") == 4, why=BY_AXIS)

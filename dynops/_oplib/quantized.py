@@ -1,11 +1,15 @@
 """Quantized ops."""
 
+from collections.abc import Callable
+from typing import Any
+
 import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, ONEDNN
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema.records import Models, Running
-from dynops._schema.terms import attr, dim, rank, size, when
+from dynops._terms.term import Term
+from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, when
 
 library("FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGradient").require(
     rank("inputs") >= 1, why=ASSUMES_RANK
@@ -23,12 +27,29 @@ library("RequantizePerChannel").require(
 )
 library("QuantizedInstanceNorm").require(rank("x") == 4, why=ASSUMES_RANK).require(dim("x", 3) > 0, why=ASSUMES_SIZE)
 
-for _large, _small in ("xy", "yx"):
-    _IS_REPEATED = (size(_small) > 1) & (size(_large) > 0) & (rank(_large) > rank(_small))
-    library("QuantizedAdd QuantizedMul").require(
-        when(_IS_REPEATED, dim(_large, -1) == dim(_small, -1)),
-        why="The kernel can repeat a vector along a tensor, but not stretch both sides.",
-    )
+
+def _is_not_repeated(vector: str, tensor: str) -> Term:
+    """Whether the shape of one side, which is no single number, is other than the last dims of the other's."""
+    is_repeated = same(shape(tensor)[rank(tensor) - rank(vector) :], shape(vector))
+    return (size(vector) != 1) & (is_repeated == 0)
+
+
+def _on_broadcast_sides(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """The kernel repeats the smaller side along the other's elements, whichever axes are to be stretched."""
+
+    def function(x: tf.Tensor, y: tf.Tensor, Toutput: tf.DType, **arguments: Any) -> Any:
+        sizes = tf.broadcast_dynamic_shape(tf.shape(x), tf.shape(y))
+        x, y = (tf.bitcast(tf.broadcast_to(tf.bitcast(side, tf.uint8), sizes), side.dtype) for side in (x, y))
+        ranges = {name: arguments[name] for name in ("min_x", "max_x", "min_y", "max_y")}
+        return kernel(x=x, y=y, Toutput=Toutput, **ranges)
+
+    return function
+
+
+_HAS_KERNEL = (attr("T1") == tf.quint8) & (attr("T2") == tf.quint8)
+_IS_STRETCHED = _HAS_KERNEL & _is_not_repeated("x", "y") & _is_not_repeated("y", "x")
+for _op in ("QuantizedAdd", "QuantizedMul"):
+    fallback_for(_op, when=_IS_STRETCHED)(_on_broadcast_sides(getattr(tf.raw_ops, _op)))
 
 if ONEDNN:  # without it, their kernels do nothing
     _ENDINGS = ("", "AndRelu", "AndDequantize", "AndRequantize", "AndReluAndRequantize")

@@ -4,8 +4,8 @@ from dynops._errors import DTypeError
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE
 from dynops._oplib.entry import library
 from dynops._oplib.sparse import IN_ORDER
-from dynops._schema.term import following
-from dynops._schema.terms import ascending, attr, column, dim, each, length, rank, size, values, when
+from dynops._terms.term import following
+from dynops._terms.vocabulary import ascending, attr, column, dim, each, length, rank, size, values, when
 
 _PARTITION, _KIND = "row_partition_tensors", each("row_partition_types")
 _TO_TENSOR = library("RaggedTensorToTensor").same_length(_PARTITION, "row_partition_types", spare=_PARTITION)

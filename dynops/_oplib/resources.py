@@ -9,7 +9,7 @@ from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema import registry
 from dynops._schema.records import Running
-from dynops._schema.terms import attr, dim, held, length, rank, same, shape, size, values, when
+from dynops._terms.vocabulary import attr, dim, held, length, rank, same, shape, size, values, when
 
 _ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
 _SPARSE = (

@@ -8,7 +8,20 @@ from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.needs import needs
 from dynops._schema.records import Layers
-from dynops._schema.terms import among, ascending, attr, column, dim, length, rank, row_major, size, total, values, when
+from dynops._terms.vocabulary import (
+    among,
+    ascending,
+    attr,
+    column,
+    dim,
+    length,
+    rank,
+    row_major,
+    size,
+    total,
+    values,
+    when,
+)
 
 _CROSSES = library("SparseCross SparseCrossV2 SparseCrossHashed").same_length("indices", "values")
 _CROSSES.require(

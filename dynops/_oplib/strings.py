@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.terms import attr, rank
+from dynops._terms.vocabulary import attr, rank
 
 library("AsString").allow("fill", "", " ", "+", "-", "0", "#")
 library("StringLower StringUpper").allow("encoding", "", "utf-8")

@@ -9,14 +9,16 @@ import tensorflow as tf
 
 from dynops import _text
 from dynops._errors import CheckError
-from dynops._schema import terms
 from dynops._schema.spec import Arg, Attr, Spec, spellings
-from dynops._schema.term import ATTRS, EQUAL, UNEQUAL, VALUES, Operator, Term, following, leading
+from dynops._terms import vocabulary as terms
+from dynops._terms.term import ATTRS, EQUAL, ITEM, STRETCH, UNEQUAL, VALUES, Operator, Term, following, leading
 
 A = TypeVar("A", bound=Arg | Attr)
 
 _WITHOUT_NUMBERS = {dtype.as_datatype_enum for dtype in (tf.string, tf.resource, tf.variant)}
-_TAKE_ANY_KIND = (EQUAL, UNEQUAL, terms.position, terms.among)
+_TAKE_ANY_KIND = (EQUAL, UNEQUAL, terms.same, terms.position, terms.among)
+_INDEXED = (ITEM, STRETCH, terms.dim, terms.column)  # by all operands but the first
+_NUMBER = "number"
 
 
 def argument(spec: Spec, name: Any, usable: Iterable[A], what: str) -> A:
@@ -52,12 +54,13 @@ def condition(spec: Spec, term: Any) -> Term:
 
 def _readable(spec: Spec, how: Operator) -> tuple[list[Arg | Attr], str]:
     lists = [attr for attr in spec.attrs.values() if attr.is_list]
+    plain = [attr for attr in spec.attrs.values() if attr.kind not in ("func", "tensor")]
     if how is terms.length:
         return [*(arg for arg in spec.inputs if arg.is_list), *lists], "a list input or a list attr"
     if how is terms.each:
-        return [*lists], "a list attr"
+        return [attr for attr in plain if attr.is_list], "a list attr"
     if how.reads == ATTRS:
-        return [*spec.attrs.values()], "an attr"
+        return [attr for attr in plain if attr.type != "list(shape)"], "an attr"
     if how is terms.bytes_in:
         return [arg for arg in spec.inputs if arg.dtype == tf.string.as_datatype_enum], "an input of strings"
     if how.reads == VALUES:
@@ -72,30 +75,66 @@ def _fitted(spec: Spec, term: Any) -> Any:
     if how.reads:
         name = argument(spec, operands[0], *_readable(spec, how)).name
         operands[0] = type(operands[0])(name) if isinstance(operands[0], following | leading) else name
-    for operand in operands[bool(how.reads) :]:
-        is_numeric = isinstance(operand, Term | numbers.Real | np.bool_ | None) or _is_numbers(operand)
-        if not (is_numeric or (how in _TAKE_ANY_KIND and isinstance(operand, bytes | tf.DType))):
-            shown = _text.brief(operand.decode() if isinstance(operand, bytes) else operand)
-            raise CheckError(f'{spec.name}: {shown} is no number and no term. To read an input, use terms.values("x").')
-    if how in (EQUAL, UNEQUAL):
+    for position in range(bool(how.reads), len(operands)):
+        _check_operand(spec, how, position, operands[position])
+    if how in _TAKE_ANY_KIND:
         _check_comparable(spec, *operands)
-        # Vectors of different lengths have no elements to pair, so the requirement would not apply.
-        if how is EQUAL and all(_is_numbers(side) or getattr(side, "operator", 0) is terms.shape for side in operands):
-            how = terms.same
-    return Term(how, tuple(operands))
+    if how in (EQUAL, UNEQUAL):
+        _check_allowed(spec, *operands)
+    # Vectors of different lengths have no elements to pair, so the requirement would not apply.
+    if how is EQUAL and all(_is_numbers(side) or getattr(side, "operator", 0) is terms.shape for side in operands):
+        how = terms.same
+    fitted = Term(how, tuple(operands))
+    if how in _INDEXED and _kind(spec, fitted) == "string" and any(x.operator.reads != ATTRS for x in fitted.leaves()):
+        raise CheckError(f"{spec.name}: in {fitted.words()}, the index of a string cannot depend on an input.")
+    return fitted
 
 
 def _is_numbers(operand: Any) -> bool:
-    return isinstance(operand, list | tuple) and all(isinstance(item, numbers.Real) for item in operand)
+    return isinstance(operand, list | tuple) and all(isinstance(item, int | float | np.number) for item in operand)
 
 
-def _check_comparable(spec: Spec, term: Term, other: Any) -> None:
-    if not isinstance(other, bytes | tf.DType) or term.operator is terms.held:
+def _kind(spec: Spec, operand: Any) -> str | None:
+    """Whether its elements are numbers, or of an attr's kind "string" or "type". None if it is no operand."""
+    if not isinstance(operand, Term):
+        if isinstance(operand, int | float | np.number | np.bool_) or _is_numbers(operand):
+            return _NUMBER
+        return "string" if isinstance(operand, bytes) else "type" if isinstance(operand, tf.DType) else None
+    how, first = operand.operator, operand.operands[0]
+    if how in (terms.attr, terms.each) and spec.attrs[first].kind in ("string", "type"):
+        return spec.attrs[first].kind
+    return _kind(spec, first) if how in (ITEM, STRETCH) else "type" if how is terms.held else _NUMBER
+
+
+def _shown(operand: Any) -> str:
+    if isinstance(operand, Term):
+        return operand.words("is")
+    return _text.brief(operand.decode() if isinstance(operand, bytes) else operand)
+
+
+def _check_operand(spec: Spec, how: Operator, position: int, operand: Any) -> None:
+    if operand is None and how is STRETCH:
         return
-    attr = spec.attrs[term.operands[0]] if term.operator in (terms.attr, terms.each) else None
-    shown = _text.brief(other.decode() if isinstance(other, bytes) else other)
-    if attr is None or attr.kind != ("string" if isinstance(other, bytes) else "type"):
-        raise CheckError(f"{spec.name}: {term.words()} can never be {shown}.")
-    if attr.kind == "string" and attr.allowed and other not in attr.allowed:
-        hint = _text.suggestion(other.decode(), map(bytes.decode, attr.allowed))
-        raise CheckError(f"{spec.name}: {term.words()} can never be {shown}.{hint}")
+    kind = _kind(spec, operand)
+    takes_any_kind = how in _TAKE_ANY_KIND or (how in (ITEM, STRETCH) and not position)
+    if kind is None or not (kind == _NUMBER or takes_any_kind or isinstance(operand, Term)):
+        raise CheckError(
+            f'{spec.name}: {_shown(operand)} is no number and no term. To read an input, use terms.values("x").'
+        )
+    if kind != _NUMBER and not takes_any_kind:
+        raise CheckError(f"{spec.name}: {_shown(operand)} is a {kind}, so it can only be compared with == or !=.")
+    if how in _INDEXED and position and not isinstance(operand, Term | numbers.Integral):
+        raise CheckError(f"{spec.name}: an index must be an int or a term, not {_shown(operand)}.")
+
+
+def _check_comparable(spec: Spec, first: Any, second: Any) -> None:
+    if _kind(spec, first) != _kind(spec, second):
+        raise CheckError(f"{spec.name}: {_shown(first)} can never be {_shown(second)}.")
+
+
+def _check_allowed(spec: Spec, term: Term, text: Any) -> None:
+    is_attr = term.operator in (terms.attr, terms.each)
+    allowed = spec.attrs[term.operands[0]].allowed if is_attr and isinstance(text, bytes) else ()
+    if allowed and text not in allowed:
+        hint = _text.suggestion(text.decode(), map(bytes.decode, allowed))
+        raise CheckError(f"{spec.name}: {term.words()} can never be {_shown(text)}.{hint}")

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 import tensorflow as tf
 
 from dynops._schema.example import Example
-from dynops._schema.term import Requirement, Term
+from dynops._terms.term import Operator, Requirement, Term
 
 
 class Relation(NamedTuple):
@@ -54,9 +54,11 @@ class Checks:
     relations: tuple[Relation, ...] = ()
     strings: Mapping[str, Strings] = dataclasses.field(default_factory=dict)
 
-    def names_read(self) -> set[str]:
-        """The inputs and attrs that the requirements and relations speak of."""
-        leaves = (leaf for requirement in self.requirements for leaf in requirement.term.leaves())
+    def names_read(self, by: Operator | None = None) -> set[str]:
+        """The inputs and attrs that the requirements and relations speak of; or only those that one operator reads."""
+        leaves = [leaf for requirement in self.requirements for leaf in requirement.term.leaves()]
+        if by is not None:
+            return {leaf.operands[0] for leaf in leaves if leaf.operator is by}
         return {leaf.operands[0] for leaf in leaves}.union(*(relation.names for relation in self.relations))
 
 

@@ -12,49 +12,6 @@ from helpers import assert_same, cross_arguments
 import dynops
 from dynops import Scope, _cache, ops, raw_ops
 from dynops import terms as t
-from dynops._check import guard
-from dynops._check.node import Node
-from dynops._dispatch import assertions
-from dynops._schema import registry
-
-X, Y = t.values("x"), t.values("y")
-TERMS = [
-    t.rank("x") == t.rank("y"),
-    t.size("x") != 2,
-    t.dim("x", 1) <= t.dim("y", -1),
-    t.dim("x", Y[0]) > 1,
-    t.same(t.shape("x"), t.shape("y")),
-    t.same(t.shape("x")[:1], Y[1:]),
-    X >= 0,
-    X[-1] < t.size("y"),
-    (X[0] - 1) * 2 + 1 == 1,
-    t.size("x") % t.size("y") == 0,
-    t.size("x") // Y[0] >= 1,
-    t.total(X) >= t.product(Y),
-    t.ascending(X),
-    t.row_major(X),
-    t.ascending(t.column(X, -1)),
-    t.when(t.rank("x") == 2, t.column(X, 0) > 0),
-    t.when(X > 0, t.size("y") == 1) | (t.rank("y") == 0),
-    (X > 0) & (X < 3),
-    t.least(X) >= t.most(Y),
-]
-ARRAYS = [np.int32(value) for value in (0, 1, [], [1], [1, 2], [2, -1], [[1, 0], [2, 2]], [[0, 5, 5]])]
-ARRAYS += [np.int32(value) for value in ([[0, 2], [1, 1], [1, 1]], [[1, 2], [1, 1]], np.ones([2, 0]), [[[2], [1]]])]
-
-
-@pytest.mark.parametrize("term", TERMS, ids=lambda term: term.words())
-def test_a_term_means_the_same_at_run_time(term):
-    bound = guard.bind(term, Node(registry.get("AddV2"), {"T": tf.int32}))
-    signature = [tf.TensorSpec(None, tf.int32)] * 2
-    at_run_time = tf.function(lambda *inputs: assertions.holds(bound, inputs), signature, autograph=False)
-    verdicts = set()
-    for inputs in itertools.product(ARRAYS, ARRAYS):
-        verdict = guard.holds(bound, guard.Facts(lambda i, given=inputs: given[i].shape, inputs.__getitem__))
-        assert bool(at_run_time(*inputs)) is verdict, inputs
-        verdicts.add(verdict)
-    assert verdicts == {True, False}
-
 
 # TensorFlow's test ops, which have no kernel. Each serves this file alone.
 dynops.library("RiscPow").require(t.rank("x") == 1, t.size("x") == t.size("y"), t.values("y") > 0, why="It must.")

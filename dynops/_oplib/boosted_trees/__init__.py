@@ -11,7 +11,7 @@ from dynops._oplib.boosted_trees import (  # noqa: F401  (each fills the records
 )
 from dynops._oplib.builds import ASSUMES_RANK
 from dynops._oplib.entry import library
-from dynops._schema.terms import rank
+from dynops._terms.vocabulary import rank
 
 # For their shape functions, which run before a fallback can check anything.
 library("BoostedTreesAggregateStats").require(rank("node_ids") >= 1, why=ASSUMES_RANK)

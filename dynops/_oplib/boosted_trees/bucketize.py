@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import laid_out, needs
-from dynops._schema.terms import dim, rank, size
+from dynops._terms.vocabulary import dim, rank, size
 
 
 @fallback_for(

@@ -7,8 +7,8 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.needs import Needs, laid_out, needs
-from dynops._schema.term import following
-from dynops._schema.terms import dim, same, shape, size, values
+from dynops._terms.term import following
+from dynops._terms.vocabulary import dim, same, shape, size, values
 
 MAX_ELEMENTS = 2**31 - 1  # of a summary, whose positions are int32
 

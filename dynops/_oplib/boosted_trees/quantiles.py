@@ -9,7 +9,7 @@ from dynops._oplib.boosted_trees import resources, summaries
 from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.needs import Checks, between, laid_out, needs
-from dynops._schema.terms import attr, values
+from dynops._terms.vocabulary import attr, values
 
 MAX_STREAMS = MAX_BUCKETS = 1_000_000
 _RESOURCE = "BoostedTreesQuantileStreamResource"

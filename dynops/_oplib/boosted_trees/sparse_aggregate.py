@@ -6,7 +6,7 @@ from dynops._oplib.boosted_trees import sequences
 from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS, ROWS, as_many, elements, fitting
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Checks, between, laid_out, needs
-from dynops._schema.terms import attr, column, dim, most, size, values
+from dynops._terms.vocabulary import attr, column, dim, most, size, values
 
 _INDICES, _DIMS = values("feature_indices"), values("feature_shape")[1]
 

@@ -11,7 +11,7 @@ from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIE
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import between, laid_out, needs
-from dynops._schema.terms import column, dim, size, values, when
+from dynops._terms.vocabulary import column, dim, size, values, when
 
 _INDICES, _COUNT = values("stats_summary_indices"), values("stats_summary_shape")[3]
 

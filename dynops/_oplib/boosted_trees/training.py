@@ -12,7 +12,7 @@ from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.boosted_trees.scoring import Scorer
 from dynops._oplib.needs import Checks, laid_out, needs
-from dynops._schema.terms import attr, length, size
+from dynops._terms.vocabulary import attr, length, size
 
 
 def _change(

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Checks, between, laid_out, needs
-from dynops._schema.terms import attr, dim, rank, same, shape, size, values
+from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values
 
 _raw = tf.raw_ops
 _fallback = functools.partial(fallback_for, yields=True)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from dynops._oplib.entry import library
 from dynops._oplib.gpu.rnn_weights import layout, rnn_fallback, settled
 from dynops._oplib.needs import Needs, laid_out, needs
-from dynops._schema.terms import attr, dim, rank, same, shape, size, values, when
+from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values, when
 
 _raw = tf.raw_ops
 _SEED_BYTES = 8  # `reserve_space` has the seed of the dropout, as numbers that every float type holds exactly

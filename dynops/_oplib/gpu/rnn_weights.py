@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Checks, Needs, needs
-from dynops._schema.terms import attr, rank, values, when
+from dynops._terms.vocabulary import attr, rank, values, when
 
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 

@@ -1,0 +1,249 @@
+"""A term bound to one node, and its two interpreters.
+
+Binding settles all of a term's meaning that needs no data: which tensor a name stands for, the attrs, the rounding of
+constants, and what a comparison counts as where it does not apply. What is left is a constant, or a tree that `holds`
+works out from known values and `holds_at_run_time` turns into nodes.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from dynops._terms import arrays, nodes
+from dynops._terms.arrays import InapplicableError, UnknownError
+from dynops._terms.term import AND, ATTRS, HELD, OR, SHAPE, Operator, Term, following, leading
+from dynops._terms.vocabulary import each, length, values, when
+
+_FLOATS = (tf.bfloat16, tf.float16, tf.float32, tf.float64)  # the least precise first
+_INTEGERS = (tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64)
+_NUMBERS = {*_FLOATS, *_INTEGERS, *tf.dtypes.QUANTIZED_DTYPES, tf.bool, tf.complex64, tf.complex128}
+
+# Only bound terms have these. The last three are on scalars.
+_OTHERWISE = Operator("{}, or {} if that does not apply", is_scalar=None)
+_EVERY = Operator("every element of {}", arrays.every, nodes.every)
+_NOT = Operator("not {}", lambda truth: not truth, nodes.negated)
+_BOTH = Operator("both {} and {}", nodes=AND.nodes)
+_EITHER = Operator("either {} or {}", nodes=OR.nodes)
+
+
+class Facts(NamedTuple):
+    """What is known of each flat input, by its index. None stands for unknown.
+
+    For a handle, `values` gives the dtype of its variable.
+    """
+
+    shape: Callable[[int], Sequence[int | None] | None]
+    values: Callable[[int], Any]
+
+
+def flat_index(node: Any, name: str, position: int) -> int:
+    """Of the tensor that a name stands for, at a position in the lists."""
+    span = node.input_spans[name]
+    if isinstance(span, int):
+        return span
+    index = span.start + (0 if isinstance(name, leading) else position + isinstance(name, following))
+    if index >= span.stop:
+        raise InapplicableError
+    return int(index)
+
+
+def positions(term: Term, node: Any) -> range:
+    """A term that names lists stands for each position that all of them have."""
+    leaves = list(term.leaves())
+    names = (leaf.operands[0] for leaf in leaves if leaf.operator.reads != ATTRS)
+    spans = (node.input_spans[name] for name in names if not isinstance(name, leading))
+    lengths = [span.stop - span.start for span in spans if isinstance(span, slice)]
+    lengths += [len(node.attrs[leaf.operands[0]]) for leaf in leaves if leaf.operator is each]
+    return range(min(lengths, default=1))
+
+
+def _is_scalar(term: Any) -> bool:
+    if type(term) is not Term:
+        return type(term) is not np.ndarray
+    return all(map(_is_scalar, term.operands)) if term.operator.is_scalar is None else term.operator.is_scalar
+
+
+def _folded(how: Operator, *operands: Any) -> Any:
+    is_constant = not any(type(operand) is Term for operand in operands)
+    return how.value(*operands) if is_constant else Term(how, operands)
+
+
+def _combined(how: Operator, first: Any, second: Any) -> Any:
+    """`how` is _BOTH or _EITHER."""
+    for known, other in ((first, second), (second, first)):
+        if type(known) is not Term:
+            return known if known == (how is _EITHER) else other
+    return Term(how, (first, second))
+
+
+class Binder:
+    """Binds terms to one node."""
+
+    def __init__(self, node: Any) -> None:
+        self._node = node
+        self._position = 0
+        self._attrs: dict[str, Any] = {}  # reading one may take a pass over a list, which each position would repeat
+
+    def condition(self, term: Term, position: int = 0, default: bool = True) -> Any:
+        """Whether the term holds throughout. `default` is what a comparison counts as where it does not apply."""
+        self._position = position
+        return self._throughout(term, default)
+
+    def value(self, term: Term, position: int = 0) -> Any:
+        self._position = position
+        return self._value(term, True)
+
+    def _throughout(self, term: Any, default: bool) -> Any:
+        how = term.operator if type(term) is Term else None
+        if how is when:
+            is_spared = _folded(_NOT, self._throughout(term.operands[0], not default))
+            return is_spared is True or _combined(_EITHER, is_spared, self._throughout(term.operands[1], default))
+        if how is AND:
+            return _combined(_BOTH, *(self._throughout(side, default) for side in term.operands))
+        if how is OR and any(_is_scalar(self._or_default(side, default)) for side in term.operands):
+            return _combined(_EITHER, *(self._throughout(side, default) for side in term.operands))
+        return self._or_default(Term(_EVERY, (term,)), default)
+
+    def _or_default(self, term: Any, default: bool) -> Any:
+        try:
+            value = self._value(term, default)
+        except InapplicableError:
+            return default
+        return Term(_OTHERWISE, (value, default)) if type(value) is Term else value
+
+    def _value(self, term: Any, default: bool) -> Any:
+        if type(term) is not Term:
+            return _constant(term)
+        how, operands = term.operator, term.operands
+        if how is when:
+            return self._throughout(term, default)
+        if how in (AND, OR):
+            return _folded(how, *(self._or_default(side, default) for side in operands))
+        if how.reads == ATTRS:
+            return self._attr(how, operands[0])
+        if how.reads:
+            index = flat_index(self._node, operands[0], self._position)
+            if how is values and self._node.dtypes[index] not in _NUMBERS:
+                raise InapplicableError
+            return Term(how, (index, *(self._value(operand, default) for operand in operands[1:])))
+        return _folded(how, *(self._value(self._rounded(operand, term), default) for operand in operands))
+
+    def _attr(self, how: Operator, name: str) -> Any:
+        if how in (each, length):
+            return how.value(self._node, self._position, name)
+        if name not in self._attrs:
+            self._attrs[name] = how.value(self._node, 0, name)
+        return self._attrs[name]
+
+    def _rounded(self, operand: Any, term: Term) -> Any:
+        """A float constant takes the precision of the inputs and attrs beside it, so that 0.1 is float32's 0.1."""
+        if type(operand) in (list, tuple):
+            return [self._rounded(item, term) for item in operand]
+        if not isinstance(operand, float):
+            return operand
+        dtypes = set(map(self._dtype_read, term.leaves()))
+        dtype = next((dtype for dtype in _FLOATS if dtype in dtypes), tf.float64)
+        with np.errstate(over="ignore"):
+            rounded = arrays.values(np.array(operand, dtype.as_numpy_dtype))
+        return rounded if rounded and math.isfinite(rounded) else operand
+
+    def _dtype_read(self, leaf: Term) -> tf.DType | None:
+        how, name = leaf.operator, leaf.operands[0]
+        if how is values:
+            return self._node.dtypes[flat_index(self._node, name, self._position)].real_dtype
+        is_float = how.reads == ATTRS and how is not length and self._node.spec.attrs[name].kind == "float"
+        return tf.float32 if is_float else None
+
+
+def _constant(value: Any) -> Any:
+    if isinstance(value, tf.DType):
+        return value.as_datatype_enum
+    return value if value is None or isinstance(value, bytes) else arrays.values(value)
+
+
+def _evaluated(term: Any, facts: Facts) -> Any:
+    if type(term) is not Term:
+        return term
+    how, operands = term.operator, term.operands
+    if how is _OTHERWISE:
+        try:
+            return _evaluated(operands[0], facts)
+        except InapplicableError:
+            return operands[1]
+    if how is _BOTH or how is _EITHER:
+        return _combination(operands, facts, how is _EITHER)
+    if not how.reads:
+        return how.value(*[_evaluated(operand, facts) for operand in operands])
+    read = (facts.shape if how.reads == SHAPE else facts.values)(operands[0])
+    if read is None:
+        raise InapplicableError if how.reads == HELD else UnknownError
+    return how.value(read, *[_evaluated(operand, facts) for operand in operands[1:]])
+
+
+def _combination(sides: Sequence[Any], facts: Facts, decisive: bool) -> bool:
+    """One side with the decisive truth value settles it, even if the other is not known."""
+    is_known = True
+    for side in sides:
+        if (verdict := holds(side, facts)) is decisive:
+            return decisive
+        is_known = is_known and verdict is not None
+    if not is_known:
+        raise UnknownError
+    return not decisive
+
+
+def holds(condition: Any, facts: Facts) -> bool | None:
+    """Whether a bound condition holds; None if that depends on what is not known."""
+    try:
+        return bool(_evaluated(condition, facts))
+    except UnknownError:
+        return None
+
+
+def shape_node(tensor: tf.Tensor) -> tf.Tensor:
+    ask = tf.raw_ops.VariableShape if tensor.dtype == tf.resource else tf.raw_ops.Shape
+    return ask(input=tensor, out_type=tf.int64)
+
+
+def holds_at_run_time(condition: Any, inputs: Sequence[tf.Tensor], facts: Facts) -> tf.Tensor:
+    """Whether a bound condition holds, as a scalar tensor. `facts` tell the dtypes of variables, which no node can."""
+
+    def built(term: Any, applies: nodes.Applies) -> Any:
+        if type(term) is not Term:
+            return None if term is None else nodes.constant(term)
+        how, (first, *rest) = term.operator, term.operands
+        if how is _OTHERWISE:
+            conditions: nodes.Applies = []
+            try:
+                return nodes.otherwise(conditions, built(first, conditions), *rest)
+            except InapplicableError:
+                return nodes.constant(*rest)
+        if how.reads == HELD:
+            return nodes.constant(_evaluated(term, facts))
+        if how.reads:
+            first = shape_node(inputs[first]) if how.reads == SHAPE else inputs[first]
+        else:
+            first = built(first, applies)
+        return how.nodes(applies, first, *(built(operand, applies) for operand in rest))
+
+    return built(condition, []).tensor
+
+
+def reads(conditions: Iterable[Any]) -> dict[int, set[Operator]]:
+    """The flat inputs that bound conditions read, each with the operators that read it."""
+    found: dict[int, set[Operator]] = {}
+    for condition in conditions:
+        for leaf in condition.leaves() if type(condition) is Term else ():
+            found.setdefault(leaf.operands[0], set()).add(leaf.operator)
+    return found
+
+
+def demanded(condition: Any) -> Term | None:
+    """The one comparison that a bound condition asks for, if it is no more than that."""
+    if type(condition) is Term and condition.operator is _OTHERWISE:
+        comparison: Term = condition.operands[0].operands[0]
+        return comparison
+    return None

@@ -1,0 +1,72 @@
+"""The operators that go by a name. With Python's comparisons, arithmetic, `&`, `|` and indexing, they make terms."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops._terms import arrays, nodes
+from dynops._terms.term import ATTRS, COMPARISON, HELD, IF, PHRASE, SHAPE, VALUES, Operator
+
+
+def _attr_item(kind: str, item: Any) -> Any:
+    if kind == "type":
+        return item.as_datatype_enum
+    if kind == "float":
+        with np.errstate(over="ignore"):
+            return arrays.values(np.float32(item))  # as the kernel gets it
+    if kind == "shape" and item is None:
+        raise arrays.InapplicableError
+    return np.array([-1 if size is None else size for size in item], np.int64) if kind == "shape" else item
+
+
+def _attr(node: Any, position: int, name: str) -> Any:
+    declared, value = node.spec.attrs[name], node.attrs[name]
+    if not declared.is_list:
+        return _attr_item(declared.kind, value)
+    dtype = {"string": object, "float": np.float64}.get(declared.kind, np.int64)
+    return np.array([_attr_item(declared.kind, item) for item in value], dtype)
+
+
+def _each(node: Any, position: int, name: str) -> Any:
+    return _attr_item(node.spec.attrs[name].kind, node.attrs[name][position])
+
+
+def _length(node: Any, position: int, name: str) -> int:
+    if name in node.attrs:
+        return len(node.attrs[name])
+    span = node.input_spans[name]
+    return 1 if isinstance(span, int) else int(span.stop - span.start)
+
+
+# Each of these takes the name of an input first. The shape of a resource is that of its variable.
+rank = Operator("the rank of '{}'", len, nodes.rank, SHAPE)
+size = Operator("the size of '{}'", arrays.size, nodes.size, SHAPE)
+shape = Operator("the shape of '{}'", arrays.shape, nodes.shape, SHAPE, is_scalar=False)
+dim = Operator("dim {1} of '{0}'", arrays.dim, nodes.dim, SHAPE)
+values = Operator("'{}'", arrays.values, nodes.values, VALUES, is_scalar=False)
+bytes_in = Operator(
+    "the length of each string in '{}'", arrays.string_lengths, nodes.string_lengths, VALUES, is_scalar=False
+)
+# No node can ask for this one, so it does not apply unless the handle tells.
+held = Operator("the dtype of the variable '{}'", lambda dtype: dtype.as_datatype_enum, reads=HELD)
+
+# These are known without the inputs. Their values come from a node and a position in its lists.
+attr = Operator("'{}'", _attr, reads=ATTRS)
+each = Operator("its entry of '{}'", _each, reads=ATTRS)  # of a list attr
+length = Operator("the length of '{}'", _length, reads=ATTRS)  # of a list input or a list attr
+position = Operator("the position of {1} in {0}", arrays.position, precedence=PHRASE)  # of a letter in a string attr
+
+column = Operator("column {1} of {0}", arrays.column, nodes.column, precedence=PHRASE, is_scalar=False)
+total = Operator("the sum of {}", arrays.total, nodes.total, precedence=PHRASE)
+product = Operator("the product of {}", arrays.product, nodes.product, precedence=PHRASE)
+least = Operator("the smallest of {}", arrays.extreme(np.min), nodes.extreme(tf.raw_ops.Min), precedence=PHRASE)
+most = Operator("the largest of {}", arrays.extreme(np.max), nodes.extreme(tf.raw_ops.Max), precedence=PHRASE)
+
+is_nan = Operator("{} @ NaN", arrays.is_nan, nodes.is_nan, precedence=COMPARISON, is_scalar=None)
+same = Operator("{} @ {}", arrays.same, nodes.same, precedence=COMPARISON)  # in shape and in every element
+among = Operator("{1} @ among {0}", arrays.among, nodes.among, precedence=COMPARISON)
+# Both allow equal neighbours.
+ascending = Operator("{} @ in ascending order", arrays.ascending, nodes.ascending, precedence=COMPARISON)
+row_major = Operator("{} @ in row-major order", arrays.row_major, nodes.row_major, precedence=COMPARISON)
+when = Operator("if {}, {}", precedence=IF)  # `bound.py` puts it in other operators
