@@ -17,6 +17,9 @@ try:
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
     from tensorflow.python import _pywrap_tfe
     from tensorflow.python.client.pywrap_tf_session import TF_DeleteBuffer, TF_GetAllOpList, TF_GetBuffer
+    from tensorflow.python.data.ops.dataset_ops import normalize_to_dense as encoded_by_rows
+    from tensorflow.python.data.util.nest import flatten as element_parts
+    from tensorflow.python.data.util.nest import pack_sequence_as as element_of_parts
     from tensorflow.python.data.util.structure import from_compatible_tensor_list as from_flat
     from tensorflow.python.data.util.structure import get_flat_tensor_specs as flat_specs
     from tensorflow.python.data.util.structure import normalize_element as as_element
@@ -151,6 +154,11 @@ def handle_data(handle: tf.Tensor) -> Any:
     """What shape functions know of the contents of a resource or a variant, as a message; or None."""
     found = handle._handle_data if isinstance(handle, EagerTensor) else get_resource_handle_data(handle)
     return found if found is not None and found.is_set else None
+
+
+def copy_of_handle(handle: tf.Tensor) -> tf.Tensor:
+    """Another Python object for an eager tensor. No tape or op callback is told of it."""
+    return handle._copy_nograd(device_name=handle.device)
 
 
 def held_enum(handle: tf.Tensor) -> int:

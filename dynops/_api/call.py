@@ -25,7 +25,7 @@ from dynops._api.inst import Inst, made
 from dynops._check import plan, tokens
 from dynops._check.binding import pick, taker
 from dynops._check.plan import Plan
-from dynops._dispatch import borrow, composite, convert, failures, graph, results, route, tracing, watch
+from dynops._dispatch import borrow, composite, convert, failures, graph, ownership, results, route, tracing, watch
 from dynops._dispatch.site import Arguments, Site
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, records
@@ -296,6 +296,7 @@ def _eager_step(
     execute: Any = borrow.executor(checked, lent) if lent else _tf.fast_path_execute
     if body:
         execute = tracing.executor(checked, body, way and way.condition)
+    execute = ownership.executor(checked, execute)
     wrap = results.wrapper(checked)
 
     def execute_as_inst(*given: Any) -> Inst:

@@ -7,11 +7,13 @@ import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._api.inst import Input, Inst, untraced
-from dynops._errors import CheckError
+from dynops._check.guard import show_shape
+from dynops._errors import CheckError, DTypeError, ShapeError
 from dynops._schema import records
 from dynops._schema.spec import Spec
 
 TYPES, SHAPES = "output_types", "output_shapes"
+_INFERRED_TYPES = "Toutput_types"
 _LABEL = "dynops_element_spec"  # on a handle that a builder made, since no op tells what is in a dataset
 
 
@@ -42,10 +44,54 @@ def as_attrs(elements: Any) -> dict[str, Any]:
     return {TYPES: tuple(spec.dtype for spec in flat), SHAPES: tuple(shapes)}
 
 
-def fitted(elements: Any, attrs: Mapping[str, Any]) -> Any:
-    """The elements, unless the attrs that were set say otherwise."""
-    stated = as_attrs(elements) | {name: attrs[name] for name in (TYPES, SHAPES) if name in attrs}
-    return elements if stated == as_attrs(elements) else _plain(stated[TYPES], stated[SHAPES])
+def stated(attrs: Mapping[str, Any]) -> Any:
+    """The elements that the two attrs describe, if both are there."""
+    dtypes, shapes = attrs.get(TYPES, attrs.get(_INFERRED_TYPES)), attrs.get(SHAPES)
+    return None if dtypes is None or shapes is None else _plain(dtypes, shapes)
+
+
+def fitted(op: str, elements: Any, attrs: Mapping[str, Any]) -> Any:
+    """The elements in their own structure, with the shapes that are set. What is set must not contradict them."""
+    own = as_attrs(elements)
+    dtypes, shapes = attrs.get(TYPES, own[TYPES]), attrs.get(SHAPES) or own[SHAPES]
+    if dtypes != own[TYPES]:
+        ours, theirs = (_text.brief([dtype.name for dtype in side]) for side in (own[TYPES], dtypes))
+        raise DTypeError(f"{op}: the call gives {ours}, but attr '{TYPES}' is {theirs}.")
+    if len(shapes) != len(dtypes) or not all(
+        tf.TensorShape(a).is_compatible_with(b) for a, b in zip(shapes, own[SHAPES])
+    ):
+        ours, theirs = (_text.clip(", ".join(map(show_shape, side)), 200) for side in (own[SHAPES], shapes))
+        raise ShapeError(f"{op}: the call gives the shapes {ours}, but attr '{SHAPES}' has {theirs}.")
+    remaining = iter(shapes)
+
+    def reshaped(spec: Any) -> Any:
+        taken = [next(remaining) for _ in _tf.flat_specs(spec)]
+        return tf.TensorSpec(taken[0], spec.dtype, spec.name) if type(spec) is tf.TensorSpec else spec
+
+    return tf.nest.map_structure(reshaped, elements)
+
+
+def returned_by(function: Any) -> Any:
+    """The spec of a concrete function's result. A sparse or ragged tensor comes out of one in its parts."""
+    result = function.structured_outputs
+    if any(isinstance(item, tf.SparseTensor | tf.RaggedTensor) for item in tf.nest.flatten(result)):
+        return _plain(*zip(*((tensor.dtype, tensor.shape) for tensor in function.outputs)))
+    return _tf.spec_of_element(tuple(result) if type(result) is list else result)
+
+
+def common_spec(first: Any, second: Any) -> Any:
+    """What covers both, or None. A bare handle may stand for a dataset."""
+    if isinstance(first, tf.data.DatasetSpec) != isinstance(second, tf.data.DatasetSpec):
+        first, second = (_tf.flat_specs(side)[0] for side in (first, second))
+    return first.most_specific_common_supertype([second])
+
+
+def with_rows_apart(value: Any) -> Any:
+    """A dataset whose sparse and ragged tensors have a variant for each row, in place of one for the whole."""
+    elements = elements_of(value)
+    if elements is None or all(type(spec) is tf.TensorSpec for spec in tf.nest.flatten(elements)):
+        return value
+    return _tf.encoded_by_rows(value if isinstance(value, tf.data.Dataset) else dataset(tf.convert_to_tensor(value)))
 
 
 def _plain(dtypes: Any, shapes: Any) -> Any:
@@ -54,7 +100,7 @@ def _plain(dtypes: Any, shapes: Any) -> Any:
 
 
 def _stated_by(operation: Any) -> Any:
-    for types in (TYPES, "Toutput_types"):
+    for types in (TYPES, _INFERRED_TYPES):
         try:
             return _plain(operation.get_attr(types), map(tf.TensorShape, operation.get_attr(SHAPES)))
         except ValueError:

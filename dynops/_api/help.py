@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from dynops import _text
@@ -184,7 +185,7 @@ def attr_parameters(attrs: Iterable[Attr], kind: Any, preset: Mapping[str, Any])
         if attr.kind in ("tensor", "func"):
             return None
         value = preset[attr.name] if attr.name in preset else attr_values.from_proto(attr, attr.default)
-        return float(attr_values.show(attr, value)) if attr.type == "float" else attr_values.plain(attr, value)
+        return float(str(np.float32(value))) if attr.type == "float" else attr_values.plain(attr, value)
 
     return [_P(attr.keyword, kind, default=shown(attr)) for attr in attrs]
 

@@ -33,6 +33,38 @@ def layer(builder: Any, /, *, returns: str | None = None, **constants: Any) -> A
     return keras_layer.OpLayer(BoundOp(builder_of(builder), constants, returns), name=name)
 
 
+class DeclaredInputs:
+    """Which of a layer's inputs are sparse or ragged wherever a model uses it.
+
+    Keras passes a dense tensor on as it comes, and `model.export` makes every input dense.
+    """
+
+    def __init__(self) -> None:
+        self._specs: dict[int, list[Any]] = {}  # by the number of inputs
+
+    def add(self, specs: Any) -> None:
+        new = tf.nest.flatten(specs)
+        known = self._specs.get(len(new), new)
+        self._specs[len(new)] = [one if type(one) is type(other) else None for one, other in zip(known, new)]
+
+    def restored(self, inputs: Any) -> Any:
+        """The inputs, with those that were declared sparse or ragged made so."""
+        flat = tf.nest.flatten(inputs)
+        if len(flat) not in self._specs:
+            return inputs
+        return tf.nest.pack_sequence_as(inputs, list(map(_as_declared, flat, self._specs[len(flat)])))
+
+
+def _as_declared(value: Any, spec: Any) -> Any:
+    if isinstance(value, tf.Tensor) and isinstance(spec, tf.SparseTensorSpec):
+        sparse = tf.sparse.from_dense(value)
+        sparse.set_shape(value.shape)
+        return sparse
+    if isinstance(value, tf.Tensor) and isinstance(spec, tf.RaggedTensorSpec):
+        return tf.RaggedTensor.from_tensor(value, ragged_rank=spec.ragged_rank, row_splits_dtype=spec.row_splits_dtype)
+    return value
+
+
 class BoundOp:
     """A builder with some of its inputs fixed."""
 
@@ -71,15 +103,16 @@ class BoundOp:
         needed = [arg for arg in self._free if arg not in shorthand.optional(spec)] or self._free
         if is_sequence and not inputs and self._free:
             raise ArityError(f"{self.name}: the layer got an empty list, but takes {self._wanted()}.")
-        is_sparse = [isinstance(item, tf.SparseTensor) for item in tf.nest.flatten(inputs)]
-        sparse = (group for group in groups.of_inputs(spec).values() if group.kind is groups.SPARSE and any(is_sparse))
-        grouped = {arg: group.name for group in sparse for arg in group.args}
+        kinds = set(map(type, tf.nest.flatten(inputs)))
+        used = (group for group in groups.of_inputs(spec).values() if group.kind in kinds)
+        grouped = {arg: group.name for group in used for arg in group.args}
 
         def named(args: Sequence[Arg]) -> dict[str, Arg]:
             return {grouped.get(arg, arg.keyword): arg for arg in args}
 
         # A flat list may be all for one argument.
-        only = named([arg for arg in self._free if arg in grouped and all(is_sparse)] or needed)
+        are_groups = kinds <= {groups.SPARSE, groups.RAGGED}
+        only = named([arg for arg in self._free if arg in grouped and are_groups] or needed)
         if is_sequence and [arg.is_list for arg in only.values()] == [True] and not isinstance(inputs[0], list | tuple):
             return self.constants | dict.fromkeys(only, inputs)
         given = inputs if is_sequence else [inputs]

@@ -44,20 +44,16 @@ class Plan(Node):
         return len(self.tokens) + len(self.output_dtypes) + attr_values.weight(self.attrs)
 
 
-def make(
-    spec: Spec,
-    given: Mapping[str, Any],
-    signature: Signature,
-    inputs: Sequence[Any],
-    dialect: Dialect,
-    graph: bool,
+def of_inputs(
+    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], dialect: Dialect, graph: bool
 ) -> Plan:
-    """Checks a call. `given` has the attrs that the caller set; `inputs` serves only to word errors."""
-    check_forms(spec, signature, inputs, dialect)
+    """The first half of `make`: it checks the inputs, and has only the attrs that are given or follow from those."""
+    for arg, found, value in zip(spec.inputs, signature, inputs):
+        _check_form(spec, arg, found, value, dialect)
     members = _members(spec, signature)
     flat = [member.token for member in members]
     policy = Policy(dialect, not graph and dtypes.takes_fast_path(flat), graph)
-    lists = {arg.name: len(found) for arg, found in zip(spec.inputs, signature) if isinstance(found, tuple)}
+    lists = _list_lengths(spec, signature)
     derived = derive.type_attrs(spec, given, signature) if dialect.derives else {}
 
     attrs = {name: value for name, (value, _) in derived.items()} | dict(given)
@@ -69,17 +65,30 @@ def make(
             elif not count:
                 attrs[attr.name] = ()
     attrs |= _infer_dtypes(spec, members, attrs, derived, policy)
+    return Plan(spec, attrs, dialect, flat, [])
+
+
+def make(
+    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], dialect: Dialect, graph: bool
+) -> Plan:
+    """Checks a call. `given` has the attrs that the caller set; `inputs` serves only to word errors."""
+    begun = of_inputs(spec, given, signature, inputs, dialect, graph)
+    attrs = begun.attrs
     _complete(spec, attrs, dialect)
     for name in records.of(spec.name).checks.strings:  # the record may be younger than the builder
         attr_values.check_known(spec, spec.attrs[name], attrs[name])
-    requirements = lengths.apply(spec, attrs, lists, dialect)
+    requirements = lengths.apply(spec, attrs, _list_lengths(spec, signature), dialect)
     recorded = records.of(spec.name).checks.requirements
     requirements += [r for r in recorded if (dialect.is_strict or not r.is_strict) and (graph or not r.in_graphs)]
 
     if (total := sum(length(arg, attrs) for arg in spec.outputs)) > MAX_OUTPUTS:
         names = _text.listing([repr(arg.number_attr) for arg in spec.outputs if arg.number_attr], "and")
         raise AttrError(f"{spec.name}: {names} would give {total:,} outputs; the limit is {MAX_OUTPUTS:,}.")
-    return Plan(spec, {name: attrs[name] for name in spec.attrs}, dialect, flat, requirements)
+    return Plan(spec, {name: attrs[name] for name in spec.attrs}, dialect, begun.tokens, requirements)
+
+
+def _list_lengths(spec: Spec, signature: Signature) -> dict[str, int]:
+    return {arg.name: len(found) for arg, found in zip(spec.inputs, signature) if isinstance(found, tuple)}
 
 
 def _members(spec: Spec, grouped: Sequence[Any]) -> list[Member]:
@@ -90,13 +99,8 @@ def _members(spec: Spec, grouped: Sequence[Any]) -> list[Member]:
     ]
 
 
-def check_forms(spec: Spec, signature: Signature, inputs: Sequence[Any], dialect: Dialect) -> None:
-    """Each input is a tensor or converts to one, or is a list of such where the op takes one."""
-    for arg, found, value in zip(spec.inputs, signature, inputs):
-        _check_form(spec, arg, found, value, dialect)
-
-
 def _check_form(spec: Spec, arg: Arg, found: Any, value: Any, dialect: Dialect) -> None:
+    """An input is a tensor or converts to one, or is a list of such where the op takes one."""
     if arg.is_list and not isinstance(found, tuple):
         advice = _way_in(spec, arg, value) or " Put a single tensor in a list, or split it with tf.unstack."
         raise ArityError(

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from dynops import _text, _tf
+from dynops import _text
 from dynops._api import help
 from dynops._api.inspection import builder_of
 from dynops._api.inst import untraced
@@ -13,7 +13,7 @@ from dynops._discovery import public
 from dynops._display import Block, Code, Displayable, Grid, Title
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, groups, kernels, prose, records
+from dynops._schema import availability, gradients, groups, kernels, prose, records
 from dynops._schema.availability import FALLBACK, GRAPH_ONLY, NO_KERNEL, XLA_ONLY
 from dynops._schema.example import Example
 from dynops._schema.kernels import Kernel
@@ -25,7 +25,11 @@ _ADVICE = {
     GRAPH_ONLY: "it has ref arguments, so build it in a dynops.Scope",
     NO_KERNEL: "it can only be added to a graph that runs elsewhere",
 }
-_GRADIENTS = {"registered": "yes", "none": "no (declared not differentiable)", "absent": "no (none is registered)"}
+_GRADIENTS = {
+    gradients.REGISTERED: "yes",
+    gradients.NONE: "no (it is not differentiable)",
+    gradients.ABSENT: "no (none is implemented)",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -148,7 +152,7 @@ def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]
         replacement=availability.replacement(spec),
         kernels={device: kernels.dtypes(spec, found) for device, found in by_device(registered).items()},
         stateful=spec.is_stateful,
-        gradient=gradient(spec),
+        gradient=gradients.state(spec),
         skeleton=_skeleton(spec, attrs),
         groups=tuple(map(group_field, (*groups.of_inputs(spec).values(), *groups.of_outputs(spec).values()))),
         requirements=tuple(help.requirements(spec)),
@@ -163,13 +167,6 @@ def by_device(registered: Sequence[Kernel]) -> dict[str, list[Kernel]]:
     found["TPU"] = [kernel for kernel in registered if kernel.device_type in ("TPU", "TPU_SYSTEM")]
     found["XLA"] = kernels.on_xla(registered)
     return {device: usable for device, usable in found.items() if usable}
-
-
-def gradient(spec: Spec) -> str:
-    try:
-        return "none" if _tf.gradient_registry.lookup(spec.name) is None else "registered"
-    except LookupError:
-        return "absent"
 
 
 def _skeleton(spec: Spec, attrs: Mapping[str, Any]) -> str:

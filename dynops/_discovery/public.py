@@ -48,16 +48,17 @@ def _exported() -> dict[types.FunctionType, list[str]]:
 def _names(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
-        if type(constant) is types.CodeType:
+        if type(constant) is types.CodeType and "grad" not in constant.co_name:  # which a call does not run
             yield from _names(constant)
 
 
 @functools.lru_cache(maxsize=4096)
 def _called(function: types.FunctionType) -> list[types.FunctionType]:
-    """What it names among its globals, and in the modules that it names."""
+    """What it names in its closure, among its globals, and in the modules that it names."""
     names, scope = dict.fromkeys(_names(function.__code__)), function.__globals__
     scopes = [scope, *(vars(scope[name]) for name in names if type(scope.get(name)) is types.ModuleType)]
-    return list(dict.fromkeys(filter(None, (_function(s[name]) for name in names for s in scopes if name in s))))
+    named = [*(cell.cell_contents for cell in function.__closure__ or ()), *(s.get(n) for n in names for s in scopes)]
+    return list(dict.fromkeys(filter(None, map(_function, named))))
 
 
 def _reached(function: types.FunctionType, barred: Collection[types.FunctionType], stays: bool) -> dict[str, int]:
@@ -107,15 +108,41 @@ def named(text: str) -> Any:
     return match and functools.reduce(lambda owner, name: getattr(owner, name, None), match[1].split(".")[1:], tf)
 
 
+def _is_named_after(function: types.FunctionType, op: str) -> bool:
+    """As tf.reduce_sum is after Sum, tf.math.top_k after TopKV2, and tf.strings.to_number after StringToNumber."""
+    stem = re.sub(r"V\d$", "", op).lower()
+    for public_name in _exported().get(function, ()):
+        *_, module, name = public_name.replace("reduce_", "").replace("_", "").split(".")
+        if stem in (name, module + name, module.removesuffix("s") + name, "matrix" + name):
+            return True
+    return False
+
+
+def _stands_for(function: types.FunctionType) -> str | None:
+    """The op of which it is the generated wrapper; or else the only one that it calls, if it has that op's name too.
+
+    The names in its code alone are no proof: they may be those of a last step, or of a branch that is rarely taken.
+    """
+    found = ops_of(function)
+    nearest = [name for name, depth in found.items() if depth == min(found.values())]
+    if len(nearest) == 1 and (function.__code__ in _wrappers() or _is_named_after(function, nearest[0])):
+        return nearest[0]
+    return None
+
+
+def likeliest_first(value: Any) -> list[str]:
+    """The ops of one of TensorFlow's functions."""
+    function = _function(value)
+    return sorted(ops_of(function), key=lambda op: not _is_named_after(function, op)) if function else []
+
+
 def resolved(op: Any) -> Any:
     """The name of the one op that a public function stands for. Anything else stays as it is."""
     function = _function(named(op) if isinstance(op, str) else op)
     if function is None:
         return op
-    found = ops_of(function)
-    nearest = [name for name, depth in found.items() if depth == min(found.values())]
-    if len(nearest) != 1:
-        name = _exported().get(function, [function.__name__])[0]
-        uses = f"may use {_text.listing(found, 'or', 8)}" if found else "names no op in its own code"
+    if (found := _stands_for(function)) is None:
+        name, candidates = _exported().get(function, [function.__name__])[0], likeliest_first(function)
+        uses = f"may use {_text.listing(candidates, 'or', 8)}" if candidates else "names no op in its own code"
         raise CheckError(f"{name} {uses}. dynops.trace({name}, ...) tells what runs for your arguments.")
-    return nearest[0]
+    return found

@@ -13,7 +13,7 @@ from dynops._discovery import description, public, ranking
 from dynops._discovery.description import Description
 from dynops._display import Block, Displayable, Grid
 from dynops._errors import CheckError, DTypeError
-from dynops._schema import availability, records, registry
+from dynops._schema import availability, gradients, records, registry
 from dynops._schema import kernels as kernel_registry
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Arg, Spec
@@ -58,12 +58,12 @@ def search(text: str, *, dtype: Any = None, device: str | None = None, different
 
     def passes(name: str) -> bool:
         spec = specs[name]
-        if differentiable is not None and (description.gradient(spec) == "registered") != differentiable:
+        if differentiable is not None and (gradients.state(spec) == gradients.REGISTERED) != differentiable:
             return False
         return not (dtype_name or device_type) or _runs(spec, kernels[name], dtype_name, device_type, local)
 
     text = text.strip()
-    if used := [name for name in public.ops_of(public.named(text)) if name in specs]:
+    if used := [name for name in public.likeliest_first(public.named(text)) if name in specs]:
         return Results(description.described(specs[n], {}, kernels[n]) for n in [*filter(passes, used)][:MAX_RESULTS])
     scores = index.scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))

@@ -5,19 +5,23 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._api import factory
 from dynops._api.inst import EagerOperation, Inst, untraced
+from dynops._check import plan, tokens
+from dynops._check.dialect import BUILDERS
 from dynops._check.node import Node, stored_attrs
 from dynops._display import Block, Code, Displayable
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
-from dynops._schema import registry
-from dynops._schema.spec import Spec, group, python_name
+from dynops._schema import example, registry, source
+from dynops._schema.spec import Attr, Spec, group, python_name
 
 _SHOWN = 8  # elements of a tensor
+_WIDEST_ATTR = 400  # characters
 
 _lock = threading.Lock()
 _under_way: list[bool] = []  # for each trace, whether functions ran eagerly before the first
@@ -47,32 +51,72 @@ class Trace(Displayable, Sequence[Any]):
         return [Code("\n".join(lines) or "# No op ran.")]
 
 
+def _literal(tensor: tf.Tensor) -> Any:
+    """A tensor's values in Python, or None if they are too many to show."""
+    if tensor.dtype in (tf.resource, tf.variant) or not 0 < _tf.size(tensor) <= _SHOWN:
+        return None
+    found = example.listed(np.asarray(tensor.numpy(), object if tensor.dtype == tf.string else None))
+    return found if len(repr(found)) <= 60 else None
+
+
+def _need_dtypes(node: Node, inputs: Sequence[tf.Tensor], literals: dict[int, Any]) -> set[int]:
+    """The flat inputs for which a builder would choose another dtype, if it were given their literals."""
+    spec, typed = node.spec, set()
+    attrs = {attr.name: node.attrs[attr.name] for attr in spec.explicit_attrs if attr.kind != "func"}
+    while untyped := literals.keys() - typed:
+        given = group(node.inputs, [literals[i] if i in untyped else tensor for i, tensor in enumerate(inputs)])
+        try:
+            chosen = plan.of_inputs(spec, attrs, tokens.signature(spec, given), given, BUILDERS, graph=False).dtypes
+        except CheckError:
+            return set(literals)
+        if not (wrong := {index for index in untyped if chosen[index] != inputs[index].dtype}):
+            break
+        typed.add(min(wrong))  # which may settle the others
+    return typed
+
+
+def _shown_inputs(node: Node, inputs: Sequence[tf.Tensor], names: dict[int, str]) -> list[str]:
+    """For each flat input: the name of an earlier result, source that makes it again, or else a placeholder."""
+    literals = {index: _literal(tensor) for index, tensor in enumerate(inputs) if id(tensor) not in names}
+    literals = {index: literal for index, literal in literals.items() if literal is not None}
+    typed = _need_dtypes(node, inputs, literals)
+
+    def shown(index: int, tensor: tf.Tensor) -> str:
+        if id(tensor) in names:
+            return names[id(tensor)]
+        if index in literals:
+            text = source.text(literals[index])
+            return f"tf.constant({text}, tf.{tensor.dtype.name})" if index in typed else text
+        if not _tf.size(tensor):
+            return f"tf.constant([], tf.{tensor.dtype.name}, {tensor.shape.as_list()})"
+        return f"<{_text.edge(tensor)}>"
+
+    return [shown(index, tensor) for index, tensor in enumerate(inputs)]
+
+
+def _bracketed(item: str | list[str]) -> str:
+    return f"[{', '.join(item)}]" if isinstance(item, list) else item
+
+
 def _line(inst: Inst, names: dict[int, str]) -> str:
     node, op = inst._node, inst.op
     spec, defaults = node.spec, stored_attrs(node.spec, {})
-
-    def shown(value: Any) -> str:
-        if isinstance(value, tuple):
-            return f"[{', '.join(map(shown, value))}]"
-        if id(value) in names:
-            return names[id(value)]
-        if value.dtype.is_numpy_compatible and 0 < _tf.size(value) <= _SHOWN:
-            array = _tf.array_view(value)
-            text = repr((array.astype(str).astype(float) if value.dtype == tf.float32 else array).tolist())
-            if len(text) <= 60:
-                return text
-        return f"<{_text.edge(value)}>"
-
+    shown = group(node.inputs, _shown_inputs(node, op.inputs, names))
     attrs = (
-        f"{attr.keyword}={_text.clip(attr_values.show(attr, node.attrs[attr.name]), 80)}"
+        f"{attr.keyword}={_shown_attr(attr, node.attrs[attr.name])}"
         for attr in spec.explicit_attrs
         if attr.name not in defaults or not _is_same(attr, node.attrs[attr.name], defaults[attr.name])
     )
-    inputs = (f"{arg.keyword}={shown(value)}" for arg, value in zip(spec.inputs, group(node.inputs, op.inputs)))
+    inputs = (f"{arg.keyword}={_bracketed(item)}" for arg, item in zip(spec.inputs, shown))
     call = f"ops.{python_name(spec.name)}({', '.join(attrs)})({', '.join(inputs)})"
     own = [names.setdefault(id(tensor), f"t{len(names) + 1}") for tensor in op.outputs]
-    targets = [f"[{', '.join(name)}]" if isinstance(name, list) else name for name in group(node.outputs, own)]
+    targets = map(_bracketed, group(node.outputs, own))
     return f"{', '.join(targets)} = {call}  # {', '.join(map(_text.edge, op.outputs))}" if own else call
+
+
+def _shown_attr(attr: Attr, value: Any) -> str:
+    text = attr_values.show(attr, value)
+    return text if len(text) <= _WIDEST_ATTR else f"<{attr.type} of length {len(value)}>"
 
 
 def _is_same(attr: Any, one: Any, other: Any) -> bool:

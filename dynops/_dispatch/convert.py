@@ -28,6 +28,7 @@ from dynops._check.tokens import (
     TENSOR,
     VARIABLE,
 )
+from dynops._dispatch import ownership
 from dynops._errors import CheckError, DTypeError, ShapeError
 from dynops._schema.spec import Shape
 from dynops._tf import EagerTensor
@@ -94,7 +95,7 @@ def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.T
         if dtype == tf.resource and tokens.is_variable(token):
             return _tf.variable_handle(value)
         if token & FORM == DATASET:
-            return _tf.convert_to_tensor(_tf.dataset_tensor(value))
+            return ownership.handle_of(value)
         if plan.places[index][0].is_ref:
             return _tf.convert_to_tensor(value, name=name, as_ref=True)
         if token & FORM == OTHER and tokens.dtype_of(token) == dtype:

@@ -14,8 +14,8 @@ from dynops._check import shapes
 from dynops._check.guard import NOTHING_KNOWN, Check
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._check.tokens import FORM, SCALAR, SYMBOLIC
-from dynops._dispatch import assertions, convert, results, route, tracing, trial
+from dynops._check.tokens import DATASET, FORM, SCALAR, SYMBOLIC
+from dynops._dispatch import assertions, convert, ownership, results, route, tracing, trial
 from dynops._dispatch.convert import Staged
 from dynops._dispatch.substitute import Body
 from dynops._errors import CheckError, UnplacedError
@@ -51,6 +51,7 @@ class Step:
         self.has_lists = any(arg.is_list for arg in spec.inputs)
         self.has_twins = plan.dialect.is_strict and bool(registry.twins(spec))
         self.refs = [index for index, (arg, _) in enumerate(plan.places) if arg.is_ref]
+        self.datasets = [index for index, token in enumerate(plan.tokens) if token & FORM == DATASET]
         self.names = [f"{arg.name}_{position}" if arg.is_list else arg.name for arg, position in plan.places]
         self.takes_tensors = all(token & FORM == SYMBOLIC for token in plan.tokens)
         self.is_plain = self.takes_tensors and not (self.route or self.functions or self.refs)
@@ -213,7 +214,10 @@ def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str)
             referenced.add_to_graph(graph)
         for index in step.refs:
             stack.enter_context(graph.colocate_with(tensors[index]))
-        return _add_node(step, graph, tensors, scope)
+        node, outputs = _add_node(step, graph, tensors, scope)
+    if needed := [*step.functions, *(inputs[index] for index in step.datasets)]:
+        ownership.own(node, needed)
+    return node, outputs
 
 
 @dataclasses.dataclass(frozen=True)
@@ -269,11 +273,13 @@ def _call(
         # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
         # picks the node's name.
         outputs = list(differentiable(*inputs))
+        ownership.own(outputs[0].op, [differentiable])
         return outputs[0].op, outputs
     concrete.add_to_graph(graph)
     captured = [tf.convert_to_tensor(value, t.dtype) for value, t in zip(captures, concrete.captured_inputs)]
     op_type, attrs = tracing.call_node(plan, concrete)
     node = _tf.add_op(graph, op_type, inputs + captured, name, attrs)
+    ownership.own(node, [concrete])
     _tf.share_gradient(node, for_gradients)
     outputs = _tf.announce(graph, node, attrs)
     if is_recorded:

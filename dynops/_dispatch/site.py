@@ -41,7 +41,18 @@ class Arguments(NamedTuple):
 class Site:
     """Immutable but for its caches."""
 
-    __slots__ = ("_failed", "attrs", "binder", "dialect", "is_complete", "originals", "spec", "steps", "variants")
+    __slots__ = (
+        "_failed",
+        "attrs",
+        "binder",
+        "dialect",
+        "is_complete",
+        "originals",
+        "spec",
+        "steps",
+        "traces",
+        "variants",
+    )
 
     def __init__(self, binder: Binder, dialect: Dialect, attrs: dict[str, Any] | None = None) -> None:
         self.spec = binder.spec
@@ -52,7 +63,10 @@ class Site:
         self.is_complete = False  # by `completed`
         self.steps = Trie()
         self._failed: Cache[Plan] = Cache()
-        self.variants: Cache[Any] = Cache()  # other sites, and the traces of the Python functions among its attrs
+        self.variants: Cache[Site] = Cache()
+        # For each func attr, its functions as they were traced. This is no cache: a trace holds the Python values
+        # that the function read then, so it lasts as long as any builder has that function.
+        self.traces: dict[str, dict[Any, Any]] = {}
 
     def with_attrs(self, names: tuple[str, ...], values: Sequence[Any]) -> "Site":
         """This site with more attrs set. The values are checked the first time that they are seen."""
@@ -60,6 +74,7 @@ class Site:
         site = self.variants.get(key)
         if site is None:
             site = Site(self.binder, self.dialect, self._merged(names, values))
+            site.traces = self.traces | {name: {} for name in names if self.spec.attrs[name].kind == "func"}
             if self.dialect.derives:
                 site._retype(self.originals | dict(zip(names, values)))
             if attr_values.UNKEYED not in key:

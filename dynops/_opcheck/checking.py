@@ -19,7 +19,7 @@ from dynops._api.inspection import builder_of
 from dynops._api.inst import untraced
 from dynops._check.guard import show_shape
 from dynops._discovery import public
-from dynops._discovery.description import examples_of, gradient
+from dynops._discovery.description import examples_of
 from dynops._errors import CheckError
 from dynops._opcheck import child as children
 from dynops._opcheck import gradients, jobs
@@ -29,6 +29,7 @@ from dynops._opcheck.jobs import RAN, Outcome
 from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, Finding, Report
 from dynops._opcheck.slips import slips
 from dynops._schema import records, source
+from dynops._schema.gradients import ABSENT, NONE, in_registry
 from dynops._schema.script import Script
 from dynops._schema.source import Local, let
 from dynops._schema.spec import Spec
@@ -68,7 +69,7 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
             raise CheckError(
                 f"{spec.name} is unknown to a new process. Name its library in load= or its module in imports=."
             )
-        if theirs != gradient(spec):
+        if theirs != in_registry(spec.name):
             raise CheckError(
                 f"{spec.name} has no gradient in a new process. Name the module that registers it in imports=."
             )
@@ -230,9 +231,9 @@ class Check:
     def _try_gradients(self, call: Call, outputs: list[int]) -> None:
         slots = dict(call.slots())
         names = [name for name, slot in slots.items() if slot.dtype.is_floating or slot.dtype.is_complex]
-        if not (outputs and names) or (state := gradient(self._spec)) == "none":
+        if not (outputs and names) or (state := in_registry(self._spec.name)) == NONE:
             return
-        if state == "absent" and not records.of(self._spec.name).running.fallback:
+        if state == ABSENT and not records.of(self._spec.name).running.fallback:
             self._unchecked.append("the gradient, since none is registered.")
             return
         if any(slot.variable or slot.dtype == tf.resource for slot in slots.values()):

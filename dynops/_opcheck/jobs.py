@@ -9,13 +9,13 @@ import tensorflow as tf
 
 from dynops import _cache, _loading, _text
 from dynops._check import derive
-from dynops._discovery.description import gradient
 from dynops._errors import CheckError, Error
 from dynops._opcheck.calls import Call, Slot
 from dynops._opcheck.child import GIBIBYTES, DiedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import records, registry, source
 from dynops._schema.example import MAX_ELEMENTS, Example, written
+from dynops._schema.gradients import in_registry
 from dynops._schema.records import Checks
 from dynops._schema.script import Script
 
@@ -44,8 +44,7 @@ def prepare(libraries: Sequence[str], modules: Sequence[str], op: str = "", chec
 
 def gradient_state(op: str) -> str | None:
     """None, if there is no such op here."""
-    spec = registry.find(op)
-    return gradient(spec) if spec else None
+    return in_registry(op) if registry.find(op) else None
 
 
 def attempt(script: Script, with_arrays: bool = False) -> Outcome:

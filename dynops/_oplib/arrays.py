@@ -2,7 +2,8 @@
 
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
-from dynops._schema.records import Running
+from dynops._schema import gradients
+from dynops._schema.records import Docs, Running
 from dynops._terms.vocabulary import attr, product, rank, shape, size, values, when
 
 _SCATTERS = "ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"
@@ -18,6 +19,8 @@ library("GatherV2").require(
 )
 
 library("InplaceAdd InplaceSub InplaceUpdate").add(Running(writes_to_input=True))
+
+library("PreventGradient").add(Docs(gradient=gradients.NONE))
 
 library("SplitV").require(rank("size_splits") == 1, why=ASSUMES_RANK, in_graphs=True)
 

@@ -11,9 +11,9 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._errors import DTypeError, ShapeError
+from dynops._errors import AttrError, DTypeError, ShapeError
 from dynops._oplib.entry import library
-from dynops._schema.records import Builders, Callee
+from dynops._schema.records import Builders, Callee, Running
 
 Rule = Callable[[Any], Any]
 
@@ -84,7 +84,13 @@ def _dims(sizes: Any) -> tf.TensorShape:
 
 def _inside(name: str) -> Rule:
     def rule(call: Any) -> Any:
-        if not isinstance(found := call.spec(name), tf.data.DatasetSpec):
+        found = call.spec(name)
+        if any(type(spec) is tf.TensorSpec and spec.dtype == tf.variant for spec in _spread(found)):
+            raise AttrError(
+                f"{call.op}: nothing tells the elements of the handle that '{name}' returns. "
+                "Return dynops.dataset(handle), or set output_types and output_shapes."
+            )
+        if not isinstance(found := _whole(_spread(found)), tf.data.DatasetSpec):
             raise DTypeError(f"{call.op}: '{name}' must return a tf.data.Dataset, not {_text.brief(found)}.")
         return found.element_spec
 
@@ -98,14 +104,14 @@ _datasets(
     "Shuffle:V2 Shuffle:V3 Skip *Sleep Snapshot Take *ThreadPool *Unique",
     _input,
 )
-_datasets("Range *Random Random:V2", lambda call: _INDEX)
+_datasets("*Random Random:V2", lambda call: _INDEX)
+_datasets("Range", lambda call: tf.TensorSpec([], (call.if_set("output_types") or [tf.int64])[0]))
 _datasets(
     "TextLine TFRecord TFRecord:V2 FixedLengthRecord FixedLengthRecord:V2 *MatchingFiles ListSnapshotChunks",
     lambda call: _LINE,
 )
 _datasets("Tensor", lambda call: _whole(call.spec("components")))
 _datasets("TensorSlice", lambda call: _whole(_rows(call, "components")))
-_datasets("List", lambda call: _common(call, call.spec("tensors")))
 _datasets("*CSV CSV:V2", lambda call: tuple(tf.TensorSpec([], spec.dtype) for spec in call.spec("record_defaults")))
 _datasets("Zip", _of("input_datasets"))
 _datasets("Concatenate", lambda call: _common(call, [_input(call), call.spec("another_dataset")]))
@@ -117,7 +123,30 @@ _datasets("*SlidingWindow", lambda call: _with_rows(_input(call), _size(call, "w
 _datasets("*Unbatch", _rows)
 _datasets("*Rebatch", lambda call: _with_rows(_rows(call)))
 _datasets("Rebatch:V2", lambda call: _with_rows(_rows(call), _size(call, "batch_sizes")))
+library("UnbatchDataset ExperimentalUnbatchDataset RebatchDataset ExperimentalRebatchDataset RebatchDatasetV2").add(
+    Builders(splits_rows="input_dataset")
+)
 _datasets("Window", lambda call: _each(tf.data.DatasetSpec, _input(call)))
+
+
+@functools.partial(_datasets, "List")
+def _listed(call: Any) -> Any:
+    """Each element takes as many tensors as the attrs have entries."""
+    tensors, width = call.spec("tensors"), len(call.if_set("output_types") or call.if_set("output_shapes") or [None])
+    return _common(call, [_whole(tensors[start : start + width]) for start in range(0, len(tensors), width)])
+
+
+def _dense(call: Any, name: str = "input_dataset") -> Any:
+    for spec in tf.nest.flatten(call.spec(name)):
+        if type(spec) is not tf.TensorSpec:
+            kind = type(spec).__name__.removesuffix("Spec")
+            raise DTypeError(f"{call.op}: '{name}' holds a {kind}, but the op takes only dense tensors.")
+    return call.spec(name)
+
+
+def _mapped_rows(call: Any) -> Any:
+    _dense(call, "map_func")
+    return _rows(call, "map_func")
 
 
 @functools.partial(_datasets, "SparseTensorSlice")
@@ -128,7 +157,7 @@ def _sparse_slices(call: Any) -> Any:
 
 @functools.partial(_datasets, "PaddedBatch PaddedBatch:V2")
 def _padded(call: Any) -> Any:
-    flat, shapes = tf.nest.flatten(_input(call)), call.value("padded_shapes")
+    flat, shapes = tf.nest.flatten(_dense(call)), call.value("padded_shapes")
     if len(flat) != len(shapes):
         have = _text.count(len(flat), "tensor")
         raise ShapeError(f"{call.op}: an element has {have}, but 'padded_shapes' has {len(shapes)}.")
@@ -138,7 +167,7 @@ def _padded(call: Any) -> Any:
 
 @functools.partial(_datasets, "*DenseToSparseBatch")
 def _sparse_batches(call: Any) -> Any:
-    return _each(lambda spec: _with_rows(tf.SparseTensorSpec(_dims(call.value("row_shape")), spec.dtype)), _input(call))
+    return _each(lambda spec: _with_rows(tf.SparseTensorSpec(_dims(call.value("row_shape")), spec.dtype)), _dense(call))
 
 
 @functools.partial(_datasets, "*ParseExample ParseExample:V2")
@@ -173,8 +202,9 @@ library(*UNWRITABLE).note(
 )
 
 _datasets("Filter ParallelFilter *TakeWhile", _input, predicate=_on_elements())
-_datasets("*Map ParallelMap ParallelMap:V2", _of("f"), f=_on_elements())
-_datasets("*MapAndBatch", lambda call: _with_rows(call.spec("f"), _size(call)), f=_on_elements())
+_MAPPED = _on_elements(output_types="output_types")
+_datasets("*Map ParallelMap ParallelMap:V2", _of("f"), f=_MAPPED)
+_datasets("*MapAndBatch", lambda call: _with_rows(call.spec("f"), _size(call)), f=_MAPPED)
 _datasets(
     "FlatMap Interleave *ParallelInterleave ParallelInterleave:V2 ParallelInterleave:V3 ParallelInterleave:V4 "
     "LegacyParallelInterleave:V2",
@@ -188,14 +218,14 @@ _datasets(
 )
 _datasets(
     "IndexFlatMap",
-    lambda call: _rows(call, "map_func"),
+    _mapped_rows,
     map_func=_on_elements("map_func_other_args"),
     index_map_func=Callee("index_map_func_other_args", leading=lambda call: [_INDEX]),
 )
 
 # These take the state's tensors and then the element's, and return the next state first.
 _STEP = Callee(
-    "other_arguments", leading=lambda call: call.spec("initial_state") + _spread(_input(call)), feeds="initial_state"
+    "other_arguments", "output_types", lambda call: call.spec("initial_state") + _spread(_input(call)), "initial_state"
 )
 _datasets("*Scan", lambda call: _whole(_spread(call.spec("f"))[len(call.spec("initial_state")) :]), f=_STEP)
 _datasets("Reduce", _of("initial_state"), f=_STEP)
@@ -216,13 +246,15 @@ _datasets(
     reduce_func=Callee(
         "reduce_func_other_arguments", leading=lambda call: [call.spec("init_func"), _input(call)], feeds="init_func"
     ),
-    finalize_func=Callee("finalize_func_other_arguments", leading=lambda call: [call.spec("init_func")]),
+    finalize_func=Callee(
+        "finalize_func_other_arguments", "output_types", leading=lambda call: [call.spec("init_func")]
+    ),
 )
 _datasets(
     "Generator",
     _of("next_func"),
     init_func=Callee("init_func_other_args"),
-    next_func=Callee("next_func_other_args", leading=lambda call: [call.spec("init_func")]),
+    next_func=Callee("next_func_other_args", "output_types", leading=lambda call: [call.spec("init_func")]),
     finalize_func=Callee("finalize_func_other_args", leading=lambda call: [call.spec("init_func")]),
 )
 
@@ -245,11 +277,16 @@ def _stated(call: Any) -> Any:
 _datasets("Snapshot:V2", _input, shard_func=_SHARD, reader_func=_reader(_input))
 _datasets("Load", None, reader_func=_reader(_stated))
 
+library("MakeIterator").add(Running(initializes="iterator"))
+library("MultiDeviceIteratorInit").add(Running(initializes="multi_device_iterator"))
 library("DatasetToSingleElement GetElementAtIndex").add(Builders(elements=_of("dataset")))
 library("WindowOp").add(Builders(elements=lambda call: _common(call, call.spec("inputs"))))
 library("OneShotIterator").add(Builders(elements=_inside("dataset_factory"), callees={"dataset_factory": Callee("")}))
 library("MapDefun").add(
-    Builders(elements=_of("f"), callees={"f": Callee("captured_inputs", leading=lambda call: _rows(call, "arguments"))})
+    Builders(
+        elements=_of("f"),
+        callees={"f": Callee("captured_inputs", "output_types", leading=lambda call: _rows(call, "arguments"))},
+    )
 )
 library("BatchFunction").add(
     Builders(callees={"f": Callee("captured_tensors", "Tout", lambda call: _with_rows(_rows(call, "in_tensors")))})

@@ -11,7 +11,10 @@ _BRANCH = Callee("input", "Tout")
 library("If StatelessIf").add(Builders(callees={"then_branch": _BRANCH, "else_branch": _BRANCH}))
 library("Case StatelessCase").add(Builders(callees={"branches": _BRANCH}))
 library("While StatelessWhile").add(
-    Builders(callees={"cond": Callee("input"), "body": Callee("input", "T", feeds="input")})
+    Builders(
+        callees={"cond": Callee("input"), "body": Callee("input", "T", feeds="input")},
+        elements=lambda call: call.spec("input"),  # without output_shapes, a graph takes the first state's for the last
+    )
 )
 library("For").add(
     Builders(callees={"body": Callee("input", "T", lambda call: [tf.TensorSpec([], tf.int32)], "input")})

@@ -31,6 +31,11 @@ _CROSSES.require(
 _HASHED = library("SparseCrossHashed")
 _HASHED.require(size("num_buckets") == 1, size("strong_hash") == 1, why=ASSUMES_SIZE)
 _HASHED.note("'salt' counts only with 'strong_hash'.")
+_HASHED.note(
+    "Its buckets differ from those of tf.sparse.cross_hashed, which runs SparseCross with a 'hash_key'. "
+    "A model must be served with the one that it was trained with."
+)
+library("SparseCross").note("tf.sparse.cross_hashed runs this op. SparseCrossHashed gives other buckets.")
 
 library("SparseAdd SparseConcat SparseSlice SparseSplit SparseReduceMaxSparse SparseReduceSumSparse").add(
     Layers(shapes_follow=True)

@@ -7,6 +7,7 @@ NameAttrList. A list is a tuple of these.
 
 import array
 import functools
+import math
 import numbers
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -315,6 +316,8 @@ def _item_show(kind: str, item: Any) -> str:
     if kind == "func":
         name = getattr(item, "__name__", type(item).__name__) if is_plain(item) else tf.compat.as_str(item.name)
         return f"<function {_text.printable(name)}>"
+    if kind == "float" and not math.isfinite(item):
+        return f'float("{item}")'
     if kind == "float" and float(np.float32(np.clip(item, -3e38, 3e38))) == item:
         return repr(float(str(np.float32(item))))  # 0.2, not the 0.20000000298 that an OpDef holds
     return repr(item)

@@ -21,6 +21,8 @@ GRAPH_ONLY = "graph only"
 NO_KERNEL = "no kernel"
 REMOVED = "removed"
 
+_UNDER_XLA = "It runs under XLA: call it inside tf.function(jit_compile=True)."
+
 
 def status(
     spec: Spec,
@@ -53,12 +55,12 @@ def status(
 
 
 def replacement(spec: Spec) -> str | None:
-    """The op to use instead of a removed one, or of one with ref arguments."""
+    """The op to use instead of one that was removed, has ref arguments, or has a successor that mends it."""
     name = spec.name
-    if spec.removal is None and not spec.ref_args:
-        return None
     if (recorded := records.of(name).docs.replacement) is not None:
         return recorded or None
+    if spec.removal is None and not spec.ref_args:
+        return None
     if spec.removal is not None:
         candidates = re.findall(r"\b[A-Z]\w+", spec.removal)
     else:
@@ -118,11 +120,10 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
     usable, place = kernels.on(everywhere, devices), _text.listing(devices)
     if kernels.accepts(filter(kernels.is_hollow, everywhere), attrs):
         return f"{spec.name} has only a kernel that does nothing. It runs with oneDNN: set TF_ENABLE_ONEDNN_OPTS=1."
-    compiled = "It runs under XLA: call it inside tf.function(jit_compile=True)."
     if not usable:
         others = sorted({k.device_type for k in everywhere if not k.device_type.startswith("XLA")} - {*devices})
         if found == XLA_ONLY:
-            advice = compiled
+            advice = _UNDER_XLA
         elif others:
             advice = f"It has kernels for {_text.listing(others, 'and')}."
         else:
@@ -133,9 +134,27 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
     for name, taken in kernels.dtypes(spec, usable).items():
         if fits := [d for d in taken if kernels.accepts(usable, {**attrs, name: tf.as_dtype(d)})]:
             given = _text.clip(attr_values.show(spec.attrs[name], attrs[name]).replace("tf.", ""), 80)
-            advice = f"On {place}, {name} can be {_text.listing(fits)}. Cast with tf.cast."
+            advice = _dtype_advice(f"On {place}, {name} can be", fits, attrs[name], found == XLA_ONLY)
             return f"{spec.name} has no {place} kernel for {name}={given}. {advice}"
     constrained = sorted({c.name for kernel in usable for c in kernel.constraint} & attrs.keys())
     given = ", ".join(f"{name}={attr_values.show(spec.attrs[name], attrs[name])}" for name in constrained)
-    advice = compiled if found == XLA_ONLY else f"dynops.describe({spec.name!r}) lists the dtypes that run."
+    advice = _UNDER_XLA if found == XLA_ONLY else f"dynops.describe({spec.name!r}) lists the dtypes that run."
     return f"{spec.name} has no {place} kernel for {_text.clip(given, 200)}. {advice}"
+
+
+def _dtype_advice(start: str, fits: Sequence[str], given: Any, compiles: bool) -> str:
+    """What keeps the call's values comes first."""
+    listed = f"{start} {_text.listing(fits)}"
+    if wider := [name for name in fits if isinstance(given, tf.DType) and _holds_all(tf.as_dtype(name), given)]:
+        cast = f"Cast to {min(wider, key=lambda name: tf.as_dtype(name).size)} with tf.cast, which loses nothing."
+        return f"{listed}. {cast} {_UNDER_XLA}" if compiles else f"{listed}. {cast}"
+    narrowing = f"{listed}, but tf.cast to that may change the values."
+    return f"{_UNDER_XLA} {narrowing}" if compiles else narrowing
+
+
+def _holds_all(wide: tf.DType, narrow: tf.DType) -> bool:
+    """Whether each value of one dtype is a value of another of its kind."""
+    if wide.is_integer and narrow.is_integer:
+        return bool(wide.min <= narrow.min and wide.max >= narrow.max)
+    is_float = narrow.is_floating and wide.is_floating
+    return bool((is_float or (narrow.is_complex and wide.is_complex)) and wide.size > narrow.size)

@@ -93,13 +93,18 @@ def constant(array: Any, dtype: tf.DType) -> Any:
     return _array(source.tf.constant, array, getattr(source.tf, dtype.name))
 
 
-def _array(maker: Any, array: Any, dtype: Any) -> Any:
+def listed(array: Any) -> Any:
+    """Nested lists of Python values, which convert back to the same array."""
     if array.dtype.kind == "V" and array.dtype.names:  # quantized
         array = array[array.dtype.names[0]]
     elif array.dtype == np.float32:
         array = array.astype(str).astype(float)  # 0.2, not 0.20000000298
+    return array.tolist()
+
+
+def _array(maker: Any, array: Any, dtype: Any) -> Any:
     if array.size:
-        return maker(array.tolist(), dtype)
+        return maker(listed(array), dtype)
     return (source.np if maker._parts[0] is source.np else source.tf).zeros(list(array.shape), dtype)
 
 

@@ -41,6 +41,7 @@ class Substitute:
     # A detour is taken in a graph of raw_ops too, whose nodes are otherwise TensorFlow's, if `when` is unknown there.
     is_vital: bool = False
     compiles: bool = True  # under XLA, as far as we know
+    has_gradient: bool = True  # from its float inputs to its float outputs, as far as we know
     infers_shapes: bool = True  # by the op's shape function, in a graph
     unstorable: str = ""  # why no stored model can hold it
     yields: bool = False  # to a user's fallback for the same op
@@ -71,6 +72,7 @@ class Running:
     family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
     has_hollow_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
+    initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset
     waits: bool = False  # for what another thread may bring, so a call that never returns is no fault
 
 
@@ -100,6 +102,7 @@ class Builders:
     typed_by: Mapping[str, str] = dataclasses.field(default_factory=dict)  # a tensor attr's type attr
     callees: Mapping[str, Callee] = dataclasses.field(default_factory=dict)
     elements: Callable[[Any], Any] | None = None  # from the outline of a call, what `output_types` and so on describe
+    splits_rows: str = ""  # the dataset input whose elements the op takes apart along their first axis
     batch: str = ""  # if this input is a scalar, ragged outputs have no outer dimension
 
 
@@ -123,7 +126,8 @@ class Flaw(NamedTuple):
 class Docs:
     """What a person is told."""
 
-    replacement: str | None = None  # where the OpDef names none, or a wrong one; "" for none at all
+    replacement: str | None = None  # the op to use instead, where the OpDef names none or a wrong one; "" for none
+    gradient: str = ""  # its state, where TensorFlow's registry misleads
     notes: tuple[str, ...] = ()
     flaws: tuple[Flaw, ...] = ()
     twins: tuple[Twin, ...] = ()

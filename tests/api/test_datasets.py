@@ -8,7 +8,7 @@ import tensorflow as tf
 from helpers import assert_same
 
 import dynops
-from dynops import ops
+from dynops import _cache, ops
 
 Dataset = tf.data.Dataset
 PAIRS = {"n": [[1, 2], [3, 4], [5, 6]], "s": ["a", "b", "c"]}
@@ -99,9 +99,164 @@ def test_a_builder_traces_once_and_nothing_keeps_the_function():
         (lambda: ops.TakeDataset()(tf.identity(ops.RangeDataset()(0, 3, 1)), 1), "nothing tells the elements"),
         (lambda: ops.While(cond=lambda i: i < 3, body=lambda i: 1.0)([0]), "must return the next state"),
         (lambda: dynops.dataset(ops.Neg().build_instance(1)), "which Neg does not"),
+        (lambda: ops.TakeDataset(output_types=[tf.int32])(Dataset.range(3), 1), "gives .'int64'., but attr"),
+        (lambda: ops.TakeDataset(output_shapes=[[2]])(Dataset.range(3), 1), r"gives the shapes \[\], but attr"),
+        (
+            lambda: ops.PaddedBatchDatasetV2()(Dataset.from_tensors(tf.sparse.from_dense([1])), 2, [[1]], [0], False),
+            "holds a SparseTensor",
+        ),
         (lambda: dynops.dataset([1, 2]), "takes the Inst of a dataset op"),
     ],
 )
 def test_refusals(call, words):
     with pytest.raises(dynops.Error, match=words):
         call()
+
+
+def doubled(x):
+    return tf.numpy_function(lambda value: value * 2, [x], tf.int64)
+
+
+def generated():
+    return Dataset.from_generator(lambda: range(0, 6, 2), output_signature=tf.TensorSpec([], tf.int64))
+
+
+def iterated(handle):
+    attrs = {"output_types": [tf.int64], "output_shapes": [[]]}
+    iterator = ops.AnonymousIteratorV3(**attrs)()
+    ops.MakeIterator()(handle, iterator)
+    return (ops.IteratorGetNext(**attrs)(iterator)[0] for _ in range(3))
+
+
+def in_graph(made):
+    function = tf.function(lambda: tf.data.experimental.get_single_element(dynops.dataset(made()).batch(3)))
+    concrete = function.get_concrete_function()
+    return (item for _ in range(1) for item in concrete())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        lambda: ops.MapDataset(f=doubled)(Dataset.range(3)),
+        lambda: ops.TakeDataset()(Dataset.range(3).map(doubled), 9),
+        lambda: ops.TakeDataset()(generated(), 9),
+        lambda: ops.TakeDataset(output_types=[tf.int64], output_shapes=[None])(generated(), 9),
+        lambda: ops.ConcatenateDataset()(Dataset.range(0), ops.MapDataset(f=doubled)(ops.RangeDataset()(0, 3, 1))),
+        lambda: ops.FlatMapDataset(f=lambda rows: rows)(ops.TensorDataset()([generated()])),
+        lambda: ops.MapDataset(f=tf.function(doubled).get_concrete_function(tf.TensorSpec([], tf.int64)))(
+            Dataset.range(3)
+        ),
+    ],
+)
+@pytest.mark.parametrize(
+    "reader",
+    [
+        lambda made: dynops.dataset(ops.IgnoreErrorsDataset()(made())),
+        lambda made: iter(dynops.dataset(ops.SkipDataset().build_instance(made(), 0))),
+        lambda made: iterated(made()),
+        in_graph,
+    ],
+    ids=["dataset", "iterator", "iterator handle", "function"],
+)
+def test_what_reads_a_dataset_owns_all_that_it_needs(source, reader):
+    items = reader(source)
+    _cache.clear()
+    gc.collect(1)
+    assert list(map(int, items)) == [0, 2, 4]
+
+
+def test_and_lets_go_of_it():
+    source = generated()
+    alive, made = weakref.ref(source), dynops.dataset(ops.TakeDataset()(ops.SkipDataset()(source, 1), 1))
+    del source
+    assert alive() is not None
+    del made
+    gc.collect()
+    assert alive() is None
+
+
+def test_emptying_the_cache_changes_no_answer():
+    def answers(between):
+        scale = 2
+        builder = ops.MapDataset(f=lambda x: x * scale)
+        for scale in (2, 10, 30):  # noqa: B007
+            for variant in (builder, builder.preserve_cardinality(True)):
+                yield list(dynops.dataset(variant(Dataset.range(3))).as_numpy_iterator())
+                between()
+
+    assert list(answers(_cache.clear)) == list(answers(lambda: None)) == [[0, 2, 4]] * 6
+
+
+@pytest.mark.parametrize("op", ["While", "StatelessWhile"])
+@pytest.mark.parametrize("form", ["plain", "concrete", "name"])
+def test_a_graph_knows_that_a_loop_changes_its_state(op, form):
+    functions = {"cond": lambda x, y: tf.size(x) < 8, "body": lambda x, y: [tf.concat([x, x], 0), y]}
+    specs = tf.TensorSpec([None]), tf.TensorSpec([3])
+    traced = {name: tf.function(function).get_concrete_function(*specs) for name, function in functions.items()}
+    given = {"plain": functions, "concrete": traced, "name": {name: f.name for name, f in traced.items()}}[form]
+
+    def sizes(x):
+        for function in traced.values():
+            function.add_to_graph(tf.compat.v1.get_default_graph())
+        grown, same = getattr(ops, op)(**given)([x, tf.ones(3)])
+        assert same.shape == (None if form == "name" else [3])
+        return tf.size(grown), tf.size(same)
+
+    assert_same(tf.function(sizes, autograph=False)(tf.ones(1)), [tf.constant(8), tf.constant(3)])
+
+
+F64, I64 = tf.float64, tf.int64
+
+
+@pytest.mark.parametrize(
+    ("made", "wanted"),
+    [
+        (lambda: ops.RangeDataset(output_types=[I64], output_shapes=[[]])(0, 2, 1), Dataset.range(2)),
+        (lambda: ops.RangeDataset(output_types=[F64])(0, 2, 1), Dataset.range(2, output_type=F64)),
+        (lambda: ops.TensorSliceDataset(Toutput_types=[I64])([[0, 1]]), Dataset.range(2)),
+        (
+            lambda: ops.TensorDataset(Toutput_types=[F64], output_shapes=[[]])([1]),
+            Dataset.from_tensors(tf.ones([], F64)),
+        ),
+        (lambda: ops.MapDataset(f=lambda x: 1, output_types=[I64])(Dataset.range(1)), Dataset.range(1, 2)),
+        (
+            lambda: ops.MapDataset(f=lambda x, y: x + y + tf.constant(0, I64), Targuments=[I64])(Dataset.range(1), [1]),
+            Dataset.range(1, 2),
+        ),
+        (
+            lambda: ops.ScanDataset(f=lambda total, x: (total + x, total), Tstate=[I64])(Dataset.range(1, 3), [0]),
+            Dataset.range(2),
+        ),
+        (
+            lambda: ops.TakeDataset(output_types=[tf.int32, tf.string], output_shapes=[[2], []])(
+                Dataset.from_tensor_slices(PAIRS), 3
+            ),
+            Dataset.from_tensor_slices(PAIRS),
+        ),
+    ],
+)
+def test_attrs_that_are_set_settle_dtypes_and_keep_the_structure(made, wanted):
+    got = dynops.dataset(made())
+    assert got.element_spec == wanted.element_spec
+    assert_same(elements(got), elements(wanted))
+
+
+def test_functions_are_traced_for_the_dtypes_that_the_checker_chose(run):
+    shift = tf.constant(1, F64)
+
+    def call():
+        (end,) = ops.While(cond=lambda x: x < 1, body=lambda x: [x + 0.5], T=[F64])([0])
+        (reset,) = ops.For(body=lambda i, x: 2, T=[F64])(0, 1, 1, [0])
+        (sum_,) = ops.If(then_branch=lambda x: x + shift, else_branch=lambda x: 0, Tin=[F64], Tout=[F64])(True, [2])
+        return end, reset, sum_
+
+    assert_same(run(call), [tf.constant(value, F64) for value in (1, 2, 3)])
+
+
+@pytest.mark.parametrize("whole", [tf.sparse.from_dense([[0, 1], [2, 0]]), tf.ragged.constant([[1], [2, 3]])])
+def test_sparse_and_ragged_elements_are_taken_apart_by_rows(whole):
+    source = Dataset.from_tensors({"a": whole, "b": [7, 8]})
+    for given in (source, ops.TakeDataset()(source, 1), source.unbatch().batch(2)):
+        assert_same(elements(dynops.dataset(ops.UnbatchDataset()(given))), elements(source.unbatch()))
+        rebatched = dynops.dataset(ops.RebatchDatasetV2()(given, [1], False))
+        assert_same(elements(rebatched), elements(source.unbatch().batch(1)))

@@ -284,6 +284,7 @@ def test_what_tensorflow_ignores_only_builders_refuse():
     [
         "tf.compat.v1.disable_v2_behavior()",
         "tf.experimental.numpy.experimental_enable_numpy_behavior(dtype_conversion_mode='all')",
+        "tf.experimental.numpy.experimental_enable_numpy_behavior(dtype_conversion_mode='safe')",
     ],
 )
 @pytest.mark.parametrize("fallbacks", ["one", thorough("all")])

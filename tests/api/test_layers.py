@@ -222,3 +222,21 @@ def test_a_ragged_output():
 def test_slips(slip, words):
     with pytest.raises(dynops.Error, match=words):
         slip()
+
+
+def test_a_ragged_input_stays_ragged():
+    given, rows = keras.Input([None], ragged=True), tf.ragged.constant([[1.0], [2.0, 3.0]])
+    picked = dynops.layer(ops.RaggedGather(OUTPUT_RAGGED_RANK=1), returns="output", indices=[1, 0])
+    model = keras.Model(given, picked(dynops.layer(ops.Neg())(given)))
+    assert model.output.ragged and model(rows).to_list() == [[-2.0, -3.0], [-1.0]]
+    assert model(tf.constant([[1.0], [2.0]])).to_list() == [[-2.0], [-1.0]]
+
+
+def test_a_model_with_a_sparse_input_is_exported_for_dense_ones(tmp_path):
+    given, x = keras.Input([3], sparse=True), tf.constant([[0.0, 1.0, 2.0], [3.0, 0.0, 0.0]])
+    doubled = dynops.layer(ops.SparseAdd(), returns="sum", thresh=0.0)([given, given])
+    model = keras.Model(given, keras.layers.Dense(1, kernel_initializer="ones")(doubled))
+    model.export(str(tmp_path), verbose=False)
+    loaded = tf.saved_model.load(str(tmp_path))
+    for result in (model(tf.sparse.from_dense(x)), model(x), loaded.serve(x)):
+        assert result.numpy().tolist() == [[6.0], [6.0]]

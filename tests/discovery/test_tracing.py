@@ -1,5 +1,7 @@
 """From what people know to the op: `trace`, `find`, and the names of public functions."""
 
+import inspect
+import re
 import threading
 
 import pytest
@@ -8,6 +10,8 @@ from helpers import assert_same
 
 import dynops
 from dynops import _tf, ops
+from dynops._discovery import public
+from dynops._schema import records
 
 
 def listeners():
@@ -83,3 +87,57 @@ def test_find_reads_each_function_once_and_insts_compare(tmp_path):
     assert len(dynops.find(tf.saved_model.load(str(tmp_path)).signatures["serving_default"], "Exp")) == 2
     with pytest.raises(dynops.Error, match="get_concrete_function"):
         dynops.find(inner, "Exp")
+
+
+def pasted(calls):
+    names = {"tf": tf, "ops": ops}
+    exec(str(calls), names)
+    return [value for name, value in names.items() if re.fullmatch(r"t\d+", name)]
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments"),
+    [
+        (tf.strings.lower, ("A",)),
+        (tf.strings.join, ([b"\xff'", '"'],)),
+        (tf.multiply, (tf.constant(2**20, tf.int64),) * 2),
+        (tf.add, (tf.constant([0.1, float("nan")], tf.float64), tf.constant(float("-inf"), tf.float64))),
+        (tf.exp, (tf.constant([0.1], tf.bfloat16),)),
+        (tf.exp, (tf.constant([1 - 2j], tf.complex64),)),
+        (tf.concat, ([tf.zeros([0, 1], tf.uint8), tf.constant([[7]], tf.uint8)], 0)),
+        (tf.identity_n, ([tf.constant(1, tf.int8), tf.constant(1.0), tf.constant(True)],)),
+        (tf.nn.leaky_relu, (tf.constant(-1.0), float("inf"))),
+    ],
+)
+def test_what_it_prints_gives_the_same_when_pasted(function, arguments):
+    calls = dynops.trace(function, *arguments)
+    assert_same(pasted(calls), [inst.op.outputs for inst in calls])
+
+
+@pytest.mark.parametrize("function", [tf.nn.silu, tf.math.reduce_std, tf.nn.crelu, tf.math.log_sigmoid, tf.signal.dct])
+def test_a_function_of_several_steps_stands_for_no_op(function):
+    with pytest.raises(dynops.Error, match=r"dynops\.trace\("):
+        dynops.describe(function)
+
+
+def test_a_function_that_is_said_to_stand_for_an_op_runs_it():
+    """Each is called with what it takes of that op's example."""
+    tried, wrong = 0, []
+    for function, names in public._exported().items():
+        op = function.__code__ not in public._wrappers() and public._stands_for(function)
+        if not op or not records.examples(op) or "File" in op:
+            continue
+        inst, parameters = dynops.example(op), inspect.signature(function).parameters
+        inputs = [
+            tf.nest.map_structure(tf.convert_to_tensor, getattr(inst, f.name)()) for f in dynops.describe(op).inputs
+        ]
+        attrs = {name: value for name, value in dynops.attrs(inst).items() if name in parameters}
+        try:
+            calls = dynops.trace(public.named(names[0]), *inputs, **attrs)
+        except (TypeError, ValueError, AttributeError, IndexError, tf.errors.OpError):
+            continue  # its parameters are not the op's
+        tried += 1
+        wrong += [] if op in {inst.op.type for inst in calls} else [names[0]]
+    assert tried > 80 and wrong == []
+    assert dynops.describe(tf.signal.rfft).name == dynops.search("tf.signal.rfft")[0].name == "RFFT"
+    assert "tf.nn.silu" not in dynops.describe("Square").public

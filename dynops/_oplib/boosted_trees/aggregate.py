@@ -61,6 +61,7 @@ def _block_sums(slots: tf.Tensor, buckets: tf.Tensor, stats: tf.Tensor, size: in
 
 @fallback_for(
     "BoostedTreesAggregateStats",
+    has_gradient=False,
     compiles=False,
     requires=(
         *fitting(_SPLITS, _BUCKETS + 2),
@@ -91,6 +92,7 @@ def aggregate_stats(
 
 @fallback_for(
     "BoostedTreesMakeStatsSummary",
+    has_gradient=False,
     compiles=False,
     requires=(
         *needs(length("bucketized_features_list") > 0, why="There is nothing else to sum over."),

@@ -94,6 +94,7 @@ def _batch_summaries(weights: Any, epsilon: Any, *features: Any) -> list[Any]:
 
 @stateful_fallback(
     "BoostedTreesMakeQuantileSummaries",
+    has_gradient=False,
     unstorable=resources.IN_PYTHON,
     requires=(*single("epsilon"), *needs((_EPSILON >= 0) & (_EPSILON < 1), why=_IS_SHARE)),
 )

@@ -18,6 +18,7 @@ _INDICES, _COUNT = values("stats_summary_indices"), values("stats_summary_shape"
 
 @fallback_for(
     "BoostedTreesSparseCalculateBestFeatureSplit",
+    has_gradient=False,
     compiles=False,
     requires=(
         *PENALTIES,

@@ -1,0 +1,68 @@
+"""Whether a tape gives a gradient through an op, as far as that can be told without running it."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _tf
+from dynops._schema import availability, records
+from dynops._schema.spec import Arg, Spec
+
+REGISTERED = "registered"  # a tape gives one
+NONE = "none"  # by design, there is none
+ABSENT = "absent"  # a tape raises
+
+
+def in_registry(op: str) -> str:
+    """What TensorFlow's registry of gradient functions says."""
+    try:
+        return NONE if _tf.gradient_registry.lookup(op) is None else REGISTERED
+    except LookupError:
+        return ABSENT
+
+
+def state(spec: Spec) -> str:
+    record, listed = records.of(spec.name), in_registry(spec.name)
+    if record.running.fallback and availability.status(spec) == availability.FALLBACK:
+        carries_floats = _may_be_floats(spec, spec.inputs) and _may_be_floats(spec, spec.outputs)
+        return (
+            REGISTERED
+            if carries_floats and record.running.fallback.has_gradient
+            else NONE
+            if listed == NONE
+            else ABSENT
+        )
+    if listed != REGISTERED:
+        return listed
+    return record.docs.gradient or _state_of_function(spec, _tf.gradient_registry.lookup(spec.name))
+
+
+def _may_be_floats(spec: Spec, args: Iterable[Arg]) -> bool:
+    for arg in args:
+        enums = [arg.dtype] if arg.dtype else spec.attrs[arg.type_attr or arg.type_list_attr].allowed
+        if not enums or any(dtype.is_floating or dtype.is_complex for dtype in map(tf.as_dtype, enums)):
+            return True
+    return False
+
+
+def _state_of_function(spec: Spec, function: Callable[..., Any]) -> str:
+    """A function that names nothing but an exception can be asked what it gives, since it runs no op."""
+    if not inspect.isfunction(function) or any(arg.is_list for arg in spec.outputs):
+        return REGISTERED
+    arguments = [object()] * (1 + len(spec.outputs))
+    try:
+        inspect.signature(function).bind(*arguments)
+    except TypeError:
+        return ABSENT
+    code = function.__code__
+    if code.co_freevars or not set(code.co_names) <= {"NotImplementedError", "LookupError"}:
+        return REGISTERED
+    try:
+        gradients = tf.nest.flatten(function(*arguments))
+    except (NotImplementedError, LookupError):
+        return ABSENT
+    except TypeError:  # it computes with its arguments
+        return REGISTERED
+    return NONE if all(gradient is None for gradient in gradients) else REGISTERED
