@@ -61,12 +61,16 @@ def _parser() -> argparse.ArgumentParser:
     search.add_argument("--device", help="only ops that run on CPU, GPU, TPU or XLA")
     search.add_argument("--differentiable", action=argparse.BooleanOptionalAction, help="only ops with a gradient")
     model = "a SavedModel, serving folder, archive, frozen graph, .meta file or checkpoint folder"
-    command("check", "report what keeps a model from running").add_argument("path", metavar="PATH", help=model)
+    check = command("check", "report what keeps a model from running")
+    check.add_argument("path", metavar="PATH", help=model)
     upgrade = command("upgrade", "copy a model, and replace the nodes that cannot run")
     upgrade.add_argument("source", metavar="SOURCE", help=model)
     upgrade.add_argument("destination", metavar="DESTINATION", help="a path that does not exist yet")
     upgrade.add_argument("--clear-devices", action="store_true", help="unpin nodes from devices that are not here")
     upgrade.add_argument("--drop-optimizer", action="store_true", help="drop optimizer slots that cannot be loaded")
+    for sub in (check, upgrade):
+        for side, text in (("input", "take this node for a placeholder"), ("output", "keep only what this node needs")):
+            sub.add_argument(f"--{side}", action="append", default=[], dest=f"{side}s", metavar="NODE", help=text)
     return parser
 
 
@@ -96,9 +100,9 @@ def _run(options: argparse.Namespace) -> tuple[Any, bool]:
         found = dynops.search(" ".join(options.text), **filters)
         return found, bool(found)
     if options.command == "check":
-        report = dynops.check_model(options.path)
+        report = dynops.check_model(options.path, inputs=options.inputs, outputs=options.outputs)
         return report, report.ok
-    repairs = {name: getattr(options, name) for name in ("clear_devices", "drop_optimizer")}
+    repairs = {name: getattr(options, name) for name in ("clear_devices", "drop_optimizer", "inputs", "outputs")}
     return dynops.upgrade_model(options.source, options.destination, **repairs), True
 
 

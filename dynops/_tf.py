@@ -58,6 +58,7 @@ try:
     from tensorflow.python.pywrap_tfe import TFE_Py_FastPathExecute as fast_path_execute
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetIsEmpty as nothing_records
     from tensorflow.python.pywrap_tfe import TFE_Py_TapeSetPossibleGradientTypes as _possible_gradients
+    from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
     from tensorflow.python.types.core import Tensor as TensorLike
     from tensorflow.python.util._pywrap_kernel_registry import TryFindKernelClass as _kernel_class
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn

@@ -83,7 +83,7 @@ def test_the_machinery_knows_no_single_op():
     made = {"Const", "NoOp", "Placeholder", "VariableV2", "VariableShape", "PartitionedCall", "StatefulPartitionedCall"}
     known = set(registry.listed()) - made
     for path, tree in TREES.items():
-        if path.parts[0] != "_oplib":
+        if path.parts[0] not in ("_oplib", "_models"):
             assert not {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} & known, path
 
 

@@ -74,7 +74,7 @@ class Guard:
     def _refusal(self, check: Check, facts: Facts) -> CheckError:
         requirement = check.requirement
         leaves = list(requirement.term.leaves())
-        found = {}
+        found: dict[str, None] = {}
         for leaf in leaves:
             with contextlib.suppress(InapplicableError):
                 found[self._found(leaf, check.position, facts)] = None

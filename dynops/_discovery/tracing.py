@@ -61,7 +61,8 @@ def _literal(tensor: tf.Tensor) -> Any:
 
 def _need_dtypes(node: Node, inputs: Sequence[tf.Tensor], literals: dict[int, Any]) -> set[int]:
     """The flat inputs for which a builder would choose another dtype, if it were given their literals."""
-    spec, typed = node.spec, set()
+    spec = node.spec
+    typed: set[int] = set()
     attrs = {attr.name: node.attrs[attr.name] for attr in spec.explicit_attrs if attr.kind != "func"}
     while untyped := literals.keys() - typed:
         given = group(node.inputs, [literals[i] if i in untyped else tensor for i, tensor in enumerate(inputs)])

@@ -15,14 +15,14 @@ from dynops._schema import attrs as attr_values
 from dynops._schema import registry
 from dynops._schema import spec as specs
 from dynops._schema.records import Substitute
-from dynops._schema.spec import Arg, Attr
+from dynops._schema.spec import Arg, Attr, Spec
 from dynops._terms.term import Requirement
 
 Body = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
 """From flat inputs to flat outputs."""
 
 
-def substitute(op: str, function: Callable[..., Any], **options: Any) -> Substitute:
+def substitute(op: str | Spec, function: Callable[..., Any], **options: Any) -> Substitute:
     """`function` takes the op's inputs, and any of its attrs by name, and returns its outputs."""
     return Substitute(function, Adapter(op, function, options.get("requires", ())), **options)
 
@@ -30,8 +30,12 @@ def substitute(op: str, function: Callable[..., Any], **options: Any) -> Substit
 class Adapter:
     """A substitute's function, adapted to flat inputs and outputs, behind the checks of what it requires."""
 
-    def __init__(self, op: str, function: Callable[..., Any], requires: Sequence[Requirement] = ()) -> None:
+    def __init__(self, op: str | Spec, function: Callable[..., Any], requires: Sequence[Requirement] = ()) -> None:
         self._op, self.function, self._requires = op, function, requires
+
+    @property
+    def spec(self) -> Spec:
+        return registry.get(self._op) if isinstance(self._op, str) else self._op
 
     @functools.cached_property
     def parameters(self) -> tuple[list[str], dict[str, Attr]]:
@@ -40,7 +44,7 @@ class Adapter:
         Raises:
             ArityError: they do not fit the op.
         """
-        spec, signature = registry.former(self._op), inspect.signature(self.function)
+        spec, signature = self.spec, inspect.signature(self.function)
         parameters = signature.parameters
         takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
 

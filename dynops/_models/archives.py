@@ -1,14 +1,16 @@
 """Models packed in a tar or a zip file."""
 
+import bz2
 import collections
+import gzip
 import lzma
 import shutil
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from dynops import _text
 from dynops._models.paths import error
@@ -19,6 +21,8 @@ MAX_BYTES = 16 << 30  # unpacked
 MAX_MEMBERS = 100_000
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError)
 _FORMATS = {".zip": "zip", ".tar": "tar", ".gz": "gztar", ".tgz": "gztar", ".bz2": "bztar", ".xz": "xztar"}
+
+_OPENERS: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def format_of(path: Path) -> str | None:
@@ -37,11 +41,21 @@ def _limited(archive: Path, members: Iterable[tuple[T, int]]) -> Iterator[T]:
         yield member
 
 
+def _is_one_compressed_file(archive: Path) -> bool:
+    decompress = _OPENERS.get(archive.suffix.lower())
+    if decompress is None or ".tar." in archive.name.lower() or tarfile.is_tarfile(archive):
+        return False
+    with decompress(archive) as reader:
+        return bool(reader.read(1))
+
+
 def unpack(archive: Path, folder: Path) -> None:
     """Nothing is written outside the folder, and nothing past the limits."""
     if format_of(archive) != "zip" and not hasattr(tarfile, "data_filter"):
         raise error(archive, "this Python's tarfile cannot unpack an archive safely, so unpack it first")
     try:
+        if _is_one_compressed_file(archive):
+            raise error(archive, "this is one compressed file, and no tar archive; unpack it first")
         if format_of(archive) == "zip":
             with zipfile.ZipFile(archive) as zipped:
                 zipped.extractall(folder, list(_limited(archive, ((m, m.file_size) for m in zipped.infolist()))))

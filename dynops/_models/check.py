@@ -1,18 +1,18 @@
 """`dynops.check_model`: which faults stop which loader."""
 
-import collections
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 from rich.console import Console
 from rich.progress import Progress
 
-from dynops._models import forms, kinds, paths
-from dynops._models.faults import IMPORT, OUTDATED, Finding
+from dynops._models import cutting, forms, kinds, paths
+from dynops._models.cutting import Names
+from dynops._models.faults import IMPORT, OUTDATED, Fault
 from dynops._models.forms import GraphFile, Model
-from dynops._models.report import Problem, Report
-from dynops._models.scene import Scene
+from dynops._models.kinds import importing
+from dynops._models.model_graph import ModelGraph
+from dynops._models.report import ModelReport, grouped
 from dynops._schema import registry
 
 _SHOW_PROGRESS_FROM = 20_000  # nodes
@@ -24,30 +24,27 @@ class Verdict(NamedTuple):
     file: GraphFile
     meta_graph: Any
     loaders: tuple[str, ...]  # all that take its form
-    findings: list[Finding]  # in the order in which they were found
-    problems: list[Finding]
-    notes: list[Finding]
+    faults: list[Fault]  # in the order in which they were found
+    problems: list[Fault]
+    notes: list[Fault]
 
 
-def check_model(path: paths.PathLike) -> Report:
+def check_model(path: paths.PathLike, *, inputs: Names = (), outputs: Names = ()) -> ModelReport:
     """Reads a model, without running it, and reports what keeps this TensorFlow's loaders from running it.
 
-    `path` leads to a SavedModel, a serving folder of them, an archive of models, a frozen GraphDef, or a checkpoint.
+    Args:
+        path: a SavedModel, a serving folder of them, an archive of models, a frozen GraphDef, or a checkpoint.
+        inputs: nodes of a checkpoint or a frozen graph to take for placeholders.
+        outputs: judges of a checkpoint or a frozen graph only what these nodes need, and the saver.
 
     Raises:
         ModelError: the path is none of these, or cannot be read.
     """
     with forms.opened(path, with_data=False) as model:
+        cutting.cut(model, inputs, outputs)
         found = verdicts(model)
     problems, notes = grouped(f for v in found for f in v.problems), grouped(f for v in found for f in v.notes)
-    return Report(str(model.location), tf.__version__, not problems, problems, notes, model.form)
-
-
-def grouped(findings: Iterable[Finding]) -> tuple[Problem, ...]:
-    locations = collections.defaultdict(list)
-    for fault, location, loaders, *_ in findings:
-        locations[fault.op, fault.kind, fault.detail, bool(fault.repair), loaders, fault.option].append(location)
-    return tuple(Problem(*key[:4], len(at), tuple(at), *key[4:]) for key, at in sorted(locations.items()))
+    return ModelReport(str(model.location), tf.__version__, not problems, problems, notes, model.form)
 
 
 def _size(graph: Any) -> int:
@@ -65,29 +62,28 @@ def verdicts(model: Model, with_import: bool = True) -> list[Verdict]:
         for file, meta_graph, size in graphs:
             with paths.file_errors(file.path):
                 progress.update(task, description=f"Reading {total:,} nodes", refresh=True)
-                scene = Scene(file, meta_graph)
-                for find in kinds.FINDERS:
-                    scene.found += [*find(scene)]
+                graph = ModelGraph(file, meta_graph)
+                faults = [fault for find in kinds.FINDERS for fault in find(graph)]
                 progress.advance(task, size)
                 if with_import:
                     progress.update(task, description=f"Importing {total:,} nodes", refresh=True)
-                    scene.found += [*kinds.LAST(scene)]
+                    faults += list(importing.refusals(graph, faults))
                     progress.advance(task, size)
-            found.append(_verdict(scene))
+            found.append(_verdict(graph, faults))
     return found
 
 
-def _verdict(scene: Scene) -> Verdict:
-    file, meta_graph = scene.file, scene.meta_graph
+def _verdict(graph: ModelGraph, faults: list[Fault]) -> Verdict:
+    file, meta_graph = graph.file, graph.meta_graph
     label = file.label + (f"[{','.join(meta_graph.meta_info_def.tags)}] " if len(file.meta_graphs) > 1 else "")
     # What nothing reaches is only a note, unless no loader gets past the notes.
-    is_hopeless = {name for f in scene.found if not f.is_reached for name in f.loaders} == {*scene.loaders}
+    is_hopeless = {name for fault in faults if not fault.is_reached for name in fault.loaders} == {*graph.loaders}
     # Whatever is in a function for another device is left alone, unless it keeps the function from being built.
-    others = scene.walker.for_other_devices() if any(found.body.function for found in scene.found) else set()
-    findings = [f for f in scene.found if f.body.name not in others or f.fault.stage in (IMPORT, OUTDATED)]
-    findings = [f._replace(location=label + f.location) for f in findings] if label else findings
-    verdict = Verdict(file, meta_graph, scene.loaders, findings, [], [])
-    for finding in findings:
-        is_problem = finding.loaders and (finding.is_reached or is_hopeless)
-        (verdict.problems if is_problem else verdict.notes).append(finding)
+    others = graph.walker.for_other_devices() if any(fault.body.function for fault in faults) else set()
+    faults = [fault for fault in faults if fault.body.name not in others or fault.stage in (IMPORT, OUTDATED)]
+    faults = [fault._replace(location=label + fault.location) for fault in faults] if label else faults
+    verdict = Verdict(file, meta_graph, graph.loaders, faults, [], [])
+    for fault in faults:
+        is_problem = fault.loaders and (fault.is_reached or is_hopeless)
+        (verdict.problems if is_problem else verdict.notes).append(fault)
     return verdict

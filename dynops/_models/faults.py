@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 V2, V1 = "tf.saved_model.load", "tf.compat.v1.saved_model.load"
 EXPORT = "Export the model again from its code"
+DROP_OPTIMIZER, CLEAR_DEVICES = "drop_optimizer", "clear_devices"
 
 # When a node's fault shows, which decides the loaders that it stops.
 IMPORT = "import"  # as soon as its graph or function is built
@@ -19,38 +20,37 @@ RUN = "run"
 NEVER = "never"  # on this machine
 OUTDATED = "outdated"  # a removed op, in a graph from before that: it is refused once it is put in a new one
 
-Repair = Callable[["Rewriter", "Finding"], Any]
+Repair = Callable[["Rewriter", "Fault"], Any]
 
 
 class Fault(NamedTuple):
+    """`ModelGraph.at` fills in the fields from `location` on, for a fault of a node."""
+
     op: str  # empty for a fault of the whole model
     kind: str
     detail: str
     stage: str = RUN
-    repair: Repair | None = None
+    repair: Repair | None = None  # only if the model then computes what it did
     option: str = ""  # of upgrade_model, if the repair takes something away
     is_local: bool = False  # another machine may well not have it
-
-
-class Finding(NamedTuple):
-    fault: Fault
-    location: str
-    loaders: tuple[str, ...]  # that it stops
+    location: str = ""
+    loaders: tuple[str, ...] = ()  # that it stops
+    at_load: tuple[str, ...] = ()  # those of them that fail while they load, and not at the first call
     is_reached: bool = True
     body: Body = Body(None, {})
     node: Any = None
 
 
-def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **more: Any) -> Finding:
-    """`more` are further fields of the Fault."""
-    return Finding(Fault("", kind, detail, **more), location, loaders)
+def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **more: Any) -> Fault:
+    """A fault of no single node. `more` are further fields of the Fault."""
+    return Fault("", kind, detail, location=location, loaders=loaders, **{"at_load": loaders, **more})
 
 
 def replacing(replacement: Any) -> Repair | None:
     """The repair that puts a Substitute or a Renaming in a node's place, if there is one."""
-    return replacement and (lambda rewriter, found: rewriter.replace(found.body, found.node, replacement))
+    return replacement and (lambda rewriter, fault: rewriter.replace(fault.body, fault.node, replacement))
 
 
 def wrapping(wrapper: Any) -> Repair:
     """The repair that runs a node's op within a `rewrite.Wrapper`."""
-    return lambda rewriter, found: rewriter.wrap(found.body, found.node, wrapper)
+    return lambda rewriter, fault: rewriter.wrap(fault.body, fault.node, wrapper)

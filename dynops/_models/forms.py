@@ -3,9 +3,8 @@
 import contextlib
 import dataclasses
 import re
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -13,7 +12,7 @@ from google.protobuf import text_format
 
 from dynops import _text, _tf
 from dynops._errors import ModelError
-from dynops._models import archives, paths, reading
+from dynops._models import archives, paths, reading, states
 from dynops._models.paths import PART, Location, error
 
 SAVED_MODEL, SERVING, ARCHIVE, FROZEN, CHECKPOINT = "SavedModel", "serving folder", "archive", "GraphDef", "checkpoint"
@@ -35,6 +34,10 @@ class GraphFile:
     is_text: bool
     checkpoint: Path | None = None  # the prefix of the variables that go with it
     label: str = ""  # tells it from the model's other files
+    has_byte_order_mark: bool = False
+    name_in_copy: Path = Path()  # what a copy of the model keeps of the checkpoint's path
+    loaded_as: Path | None = None  # the path that a loader gets for the checkpoint, if it is another
+    outputs: tuple[str, ...] = ()  # the nodes that the user has named
     is_changed: bool = False
 
     @property
@@ -60,7 +63,8 @@ def _file(path: Path, form: str, checkpoint: Path | None = None) -> GraphFile:
     proto, is_text = reading.read(path, _KINDS[form])
     if form == SAVED_MODEL and is_text != (path.name == TEXT):  # its loaders go by the name
         raise error(path, f"the file is {'text' if is_text else 'binary'}, so name it {TEXT if is_text else BINARY}")
-    return GraphFile(path, form, _KINDS[CHECKPOINT](graph_def=proto) if form == FROZEN else proto, is_text, checkpoint)
+    whole = _KINDS[CHECKPOINT](graph_def=proto) if form == FROZEN else proto
+    return GraphFile(path, form, whole, is_text, checkpoint, has_byte_order_mark=is_text and reading.has_bom(path))
 
 
 def _listed(folder: Path) -> list[Path]:
@@ -143,7 +147,7 @@ def _in_archive(archive: Path, folder: Path) -> list[GraphFile]:
     return found
 
 
-def _model(location: Location, path: Path, scratch: Path) -> Model:
+def _model(location: Location, path: Path, stack: contextlib.ExitStack) -> Model:
     if path.is_dir():
         form, files = _in_folder(path)
         return Model(location, form, path, files)
@@ -163,7 +167,8 @@ def _model(location: Location, path: Path, scratch: Path) -> Model:
     if not path.is_file():
         raise error(path, "this is a special file, not a model")
     if archives.format_of(path):
-        return Model(location, ARCHIVE, scratch / "unpacked", _in_archive(path, scratch / "unpacked"), path)
+        unpacked = stack.enter_context(paths.temporary_folder()) / "unpacked"
+        return Model(location, ARCHIVE, unpacked, _in_archive(path, unpacked), path)
     return Model(location, FROZEN, path, [_file(path, FROZEN)])
 
 
@@ -174,15 +179,27 @@ def opened(path: paths.PathLike, with_data: bool) -> Iterator[Model]:
     name = location.name if isinstance(location, Path) else location.rpartition("/")[2]
     if name in _NAMES:  # it stands for its folder
         location = location.parent if isinstance(location, Path) else location.rpartition("/")[0]
-    with paths.mirrored(location, with_data) as local, tempfile.TemporaryDirectory() as scratch:
+    with paths.mirrored(location, with_data) as local, contextlib.ExitStack() as stack:
         with paths.file_errors(location):
             if name not in _NAMES:
-                model = _model(location, local, Path(scratch))
+                model = _model(location, local, stack)
             elif found := _saved_model(local, names=(name,)):
                 model = Model(location, SAVED_MODEL, local, found)
             else:
                 raise error(local / name, "no such file or folder")
+        for file in model.files:
+            file.name_in_copy = file.checkpoint.relative_to(model.root) if file.checkpoint else Path()
+            if model.archive:  # the user chooses where it is unpacked
+                file.loaded_as = file.name_in_copy
+            elif isinstance(location, str):
+                file.loaded_as = Path(location, file.name_in_copy)
         yield model
+
+
+def check_loadable(model: Model, destination: Location) -> None:
+    """Refuses a destination at which TensorFlow could not read the copy's variables."""
+    if not model.archive and any(file.checkpoint for file in model.files) and (cause := paths.unloadable(destination)):
+        raise error(destination, f"TensorFlow could not read the copy's variables there, since {cause}")
 
 
 def drafts(model: Model, destination: Location) -> dict[str, Location]:
@@ -207,16 +224,8 @@ def write(model: Model, folder: Path) -> None:
     paths.copy(model.root, copy, stale)
     for file in changed:
         (copy / file.path.relative_to(model.root)).write_bytes(file.content())
-    for inner in {file.path.parent for file in model.files if file.form == CHECKPOINT}:
-        _detach(copy / inner.relative_to(model.root))
+    if any(file.form == CHECKPOINT for file in model.files):
+        for state in copy.rglob(_STATE):
+            states.detach(state, copy, model.root)
     if model.archive:
         archives.pack(copy, model.archive, folder / _DRAFT)
-
-
-def _detach(folder: Path) -> None:
-    """A Saver may list its checkpoints by absolute paths, which would lead from the copy back to the source."""
-    if state := tf.train.get_checkpoint_state(str(folder)):
-        names = (state.model_checkpoint_path, *state.all_model_checkpoint_paths)
-        latest, *others = (PureWindowsPath(name).name for name in names)  # it takes either kind of slash
-        state.model_checkpoint_path, state.all_model_checkpoint_paths[:] = latest, others
-        (folder / _STATE).write_text(text_format.MessageToString(state), encoding="utf-8")

@@ -4,17 +4,25 @@ import collections
 import contextlib
 import functools
 import itertools
+import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from dynops._check.node import Node, stored_attrs
-from dynops._schema import kernels, records, registry
+from dynops._schema import kernels, registry
 from dynops._schema import spec as specs
 
 MAIN_OP, LEGACY_INIT_OP = "saved_model_main_op", "legacy_init_op"
 INIT_SIGNATURE, TRAIN_SIGNATURE = "__saved_model_init_op", "__saved_model_train_op"
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+ASSIGNS = ("Assign", "AssignVariableOp")
+PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+SWITCHES = ("Switch", "RefSwitch")
+IDENTITIES = ("Identity", "RefIdentity")
+_CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_SMALL = 1024  # elements of a constant
 _HOPS = 1000  # that are followed back from a tensor; a stored graph may have a cycle
 
 
@@ -44,6 +52,19 @@ def source(tensor: str) -> str:
     return tensor.lstrip("^").partition(":")[0]
 
 
+def data_inputs(node: Any) -> list[str]:
+    return [tensor for tensor in node.input if not tensor.startswith("^")]
+
+
+def readers(body: Body, with_controls: bool = False) -> dict[str, list[str]]:
+    """For each node that has any, the nodes that read it, or also those that wait for it."""
+    found: dict[str, list[str]] = {}
+    for name, node in body.nodes.items():
+        for tensor in node.input if with_controls else data_inputs(node):
+            found.setdefault(source(tensor), []).append(name)
+    return found
+
+
 def position(body: Body, tensor: str) -> int:
     """That of a tensor among its node's flat outputs. In a function, it is named after its output argument."""
     name, *output = tensor.split(":")
@@ -70,14 +91,13 @@ def recorded_shape(body: Body, tensor: str) -> tf.TensorShape | None:
     return tf.TensorShape([dim.size if dim.size >= 0 else None for dim in shapes[0].dim])
 
 
-def valid(node: Any) -> Node | None:
+def valid(node: Any, spec: specs.Spec | None = None) -> Node | None:
     """The node with all its attrs, if it has them and as many inputs as they say."""
-    spec = registry.known(node.op)
+    spec = spec or registry.known(node.op)
     attrs = stored_attrs(spec, node.attr) if spec else {}
     if spec is None or attrs.keys() != spec.attrs.keys():
         return None
-    given = sum(not name.startswith("^") for name in node.input)
-    return Node(spec, attrs) if given == sum(specs.length(arg, attrs) for arg in spec.inputs) else None
+    return Node(spec, attrs) if len(data_inputs(node)) == sum(specs.length(arg, attrs) for arg in spec.inputs) else None
 
 
 def strings(node: Any) -> list[str]:
@@ -89,6 +109,17 @@ def strings(node: Any) -> list[str]:
     return (found + found[-1:] * (count - len(found)))[:count]
 
 
+def small_constant(node: Any) -> Any:
+    """The array of a constant of a few numbers, or None."""
+    if node.op != "Const" or "value" not in node.attr:
+        return None
+    tensor = node.attr["value"].tensor
+    try:
+        return tf.make_ndarray(tensor) if math.prod(dim.size for dim in tensor.tensor_shape.dim) <= _SMALL else None
+    except (TypeError, ValueError):
+        return None
+
+
 def assets(meta_graph: Any) -> list[Any]:
     found = list(meta_graph.asset_file_def)
     if not found and "saved_model_assets" in meta_graph.collection_def:
@@ -97,10 +128,11 @@ def assets(meta_graph: Any) -> list[Any]:
     return found
 
 
-def closure(names: Iterable[str], next_to: Mapping[str, Iterable[str]]) -> set[str]:
+def closure(names: Iterable[str], next_to: Mapping[str, Iterable[str]], but: Collection[str] = ()) -> set[str]:
+    """The names, and all that can be reached from them without passing through those in `but`."""
     found = set(pending := list(names))
     while pending:
-        fresh = set(next_to.get(pending.pop(), ())) - found
+        fresh = {name for name in next_to.get(pending.pop(), ()) if name not in found and name not in but}
         found |= fresh
         pending += fresh
     return found
@@ -120,6 +152,11 @@ def called(node: Any) -> Iterator[Any]:
             yield value.func
         elif kind == "list":
             yield from value.list.func
+
+
+def calls(node: Any) -> list[str]:
+    """The names of all functions that a node may call. Old graphs use one as an op."""
+    return [node.op, *(function.name for function in called(node))]
 
 
 def _is_compiled(holder: Any) -> bool:
@@ -173,7 +210,7 @@ class Walker:
         bare = (item.bare_concrete_function.concrete_function_name for item in objects)
         return {*(name for item in objects for name in item.function.concrete_functions), *filter(None, bare)}
 
-    def _collected(self, key: str) -> set[str]:
+    def collected(self, key: str) -> set[str]:
         collected = self._meta_graph.collection_def
         return set(map(source, collected[key].node_list.value)) if key in collected else set()
 
@@ -182,22 +219,22 @@ class Walker:
 
     def init_op(self) -> set[str]:
         named = self.signatures().get(INIT_SIGNATURE, (set(),))[0]
-        return named or self._collected(MAIN_OP) or self._collected(LEGACY_INIT_OP)
+        return named or self.collected(MAIN_OP) or self.collected(LEGACY_INIT_OP)
 
     def table_initializers(self) -> set[str]:
-        return self._collected("table_initializer")
+        return self.collected("table_initializer")
 
     def set_up(self) -> set[str]:
         """The nodes that some loader runs."""
         return self.restore_op() | (self.init_op() or self.table_initializers())
 
     @functools.cached_property
-    def _callers(self) -> dict[str, list[tuple[Body, Any]]]:
+    def callers(self) -> dict[str, list[tuple[Body, Any]]]:
         """By function: the nodes that call just that one, with its arguments for their inputs."""
         found = collections.defaultdict(list)
         for body in self.bodies.values():
             for node in body.nodes.values():
-                if records.of(node.op).models.calls and "f" in node.attr:
+                if node.op in _CALLS and "f" in node.attr:
                     found[node.attr["f"].func.name].append((body, node))
         return found
 
@@ -205,7 +242,7 @@ class Walker:
         """The first tensor of a body that has the same value."""
         for _ in range(_HOPS):
             node = body.nodes.get(source(tensor))
-            if node is None or not (node.input and records.of(node.op).models.passes_on):
+            if node is None or not (node.input and node.op in IDENTITIES):
                 break
             tensor = node.input[0]
         return tensor
@@ -214,7 +251,7 @@ class Walker:
         """The node that makes a tensor, or None. An argument is followed to its function's first call."""
         for _ in range(_HOPS):
             name = source(self.unchanged(body, tensor))
-            if name in body.nodes or not (body.function and (calls := self._callers.get(body.name))):
+            if name in body.nodes or not (body.function and (calls := self.callers.get(body.name))):
                 return body, body.nodes.get(name)
             at = self._arguments(body.name).get(name)
             body, call = next((one for one in calls if not one[0].function), calls[0])
@@ -238,15 +275,10 @@ class Walker:
                     found[source(tensor)].append(node)
         yield from ((body, node, False) for node in self._users[body.name].get(name, ()))
         if body.function and name in map(source, body.function.ret.values()):
-            yield from ((*call, True) for call in self._callers.get(body.name, ()))
+            yield from ((*call, True) for call in self.callers.get(body.name, ()))
 
-    def reach(
-        self, nodes: Iterable[str] = (), functions: Iterable[str] = (), fed: Iterable[str] = (), by_data: bool = False
-    ) -> Reach:
-        """What running these top-level nodes and these functions takes, short of the nodes that are fed.
-
-        With `by_data`, control edges are not followed.
-        """
+    def reach(self, nodes: Iterable[str] = (), functions: Iterable[str] = (), fed: Iterable[str] = ()) -> Reach:
+        """What running these top-level nodes and these functions takes, short of the nodes that are fed."""
         found: Reach = {}
         entered: set[tuple[str, bool]] = set()
         pending, stops = [("", name, False) for name in nodes], set(fed)
@@ -270,27 +302,29 @@ class Walker:
             is_compiled = compiled or _is_compiled(node)
             if is_compiled not in (modes := found.setdefault((owner, name), set())):
                 modes.add(is_compiled)
-                pending.extend((owner, source(t), compiled) for t in node.input if not (by_data and t[:1] == "^"))
+                pending.extend((owner, source(t), compiled) for t in node.input)
                 if has_functions(node.op):
                     for callee in (node.op, *_callees(body, node)):  # old graphs use a function's name as an op
                         enter(callee, is_compiled)
         return found
 
     def for_other_devices(self) -> set[str]:
-        """The functions that a CPU never calls, since it has its own for the job. Keras 2's RNNs have such twins."""
-        twins = {
+        """The functions that a CPU never calls, since it has its own for the job. Keras 2's RNNs have such pairs."""
+        alternatives = {
             function.signature.name
             for variants in self._variants.values()
             if any(_mark(function, "api_preferred_device") == "CPU" for function in variants)
             for function in variants
             if _mark(function, "api_preferred_device") not in ("", "CPU")
         }
-        calls, on_cpu = {}, {}
+        anywhere, on_cpu = {}, {}
         for name, body in self.bodies.items() if len(self.bodies) > 1 else ():
             callers = [node for node in body.nodes.values() if self._has_functions(node.op)]
-            calls[name] = {callee for node in callers for callee in (node.op, *(f.name for f in called(node)))}
-            on_cpu[name] = {callee for node in callers for callee in (node.op, *_callees(body, node, {"CPU"}))} - twins
-        others = closure(twins.union(*(calls[name] - on_cpu[name] for name in calls)), calls)
+            anywhere[name] = {callee for node in callers for callee in calls(node)}
+            on_cpu[name] = {
+                callee for node in callers for callee in (node.op, *_callees(body, node, {"CPU"}))
+            } - alternatives
+        others = closure(alternatives.union(*(anywhere[name] - on_cpu[name] for name in anywhere)), anywhere)
         return others - closure(self.bodies.keys() - others, on_cpu)
 
     def _selected(self, function: Any) -> Any:
@@ -319,9 +353,8 @@ def _callees(body: Body, node: Any, present: Collection[str] = ()) -> list[str]:
     """The functions that a node may call. Of branches chosen by device, the one for those present or else here."""
     names = [function.name for function in called(node)]
     chooser = body.nodes.get(source(node.input[0])) if names and node.input else None
-    if chooser is None or not (attr := records.of(chooser.op).models.device_names):
+    if chooser is None or chooser.op != "DeviceIndex":
         return names
-    devices = [name.decode(errors="replace") for name in chooser.attr[attr].list.s] if attr in chooser.attr else []
-    return [name for name, device in zip(names, devices) if device in (present or kernels.local_devices())] or names[
-        -1:
-    ]
+    listed = chooser.attr["device_names"].list.s if "device_names" in chooser.attr else ()
+    present = present or kernels.local_devices()
+    return [name for name, device in zip(names, listed) if device.decode(errors="replace") in present] or names[-1:]

@@ -4,6 +4,7 @@ All work is done on local files. What only `tf.io.gfile` can reach is mirrored i
 """
 
 import contextlib
+import fnmatch
 import os
 import posixpath
 import re
@@ -39,8 +40,44 @@ def file_errors(path: Location) -> Iterator[None]:
         yield
     except OSError as failure:
         raise error(str(failure.filename or path), failure.strerror or str(failure)) from failure
+    except UnicodeError as failure:
+        raise error(path, "a name in it is not UTF-8") from failure
     except tf.errors.OpError as failure:
         raise error(path, _text.clip(failure.message, 200).rstrip(".")) from failure
+
+
+@contextlib.contextmanager
+def temporary_folder() -> Iterator[Path]:
+    try:
+        folder = tempfile.TemporaryDirectory()
+    except OSError as failure:
+        where = Path(failure.filename).parent if failure.filename else "TMPDIR"
+        raise error(where, f"no temporary folder can be made ({failure.strerror})") from failure
+    with folder as name:
+        yield Path(name)
+
+
+def unloadable(prefix: PathLike) -> str:
+    """Why TensorFlow cannot read a checkpoint at this path, as a clause; or ""."""
+    text = os.fsdecode(prefix)
+    if text != text.encode(errors="replace").decode():
+        return "a name in it is not UTF-8"
+    if not fnmatch.fnmatchcase(text, text) or (os.sep == "/" and "\\" in text):
+        return "it takes '[...]' and '\\' in a path for a pattern"
+    return ""
+
+
+@contextlib.contextmanager
+def under_a_plain_name(prefix: Path) -> Iterator[Path]:
+    """A prefix at which TensorFlow can read a checkpoint's index."""
+    if not unloadable(prefix):
+        yield prefix
+        return
+    with temporary_folder() as folder:
+        for suffix in ("", ".index"):
+            if (file := prefix.with_name(prefix.name + suffix)).is_file():
+                (folder / f"checkpoint{suffix}").symlink_to(file.resolve())
+        yield folder / "checkpoint"
 
 
 def located(path: PathLike) -> Location:
@@ -51,6 +88,8 @@ def located(path: PathLike) -> Location:
     if not found or (not found[0].endswith("//") and found[1] not in gfile.get_registered_schemes()):
         return Path(text).expanduser()
     rest = text[found.end() :]
+    if found[1] != "file" and rest != rest.encode(errors="replace").decode():
+        raise error(text, "a name in it is not UTF-8")
     return Path("/", rest) if found[1] == "file" else f"{found[1]}://{rest.rstrip('/')}"
 
 
@@ -72,7 +111,7 @@ def mirrored(source: Location, with_data: bool) -> Iterator[Path]:
             local.touch()
             os.truncate(local, gfile.stat(remote).length)
 
-    with tempfile.TemporaryDirectory() as folder:
+    with temporary_folder() as folder:
         local = Path(folder, posixpath.basename(source))
         with file_errors(source):
             parent, prefix = posixpath.split(PART.sub("", source))

@@ -1,5 +1,6 @@
 """Reading a file of graphs, binary or text, and telling what a file is that holds none."""
 
+import codecs
 import contextlib
 import re
 from pathlib import Path
@@ -59,6 +60,11 @@ def read(file: Path, kind: Any) -> tuple[Any, bool]:
         else:
             raise
     raise error(file, _KINDS[other])
+
+
+def has_bom(file: Path) -> bool:
+    with file.open("rb") as reader:
+        return reader.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
 
 
 def _parsed(file: Path, content: bytes, kind: Any, is_text: bool) -> Any:

@@ -5,25 +5,32 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from dynops import _text
 from dynops._check.node import Node, stored
 from dynops._dispatch import tracing
+from dynops._dispatch.substitute import Adapter
 from dynops._errors import CheckError
 from dynops._models import graphs
+from dynops._models.faults import Fault
 from dynops._models.graphs import Body
-from dynops._schema import records, registry
+from dynops._schema import registry
 from dynops._schema import spec as specs
-from dynops._schema.records import Renaming
 
 # Attrs that choose among the replaced op's kernels and gradients.
 _OF_THE_OLD_OP = ("_kernel", "_gradient_op_type")
 
 Wrapper = Callable[..., list[tf.Tensor]]
 """From a Node, its flat inputs and `inner`, which runs a Node, to its flat outputs. Equal ones share a function."""
+
+
+class Renaming(NamedTuple):
+    """Another op in a node's place, with the same inputs."""
+
+    op: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +61,8 @@ class Rewriter:
         self._added: dict[str, Any] = {}
         self._wanted: dict[str, tuple[Body, dict[str, Any]]] = {}  # for each body, by node: a Renaming or a body
         self._together: dict[Any, list[Any]] = collections.defaultdict(list)
-        self._gathering: dict[str, Any] = {}
+        self._new_nodes: dict[str, Any] = {}
+        self.removed: list[Fault] = []  # what repairs took away, besides their own nodes
 
     def replace(self, body: Body, node: Any, replacement: Any) -> None:
         """With a Renaming or a Substitute. The node's name, inputs and device stay."""
@@ -65,22 +73,24 @@ class Rewriter:
         if isinstance(earlier := wanted.get(node.name, _Wrapped(())), _Wrapped):
             wanted[node.name] = _Wrapped((*earlier.wrappers, wrapper))
 
-    def together(self, repair: Callable[["Rewriter", list[Any]], None], finding: Any) -> None:
-        """For a repair that is made last, and once for all its findings."""
-        self._together[repair].append(finding)
+    def together(self, repair: Callable[["Rewriter", list[Fault]], None], fault: Fault) -> None:
+        """For a repair that is made last, and once for all its faults."""
+        self._together[repair].append(fault)
 
-    def gathering(self, name: str) -> Any:
-        """A new top-level node that only waits for its control inputs."""
-        if name not in self._gathering:
-            self._gathering[name] = self.meta_graph.graph_def.node.add(name=self._prefix + name, op="NoOp")
-        return self._gathering[name]
+    def added(self, name: str, node: Any) -> Any:
+        """A new top-level node like this one; or the one that was added under this name before."""
+        if name not in self._new_nodes:
+            self._new_nodes[name] = self.meta_graph.graph_def.node.add()
+            self._new_nodes[name].CopyFrom(node)
+            self._new_nodes[name].name = self._prefix + name
+        return self._new_nodes[name]
 
     def finish(self) -> None:
         for body, wanted in self._wanted.values():
             self._rewrite(body, wanted)
         self._library.function.extend(self._added.values())
-        for repair, findings in self._together.items():
-            repair(self, findings)
+        for repair, faults in self._together.items():
+            repair(self, faults)
         # The meta graph lists the ops that it uses.
         graph, listed = self.meta_graph.graph_def, self.meta_graph.meta_info_def.stripped_op_list.op
         if listed:
@@ -91,14 +101,14 @@ class Rewriter:
 
     def _rewrite(self, body: Body, wanted: dict[str, Any]) -> None:
         # Inlined into a v1 loop or branch, a function's constants would land outside its frame.
-        stays_whole = any(records.of(node.op).models.opens_frame for node in body.nodes.values())
+        stays_whole = any(node.op in ("Enter", "RefEnter", *graphs.SWITCHES) for node in body.nodes.values())
         shape = functools.cache(functools.partial(graphs.recorded_shape, body))
         calls = []
         for node, replacement in ((body.nodes[name], replacement) for name, replacement in wanted.items()):
             if isinstance(replacement, Renaming):
                 _rename(node, replacement)
                 continue
-            ranks = tuple(getattr(shape(name), "rank", None) for name in node.input if not name.startswith("^"))
+            ranks = tuple(getattr(shape(name), "rank", None) for name in graphs.data_inputs(node))
             try:
                 calls.append((node, self._call(node, replacement, ranks, stays_whole)))
             except (CheckError, ValueError) as error:
@@ -125,7 +135,7 @@ class Rewriter:
                 body.function.ret[key] = moved.get(name, [name])[0]
 
     def _call(self, node: Any, body: Any, ranks: tracing.Ranks, stays_whole: bool) -> tuple[Node, str, dict[str, Any]]:
-        plan = stored(registry.former(node.op), node)
+        plan = stored(body.spec if isinstance(body, Adapter) else registry.get(node.op), node)
         key = (plan.spec, tuple(plan.attrs.items()), body, ranks, stays_whole)
         if key not in self._calls:
             if len(ranks) != len(plan.dtypes):
@@ -157,7 +167,6 @@ def _rename(node: Any, renaming: Renaming) -> None:
     """Functions get no defaults when they are loaded, so those of the new op's further attrs are written out."""
     attrs = registry.get(renaming.op).attrs
     node.op = renaming.op
-    del node.input[: renaming.dropped]
     for name in [name for name in node.attr if name not in attrs and not name.startswith("_")]:
         del node.attr[name]
     for name, attr in attrs.items():

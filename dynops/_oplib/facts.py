@@ -4,7 +4,6 @@ from dynops._oplib import (  # noqa: F401
     arrays,
     boosted_trees,
     contained,
-    contrib,
     convolution,
     datasets,
     files,

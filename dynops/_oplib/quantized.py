@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, ONEDNN
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.records import Models, Running
+from dynops._schema.records import Running
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, when
 
@@ -75,7 +75,7 @@ _HOLLOW = (
 _ONLY_FOR_ONEDNN = library(
     *(f"Quantized{name}" for name in _HOLLOW.split()), "_FusedBatchNormEx _FusedDepthwiseConv2dNative"
 )
-_ONLY_FOR_ONEDNN.add(Models(may_need_onednn=True) if ONEDNN else Running(has_hollow_kernels=True))
+_ONLY_FOR_ONEDNN.add(Running(has_hollow_kernels=not ONEDNN, needs_onednn=True))
 
 
 def _dequantize_nothing(input: tf.Tensor, *ranges: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

@@ -37,6 +37,7 @@ class Substitute:
     function: Callable[..., Any]
     body: Callable[..., list[tf.Tensor]]  # from a node and its flat inputs to its flat outputs
     requires: tuple[Requirement, ...] = ()  # the body checks them itself, so they hold in upgraded models too
+    also_refuses: tuple[Requirement, ...] = ()  # what its function checks in other words, so a model can be judged
     when: Term | None = None  # for a detour: the calls that must take it
     # A detour is taken in a graph of raw_ops too, whose nodes are otherwise TensorFlow's, if `when` is unknown there.
     is_vital: bool = False
@@ -71,6 +72,7 @@ class Running:
     detour: Substitute | None = None  # for calls that the kernel gets wrong
     family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
     has_hollow_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
+    needs_onednn: bool = False  # without oneDNN, it has such kernels
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
     initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset
     waits: bool = False  # for what another thread may bring, so a call that never returns is no fault
@@ -163,41 +165,12 @@ class Convolution(NamedTuple):
     groups_alone: bool = False  # every kernel takes groups, until the node is fused with the next
 
 
-class Renaming(NamedTuple):
-    """Another op in a node's place, with the same inputs but for the first few."""
-
-    op: str
-    dropped: int = 0
-
-
 @dataclasses.dataclass(frozen=True)
 class Models:
     """The op in a stored model."""
 
-    equivalent: Substitute | Renaming | None = None  # for an op that is gone
-    op_def: str = ""  # as text, for such an op that TensorFlow does not even register
-    on_values: Substitute | Renaming | None = None  # for an op on refs: what gives its result without a variable
     layout: Layout | None = None  # if some kernels take only channels last
     convolution: Convolution | None = None
-    fuses_with_convolution: bool = False
-    squeezes: bool = False  # and may stand between the two
-    may_need_onednn: bool = False
-    is_rewritten: bool = False  # before placement, so it needs no kernel
-    opens_frame: bool = False  # of a v1 loop or branch
-    passes_on: bool = False  # its first input
-    calls: bool = False  # its function `f`, with its inputs
-    device_names: str = ""  # the attr that lists devices, if it gives the position of the one that it runs on
-    needs_python: bool = False
-    only_trains: bool = False
-    must_be_fed: bool = False
-    reads_files: bool = False
-    path: int | None = None  # the position of the input that names the file
-    must_be_filled: bool = False  # a table
-    fills_table: bool = False
-    is_variable: bool = False
-    may_hide_shape: bool = False  # a variable for which a scalar's shape also stands for an unknown one
-    restores: bool = False  # as RestoreV2 does
-    assigns: str = ""  # its second input to its first: "always", or the flag with which their shapes must agree
 
 
 class Origin(NamedTuple):

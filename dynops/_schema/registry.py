@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 import tensorflow as tf
-from google.protobuf import text_format
 
 from dynops import _text, _tf
 from dynops._errors import UnknownOpError
@@ -77,15 +76,6 @@ def get(name: str) -> Spec:
     if spec is None:
         raise unknown(name)
     return spec
-
-
-@functools.cache  # bounded by the number of records
-def former(name: str) -> Spec:
-    """As `get`, but also for an op that is gone, if its record has the OpDef."""
-    text = records.of(name).models.op_def
-    return (
-        parse(text_format.Parse(text, _tf.OpList().op.add(name=name)), None) if text and not find(name) else get(name)
-    )
 
 
 def unknown(name: str, suffix: str = "") -> UnknownOpError:

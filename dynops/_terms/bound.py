@@ -87,7 +87,7 @@ class Binder:
         self._position = 0
         self._attrs: dict[str, Any] = {}  # reading one may take a pass over a list, which each position would repeat
 
-    def condition(self, term: Term, position: int = 0, default: bool = True) -> Any:
+    def condition(self, term: Any, position: int = 0, default: bool = True) -> Any:
         """Whether the term holds throughout. `default` is what a comparison counts as where it does not apply."""
         self._position = position
         return self._throughout(term, default)

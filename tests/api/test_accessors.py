@@ -106,8 +106,9 @@ def test_accessors_agree_with_real_nodes_for_ops_with_lists():
             inst = builder.build_instance(*inputs, scope=scope)
         except (dynops.ShapeError, dynops.ArityError, dynops.AttrError, dynops.NoKernelError):
             continue  # random attrs often contradict each other
-        except dynops.DTypeError:
-            assert dynops.describe(spec.name).requirements  # only one of those can rule out a dtype that is allowed
+        except dynops.DTypeError as error:
+            # Only a requirement or the op's elements can rule out a dtype that is allowed.
+            assert dynops.describe(spec.name).requirements or "but attr 'output_types' is" in str(error)
             continue
         if inst.op.type != spec.name:
             continue

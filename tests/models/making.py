@@ -70,16 +70,26 @@ def snapshot(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def outputs(folder):
-    """By each loader that runs the model, what it gives for X."""
+def assert_stops_as_said(report, folder):
+    """The loaders that the report names are those that fail, and at the moment that it names."""
+    faults, loaded = (*report.problems, *report.notes), set()
+    assert {loader for fault in faults for loader in fault.loaders} == {V1, V2} - outputs(folder, loaded).keys()
+    assert {loader for fault in faults for loader in fault.at_load} == {V1, V2} - loaded
+
+
+def outputs(folder, loaded=None):
+    """By each loader that runs the model, what it gives for X. Those that load are added to the set `loaded`."""
+    loaded = set() if loaded is None else loaded
 
     def second():
         model = tf.saved_model.load(str(folder))
+        loaded.add(V2)
         return model.signatures["serving_default"](x=tf.constant(X))["output_0"].numpy()
 
     def first():
         with tf.Graph().as_default(), v1.Session() as session:
             signature = v1.saved_model.load(session, ["serve"], str(folder)).signature_def["serving_default"]
+            loaded.add(V1)
             return session.run(signature.outputs["output_0"].name, {signature.inputs["x"].name: X})
 
     found = {}

@@ -1,10 +1,14 @@
 """Each form in which people have a model is read, and written back as it was."""
 
+import gzip
 import io
+import json
+import lzma
 import os
 import pathlib
 import shutil
 import tarfile
+import tempfile
 import zipfile
 
 import pytest
@@ -210,3 +214,57 @@ def test_a_part_of_a_saved_model_leads_to_the_whole(broken):
     for name in ("variables", "variables/variables", "variables/variables.index"):
         with pytest.raises(ModelError, match=r"give the folder that has saved_model\.pb"):
             check_model(broken / name)
+
+
+@pytest.mark.parametrize(
+    "named", ["best/model", "{run}/best/model", "/elsewhere/run/best/model", "C:\\run\\best\\model", "../other/model"]
+)
+def test_the_copy_names_the_checkpoint_that_the_source_did(named, tmp_path):
+    for value, prefix in enumerate(["run/model", "run/best/model", "other/model"]):
+        with tf.Graph().as_default(), v1.Session() as session:
+            session.run(v1.get_variable("w", initializer=value).initializer)
+            v1.train.Saver().save(session, str(tmp_path / prefix))
+    (tmp_path / "run/checkpoint").write_text(f"model_checkpoint_path: {json.dumps(named.format(run=tmp_path / 'run'))}")
+    upgrade_model(tmp_path / "run", tmp_path / "new" / "copy")
+    shutil.rmtree(tmp_path / "run")
+    assert tf.train.load_variable(str(tmp_path / "new" / "copy"), "w") == (2 if "other" in named else 1)
+
+
+def test_a_byte_order_mark_is_a_fault_where_a_loader_reads_the_file(tmp_path):
+    meta = steps_with_one_graph(tmp_path / "old") / "model.meta"
+    meta.write_text(meta.read_text(), "utf-8-sig", newline="\r\n")
+    assert "byte order mark" in {problem.kind for problem in check_model(tmp_path / "old").problems}
+    upgrade_model(tmp_path / "old", tmp_path / "new")
+    with tf.Graph().as_default():
+        assert v1.train.import_meta_graph(str(tmp_path / "new" / "model.meta"))
+
+
+@pytest.mark.parametrize("name", ["run[1]", "back\\slash", os.fsdecode(b"caf\xe9"), "star*", "open["])
+def test_a_path_at_which_tensorflow_cannot_read_variables(name, tmp_path):
+    weight = tf.Variable(2.0)
+    sound = save(tmp_path / "sound", lambda x: x * weight, weight=weight)
+    report = check_model(moved := shutil.copytree(sound, tmp_path / name))
+    try:
+        loads = bool(outputs(moved))
+    except TypeError:
+        loads = False
+    assert [problem.kind for problem in report.problems] == ([] if loads else ["path"]) and str(report)
+    assert not upgrade_model(moved, tmp_path / "plain").remaining and len(outputs(tmp_path / "plain")) == 2
+    if not loads:
+        with pytest.raises(ModelError, match="could not read the copy's variables"):
+            upgrade_model(sound, tmp_path / "new" / name)
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("xz", lzma)])
+def test_a_compressed_graph_is_named(suffix, module, tmp_path):
+    (tmp_path / f"frozen.pb.{suffix}").write_bytes(module.compress(frozen().SerializeToString()))
+    with pytest.raises(ModelError, match="one compressed file, and no tar archive"):
+        check_model(tmp_path / f"frozen.pb.{suffix}")
+
+
+def test_a_missing_temporary_folder_is_named(broken, tmp_path, monkeypatch):
+    archive = shutil.make_archive(tmp_path / "old", "zip", broken)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    assert check_model(broken).problems
+    with pytest.raises(ModelError, match="gone: no temporary folder can be made"):
+        check_model(archive)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from models.making import V1, V2, VECTOR, X, changed, edit, nodes, outputs, save, v1
+from models.making import V1, V2, VECTOR, X, assert_stops_as_said, changed, edit, nodes, outputs, save, snapshot, v1
 
 import dynops
 from dynops import ModelError, check_model, upgrade_model
@@ -150,7 +150,7 @@ def test_the_verdict_and_the_repair(name, tmp_path):
     report = check_model(make(tmp_path / "old"))
     found = (*report.problems, *report.notes)
     assert {problem.kind for problem in found} == {kind} - {""}
-    assert {loader for problem in found for loader in problem.loaders} == {V1, V2} - outputs(tmp_path / "old").keys()
+    assert_stops_as_said(report, tmp_path / "old")
     if want is None:
         with pytest.raises(ModelError, match=f"cannot repair .*{kind}"):
             upgrade_model(tmp_path / "old", tmp_path / "new", drop_optimizer=True)
@@ -269,7 +269,7 @@ def test_many_ops_on_many_workers_make_a_short_report(tmp_path):
             node.device = f"/job:worker/task:{number}"
 
     report = check_model(edit(session_model(tmp_path / "model", lambda x: tf.tanh(tf.exp(x)) + tf.sin(x)), pin))
-    assert len(report.problems) > 8 and len(str(report).splitlines()) < 30
+    assert len(report.problems) == 1 and report.problems[0].count > 8 and len(str(report).splitlines()) < 30
 
 
 @pytest.mark.parametrize(
@@ -278,3 +278,31 @@ def test_many_ops_on_many_workers_make_a_short_report(tmp_path):
 def test_describe_names_the_package(op, words):
     with pytest.raises(dynops.UnknownOpError, match=words):
         dynops.describe(op)
+
+
+def fed_table(x):
+    keys = v1.placeholder(tf.string, [None], "keys")
+    return looked_up(x, tf.lookup.KeyValueTensorInitializer(keys, tf.range(tf.size(keys, tf.int64))))
+
+
+@pytest.mark.parametrize("function", [fed_table, lambda x: looked_up(x) + fed_table(x), from_file("absent.txt")])
+def test_an_initializer_that_needs_more_than_the_model_is_left_to_the_application(function, tmp_path):
+    upgrade_model(session_model(tmp_path / "old", function), tmp_path / "new")
+    assert snapshot(tmp_path / "new") == snapshot(tmp_path / "old")
+
+
+def test_a_vocabulary_that_this_machine_lacks_blocks_no_other_repair(tmp_path):
+    source = session_model(tmp_path / "old", from_file(tmp_path / "words.txt"), v1.tables_initializer)
+    changed(source, "Mul", lambda node: setattr(node, "device", "/gpu:0"))
+    assert [fault.kind for fault in upgrade_model(source, tmp_path / "new", clear_devices=True).remaining] == [
+        "outside file"
+    ]
+    (tmp_path / "words.txt").write_text("1\n3\n")
+    assert outputs(tmp_path / "new") == {V1: [0, 1, 0], V2: [0, 1, 0]}
+
+
+def test_a_saver_that_reads_other_keys_does_not_stand_in(tmp_path):
+    source = CASES["dead saver"][0](tmp_path / "old")
+    tensors = {"tensor_names": ["w", "w/average"], "shape_and_slices": ["", ""], "tensors": [[1.0], [2.0]]}
+    tf.raw_ops.SaveV2(prefix=str(source / "variables" / "variables"), **tensors)
+    assert [(problem.kind, problem.repairable) for problem in check_model(source).problems] == [("saver", False)]

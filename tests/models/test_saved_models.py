@@ -144,7 +144,7 @@ def hopeless(broken):
     def spoil(model):
         graph = model.meta_graphs[0].graph_def
         graph.node.add(name="[red]a\x1b[2J", op="[bold]Custom\x1b]0;")
-        graph.node.add(name="b", op="BatchMatrixInverse", attr={"T": _tf.AttrValue(type=1)})
+        graph.node.add(name="b", op="BatchMatrixInverse", input=["d"], attr={"T": _tf.AttrValue(type=1)})
         graph.node.add(name="c", op="MatMul", attr={"T": _tf.AttrValue(type=tf.uint8.as_datatype_enum)})
         graph.node.add(name="d", op="Neg", attr={"T": _tf.AttrValue(type=1), "future": _tf.AttrValue(b=True)})
         graph.node.add(name="e", op="AdjustContrast", attr={"T": _tf.AttrValue(type=1)})

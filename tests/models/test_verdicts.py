@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import child, python
-from models.making import V1, V2, VECTOR, X, bucketize, changed, edit, export, outputs, save, v1
+from models.making import V1, V2, VECTOR, X, assert_stops_as_said, bucketize, changed, edit, export, outputs, save, v1
 from oplib.boosted_trees.scenario import ensemble, leaves, split
 
 import dynops
@@ -126,7 +126,8 @@ CASES = {
         lambda f: changed(export(f, pooled), "AvgPool", lambda n: setattr(n.attr["padding"], "s", b"FULL")),
         "invalid attr",
     ),
-    "wrong edge": (lambda f: changed(export(f, tf.tanh), "Tanh", lambda n: n.input.append("x")), "invalid graph"),
+    "lost caret": (lambda f: changed(export(f, tf.tanh), "Tanh", lambda n: n.input.append("x")), "control input"),
+    "wrong edge": (lambda f: changed(export(f, tf.tanh), "Tanh", lambda n: n.ClearField("input")), "invalid graph"),
     "no variables": (lambda f: damaged(f, shutil.rmtree), "missing variables"),
     "no data": (lambda f: damaged(f, lambda v: next(v.glob("*.data*")).unlink()), "missing variables"),
     "empty data": (lambda f: damaged(f, lambda v: os.truncate(next(v.glob("*.data*")), 0)), "missing variables"),
@@ -144,7 +145,7 @@ def test_the_verdict_is_what_the_loaders_do(name, tmp_path):
     report = check_model(make(tmp_path / "model"))
     assert ({problem.kind for problem in report.problems}, report.ok) == ({kind} - {""}, not kind)
     stopped = {loader for found in (*report.problems, *report.notes) for loader in found.loaders}
-    assert stopped == {V1, V2} - outputs(tmp_path / "model").keys()
+    assert_stops_as_said(report, tmp_path / "model")
     assert all(loader in str(report) for loader in stopped)
 
 

@@ -1,5 +1,7 @@
 """Each requirement has a call that does harm in TensorFlow, and that dynops refuses. tests/evidence.py finds them."""
 
+import os
+
 import pytest
 from helpers import ROOT, child, thorough
 
@@ -39,4 +41,9 @@ def test_every_requirement_has_its_call():
 @pytest.mark.parametrize("onednn", ["1", thorough("0")])
 def test_each_of_those_calls_is_refused(onednn):
     """One that got through would end the child."""
-    assert float(child(REFUSED, TF_ENABLE_ONEDNN_OPTS=onednn, PYTHONPATH=str(ROOT / "tests"))) > 0.9
+    assert (
+        float(
+            child(REFUSED, TF_ENABLE_ONEDNN_OPTS=onednn, PYTHONPATH=os.pathsep.join(map(str, [ROOT, ROOT / "tests"])))
+        )
+        > 0.9
+    )

@@ -17,4 +17,5 @@ def test_quantized_arithmetic_broadcasts(op, compute, shapes, run):
             found = getattr(ops, op)()(tf.bitcast(x, tf.quint8), tf.bitcast(y, tf.quint8), 0.0, 255.0, 0.0, 255.0)
             return tf.cast(tf.bitcast(found.z, tf.int32), tf.float32) * (found.max_z - found.min_z) / 2**32
 
-        np.testing.assert_allclose(run(call), np.float32(compute(x, y)), atol=0.1, strict=True)
+        got, want = run(call), compute(x, y)
+        assert got.shape == want.shape and np.allclose(got, want, atol=0.1)

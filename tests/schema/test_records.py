@@ -18,7 +18,7 @@ def test_records_name_ops_and_arguments_that_exist():
     records.examples("Abs")
     assert entry.misfits == []
     for op, record in records._records.items():
-        spec = registry.former(op)
+        spec = registry.get(op)
         known = {item.name for item in (*spec.inputs, *spec.attrs.values())}
         for twin in record.docs.twins:
             assert twin.attr in spec.attrs and twin.input in {arg.name for arg in registry.get(twin.op).inputs}, op

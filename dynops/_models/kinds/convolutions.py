@@ -1,4 +1,8 @@
-"""Grouped and dilated convolutions that TensorFlow's own CPU kernels refuse, or get wrong."""
+"""Grouped and dilated convolutions that TensorFlow's own CPU kernels refuse, or get wrong.
+
+The repairs compute the convolution that the attrs describe. They are not offered where the source may have been run
+by a kernel that ignored those attrs.
+"""
 
 import dataclasses
 import functools
@@ -10,15 +14,18 @@ import tensorflow as tf
 from dynops._check.node import Node
 from dynops._dispatch.substitute import Body as Inner
 from dynops._models import graphs, probing
-from dynops._models.faults import NEVER, RUN, Fault, Finding
+from dynops._models.faults import NEVER, RUN, Fault, Repair
 from dynops._models.graphs import Body
 from dynops._models.kinds import layouts
-from dynops._models.scene import Scene
+from dynops._models.model_graph import ModelGraph
+from dynops._models.rewrite import Rewriter
 from dynops._schema import attrs as attr_values
 from dynops._schema import records, registry
 from dynops._schema.records import Convolution
 
 MAX_GROUPS = 4096  # each becomes a node
+_HEEDS_DILATIONS_FROM = 1395  # the graph version of TensorFlow 2.12, whose depthwise kernel refuses what it cannot do
+_FUSED_OPS = ("BiasAdd", "BiasAddV1", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
 
 def _record(node: Node) -> Convolution:
@@ -27,25 +34,53 @@ def _record(node: Node) -> Convolution:
     return found
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for body, stored in scene.nodes(lambda known: known.convolution):
+def find(graph: ModelGraph) -> Iterator[Fault]:
+    for body, stored in graph.nodes([op for op in graph.by_op if records.of(op).models.convolution]):
         node = graphs.valid(stored)
-        if node and False in scene.modes(body, stored) and node.attrs.get("batch_dims", 1) == 1:
+        if node and False in graph.modes(body, stored) and node.attrs.get("batch_dims", 1) == 1:
             # Channels first is a fault of its own.
             plain = Node(node.spec, layouts.as_repaired(stored.op, node.attrs))
-            for fault in (_of_groups(scene, body, stored, node, plain), _of_dilations(plain)):
-                yield from [scene.at(fault, body, stored)] if fault else ()
+            faults = _of_groups(graph, body, stored, node, plain), _of_dilations(graph, plain)
+            yield from (graph.at(fault, body, stored) for fault in faults if fault)
 
 
-def _of_dilations(node: Node) -> Fault | None:
-    rank = probing.rank_of(node.attrs)
-    if max(node.attrs["dilations"], default=1) == 1 or rank in _record(node).dilates_at:
+def _of_dilations(graph: ModelGraph, node: Node) -> Fault | None:
+    rank, known, kind = probing.rank_of(node.attrs), _record(node), "dilated convolution"
+    if max(node.attrs["dilations"], default=1) == 1 or rank in known.dilates_at:
         return None
-    dilations = (1, *[2] * (rank - 2), 1)
-    return probing.fault(node, "dilated convolution", "It is dilated.", RUN, _Undilating(), dilations=dilations)
+    if known.is_depthwise and graph.meta_graph.graph_def.versions.producer < _HEEDS_DILATIONS_FROM:
+        detail = (
+            "It is dilated, and comes from before TensorFlow 2.12. Some kernels of that time ignored the dilations "
+            "and others applied them, so nothing tells what it computed. Export it again with tf.nn.depthwise_conv2d."
+        )
+        return Fault(node.spec.name, kind, detail)
+    fault = probing.fault(node, kind, "It is dilated.", RUN, _Undilating(), dilations=(1, *[2] * (rank - 2), 1))
+    if fault and fault.repair and node.spec.name == "Conv3D":
+        return fault._replace(repair=functools.partial(_with_new_shapes, graph, fault.repair))
+    return fault
 
 
-def _of_groups(scene: Scene, body: Body, stored: Any, node: Node, plain: Node) -> Fault | None:
+def _with_new_shapes(graph: ModelGraph, repair: Repair, rewriter: Rewriter, fault: Fault) -> None:
+    """Conv3D's shape function swaps the last two dilations. So the shapes that were recorded after it may be wrong."""
+    repair(rewriter, fault)
+    node = graphs.valid(fault.node)
+    assert node
+    rates = node.attrs["dilations"][2:] if layouts.is_channels_first(node.attrs) else node.attrs["dilations"][1:-1]
+    if rates[-1] != rates[-2]:
+        rewriter.together(functools.partial(_forget_shapes, graph), fault)
+
+
+def _forget_shapes(graph: ModelGraph, rewriter: Rewriter, faults: list[Fault]) -> None:
+    pending, seen = [(fault.body, fault.node.name) for fault in faults], set()
+    while pending:
+        body, name = pending.pop()
+        if (body.name, name) not in seen:
+            seen.add((body.name, name))
+            body.nodes[name].attr.pop("_output_shapes", None)
+            pending += ((where, user.name) for where, user, _ in graph.walker.users(body, name))
+
+
+def _of_groups(graph: ModelGraph, body: Body, stored: Any, node: Node, plain: Node) -> Fault | None:
     known = _record(node)
     if known.is_depthwise:
         return None
@@ -54,7 +89,7 @@ def _of_groups(scene: Scene, body: Body, stored: Any, node: Node, plain: Node) -
         """For sizes, that of the output."""
         is_given = name not in _layout(node).vectors
         output = f"{stored.name}:{node.spec.outputs[0].name}:0" if body.function else stored.name
-        return scene.shape(body, stored.input[node.input_spans[name]] if is_given else output, axis)
+        return graph.dim(body, stored.input[node.input_spans[name]] if is_given else output, axis)
 
     groups = node.attrs.get("groups")
     if groups is None:
@@ -66,7 +101,7 @@ def _of_groups(scene: Scene, body: Body, stored: Any, node: Node, plain: Node) -
     changes = {"in_groups": 2, "is_biased": known.groups_alone} | ({"groups": 2} if "groups" in node.attrs else {})
     what = "It is grouped, and is fused with a bias or a batch norm." if known.groups_alone else "It is grouped."
     fault = probing.fault(plain, "grouped convolution", what, RUN, _Splitting(groups), **changes)
-    if fault and known.groups_alone and not (fused := _is_fused(scene, body, stored)):
+    if fault and known.groups_alone and not (fused := _is_fused(graph, body, stored)):
         detail = "It is grouped. CPU builds without oneDNN fail if it gets fused with a bias."
         return None if fused is False else fault._replace(detail=detail, stage=NEVER)
     return fault._replace(repair=None) if fault and groups > MAX_GROUPS else fault
@@ -76,18 +111,17 @@ def _layout(node: Node) -> records.Layout:
     return records.of(node.spec.name).models.layout or records.Layout()
 
 
-def _is_fused(scene: Scene, body: Body, node: Any) -> bool | None:
+def _is_fused(graph: ModelGraph, body: Body, node: Any) -> bool | None:
     """Whether the graph's optimizer fuses the node with what reads it. None if that depends on what it prunes."""
     found, pending, seen = [], [(body, node.name)], set()
     while pending:
-        for where, user, is_return in scene.walker.users(*pending.pop()):
-            known = records.of(user.op).models
-            if known.passes_on or known.squeezes or is_return:
+        for where, user, is_return in graph.walker.users(*pending.pop()):
+            if user.op in (*graphs.IDENTITIES, "Squeeze") or is_return:
                 if (where.name, user.name) not in seen:
                     seen.add((where.name, user.name))
                     pending.append((where, user.name))
             else:
-                found.append(known.fuses_with_convolution or (None if any(graphs.called(user)) else False))
+                found.append(user.op in _FUSED_OPS or (None if any(graphs.called(user)) else False))
     return True if found and all(found) else False if all(item is False for item in found) else None
 
 

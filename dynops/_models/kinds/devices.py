@@ -1,5 +1,6 @@
-"""Nodes that are pinned to a device which this machine, or another, lacks."""
+"""Nodes that are pinned to a device which this machine, or another, lacks. Unpinning them needs `clear_devices`."""
 
+import collections
 import functools
 import re
 from collections.abc import Iterator
@@ -7,8 +8,8 @@ from collections.abc import Iterator
 import tensorflow as tf
 
 from dynops import _text
-from dynops._models.faults import NEVER, PLACEMENT, SESSION, Fault, Finding
-from dynops._models.scene import Scene
+from dynops._models.faults import CLEAR_DEVICES, NEVER, PLACEMENT, SESSION, Fault
+from dynops._models.model_graph import ModelGraph
 
 
 def _stage(device: str) -> str | None:
@@ -25,18 +26,22 @@ def _stage(device: str) -> str | None:
     return NEVER if index < len(tf.config.list_logical_devices(kind)) else SESSION
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    stage = functools.cache(_stage)
-    pinned = [(body, node) for body, node in scene.nodes(bool) if node.device and stage(node.device)]
-    details = {}
-    for is_here, who in ((False, "this machine lacks"), (True, "other machines may lack")):
-        devices = sorted({node.device for _, node in pinned if (stage(node.device) == NEVER) == is_here})
-        details[is_here] = f"It is pinned to {_text.listing(map(_text.brief, devices), 'or', 3)}, which {who}."
-    for body, node in pinned:
-        when = stage(node.device) or NEVER
-        fault = Fault(node.op, "absent device", details[when == NEVER], when, _unpin, "clear_devices", True)
-        yield scene.at(fault, body, node)
+def find(graph: ModelGraph) -> Iterator[Fault]:
+    """All nodes have the same fault, so that a report has it once."""
+    stage_of, pinned = functools.cache(_stage), collections.defaultdict(list)
+    for body, node in graph.nodes():
+        if node.device and (stage := stage_of(node.device)):
+            fault = Fault("", "absent device", "", stage, _unpin, CLEAR_DEVICES, is_local=True)
+            pinned["other machines may lack" if stage == NEVER else "this machine lacks"].append(
+                graph.at(fault, body, node)
+            )
+    for who, faults in pinned.items():
+        devices = _text.listing(map(_text.brief, sorted({fault.node.device for fault in faults})), "or", 3)
+        detail = f"It has nodes that are pinned to {devices}, which {who}."
+        loaders = tuple(one for one in graph.loaders if any(one in fault.loaders for fault in faults))
+        is_reached = any(fault.is_reached and fault.loaders for fault in faults)
+        yield from (fault._replace(detail=detail, loaders=loaders, is_reached=is_reached) for fault in faults)
 
 
-def _unpin(rewriter: object, found: Finding) -> None:
-    found.node.ClearField("device")
+def _unpin(rewriter: object, fault: Fault) -> None:
+    fault.node.ClearField("device")

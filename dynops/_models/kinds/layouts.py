@@ -1,4 +1,8 @@
-"""Nodes with channels first, which TensorFlow's own CPU kernels do not take. The repair is a pair of transposes."""
+"""Nodes with channels first, which TensorFlow's own CPU kernels do not take.
+
+The repair is a pair of transposes, which only move elements. It is offered if a small call with the node's dtypes
+then runs.
+"""
 
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +13,8 @@ import tensorflow as tf
 from dynops._check.node import Node
 from dynops._dispatch.substitute import Body
 from dynops._models import graphs, probing
-from dynops._models.faults import PLACEMENT, RUN, Finding
-from dynops._models.scene import Scene
+from dynops._models.faults import PLACEMENT, RUN, Fault
+from dynops._models.model_graph import ModelGraph
 from dynops._schema import kernels, records
 
 _LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}
@@ -28,14 +32,14 @@ def as_repaired(op: str, attrs: dict[str, Any]) -> dict[str, Any]:
     return attrs | {"data_format": _LAST[attrs["data_format"]]} if is_faulty else attrs
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    for body, stored in scene.nodes(lambda known: known.layout):
+def find(graph: ModelGraph) -> Iterator[Fault]:
+    for body, stored in graph.nodes([op for op in graph.by_op if records.of(op).models.layout]):
         node = graphs.valid(stored)
-        if node and False in scene.modes(body, stored) and as_repaired(stored.op, node.attrs) is not node.attrs:
-            is_placed = kernels.accepts(kernels.on(scene.kernels[stored.op], kernels.local_devices()), node.attrs)
+        if node and False in graph.modes(body, stored) and as_repaired(stored.op, node.attrs) is not node.attrs:
+            is_placed = kernels.accepts(kernels.on(graph.kernels[stored.op], kernels.local_devices()), node.attrs)
             what = f"It has channels first ({node.attrs['data_format'].decode()})."
             if fault := probing.fault(node, "data format", what, RUN if is_placed else PLACEMENT, _Transposing()):
-                yield scene.at(fault, body, stored)
+                yield graph.at(fault, body, stored)
 
 
 @dataclasses.dataclass(frozen=True)

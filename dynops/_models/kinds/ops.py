@@ -1,57 +1,79 @@
-"""Ops that are unknown, removed or without a kernel, attrs that are wrong, and Python code."""
+"""Ops that are unknown, removed or without a kernel, and attrs that are wrong.
 
-import collections
+The repair puts an equivalent or a fallback in the node's place. It is offered only if the node has the inputs and
+attrs that the replacement was written for, and if that takes all that is known of the node's shapes and constants.
+"""
+
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from dynops import _text, _tf
 from dynops._check.guard import Guard
-from dynops._check.node import Node, stored_attrs
+from dynops._check.node import stored_attrs
 from dynops._errors import CheckError
-from dynops._models import graphs
-from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, Finding, replacing
+from dynops._models import dropping, equivalents, graphs
+from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, replacing
 from dynops._models.graphs import Body
 from dynops._models.kinds import layouts
-from dynops._models.scene import Scene
+from dynops._models.model_graph import ModelGraph
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, kernels, records, registry
+from dynops._schema.records import Substitute
 from dynops._schema.spec import Attr, Spec
 
-_PYTHON = "Python code"
 _ANY_OP = "If it is a custom op, pass --load LIBRARY.so or --import MODULE. If it is new, use a later TensorFlow."
+_REWRITTEN = ("AccumulateNV2",)  # before placement, so they need no kernel
+
+Judgement = tuple[Fault, Any]
+"""A fault, and the Substitute or Renaming that may repair it, or None."""
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    judge = _Judge(scene)
-    compiled = {owner for (owner, _), modes in scene.reach.items() if True in modes and owner}
+def find(graph: ModelGraph) -> Iterator[Fault]:
+    judge = _Judge(graph)
+    compiled = {owner for (owner, _), modes in graph.reach.items() if True in modes and owner}
     # What depends on no argument is folded with the CPU's kernels before XLA sees it.
-    constants = {(owner, name) for owner in compiled for name in _constants(scene.walker.bodies[owner])}
-    for body, node in scene.nodes(bool):
-        key, modes = (body.name, node.name), scene.modes(body, node)
-        for fault in judge.faults(node, modes - {True} if key in constants else modes):
-            is_idle = fault.kind == _PYTHON and key not in scene.served
-            yield scene.at(fault._replace(stage=NEVER) if is_idle else fault, body, node)
+    constants = {(owner, name) for owner in compiled for name in _constants(graph.walker.bodies[owner])}
+    for body, node in graph.nodes():
+        modes = graph.modes(body, node)
+        for fault, replacement in judge.of(node, modes - {True} if (body.name, node.name) in constants else modes):
+            misfit = _misfit(graph, body, node, replacement) if replacement else ""
+            fault = fault._replace(detail=fault.detail + misfit, repair=None if misfit else replacing(replacement))
+            yield dropping.if_possible(graph, graph.at(fault, body, node))
+
+
+def _misfit(graph: ModelGraph, body: Body, stored: Any, replacement: Any) -> str:
+    """Why a replacement cannot take a node's place, as sentences that follow the fault's; or ""."""
+    if (spec := registry.known(stored.op) or equivalents.UNREGISTERED.get(stored.op)) is None:
+        return ""  # a later TensorFlow has dropped the OpDef of a removed op
+    is_other_op = stored.op in equivalents.UNREGISTERED and any(
+        n[:1] != "_" and n not in spec.attrs for n in stored.attr
+    )
+    if is_other_op or (node := graphs.valid(stored, spec)) is None:
+        inputs = _text.listing((arg.name for arg in spec.inputs), "and")
+        return f" Only the version that takes {inputs} can be repaired, and this node has other inputs or attrs."
+    try:
+        if isinstance(replacement, Substitute):
+            Guard(node, replacement.requires + replacement.also_refuses).check(graph.facts(body, stored))
+    except CheckError as error:
+        return f" Its fallback does not take it: {str(error).removeprefix(f'{spec.name}: ')}"
+    return ""
 
 
 def _constants(body: Body) -> set[str]:
     """The nodes of a function that depend on no argument and no state."""
-    users = collections.defaultdict(list)
-    for name, node in body.nodes.items():
-        for tensor in node.input:
-            users[graphs.source(tensor)].append(name)
     varying = {arg.name for arg in body.function.signature.input_arg}
     varying |= {name for name, node in body.nodes.items() if graphs.is_stateful(node)}
-    return body.nodes.keys() - graphs.closure(varying, users)
+    return body.nodes.keys() - graphs.closure(varying, graphs.readers(body, with_controls=True))
 
 
 class _Judge:
     """Finds the faults of the nodes of one graph, once for each op and combination of attrs."""
 
-    def __init__(self, scene: Scene) -> None:
-        self._producer, self._kernels = scene.meta_graph.graph_def.versions.producer, scene.kernels
-        self._verdicts: dict[Any, list[Fault]] = {}
+    def __init__(self, graph: ModelGraph) -> None:
+        self._producer, self._kernels = graph.meta_graph.graph_def.versions.producer, graph.kernels
+        self._verdicts: dict[Any, list[Judgement]] = {}
 
-    def faults(self, node: Any, compiled: Collection[bool]) -> list[Fault]:
+    def of(self, node: Any, compiled: Collection[bool]) -> list[Judgement]:
         """`compiled` says whether the node runs under XLA, outside it, or both."""
         # Of a tensor, which may be large, only the presence matters. Private attrs but the label do not.
         attrs = sorted(
@@ -64,70 +86,51 @@ class _Judge:
             self._verdicts[key] = [*self._of_op(node, compiled)]
         return self._verdicts[key]
 
-    def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[Fault]:
-        op, record = node.op, records.of(node.op)
-        spec = registry.known(op)
+    def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[Judgement]:
+        op, spec = node.op, registry.known(node.op)
         if spec is None or spec.name != op:
             detail = f"It is not registered. {records.origin(op).advice or _ANY_OP}"
-            yield Fault(op, "unknown op", detail, IMPORT, replacing(record.models.equivalent))
+            yield Fault(op, "unknown op", detail, IMPORT), equivalents.BY_OP.get(op) if spec is None else None
             return
         for name in node.attr:
             if name not in spec.attrs and not name.startswith("_"):
                 detail = f"This TensorFlow ignores {_text.brief(name)}. If results depend on it, use a later one."
-                yield Fault(op, "unknown attr", detail, NEVER)
+                yield Fault(op, "unknown attr", detail, NEVER), None
         if any(value.placeholder for value in node.attr.values()):
             return  # its function's caller sets the attrs
         if invalid := [found for attr in spec.attrs.values() if (found := _invalid(spec, attr, node))]:
-            yield from (Fault(op, "invalid attr", f"{found} {EXPORT}.", IMPORT) for found in invalid)
+            yield from ((Fault(op, "invalid attr", f"{found} {EXPORT}.", IMPORT), None) for found in invalid)
             return
         attrs = stored_attrs(spec, node.attr, [name for name, attr in spec.attrs.items() if attr.kind != "tensor"])
         yield from self._of_kernel(spec, node, layouts.as_repaired(op, attrs), compiled)
-        if record.models.needs_python:
-            detail = f"It calls Python code (py_function), which is not saved. {EXPORT}, with TensorFlow ops for it."
-            yield Fault(op, _PYTHON, detail)
 
-    def _of_kernel(self, spec: Spec, node: Any, attrs: dict[str, Any], compiled: Collection[bool]) -> Iterator[Fault]:
-        op, record, registered = spec.name, records.of(spec.name), self._kernels[spec.name]
+    def _of_kernel(
+        self, spec: Spec, node: Any, attrs: dict[str, Any], compiled: Collection[bool]
+    ) -> Iterator[Judgement]:
+        op, running, registered = spec.name, records.of(spec.name).running, self._kernels[spec.name]
         label = node.attr["_kernel"].s.decode(errors="replace") if "_kernel" in node.attr else ""
         status = availability.status(spec, attrs, registered, label, self._producer)
-        fallback = (
-            record.running.fallback if record.running.fallback and not record.running.fallback.unstorable else None
-        )
+        fallback = running.fallback if running.fallback and not running.fallback.unstorable else None
         runs_natively = status in (availability.NATIVE, availability.GRAPH_ONLY)
         if spec.removal is not None:
             stage = IMPORT if spec.op_def.deprecation.version <= self._producer else OUTDATED
-            yield Fault(
-                op, "removed", availability.removal_advice(spec), stage, replacing(record.models.equivalent or fallback)
-            )
-            if stage == IMPORT or runs_natively or record.models.equivalent or fallback:
+            replacement = equivalents.BY_OP.get(op) or fallback
+            yield Fault(op, "removed", availability.removal_advice(spec), stage), replacement
+            if stage == IMPORT or runs_natively or replacement:
                 return
         compiles = kernels.accepts(kernels.on_xla(registered), attrs)
         if True in compiled and not compiles and (runs_natively or (fallback and not fallback.compiles)):
-            twin = "".join(f"use {other.name}, or " for other in availability.compiled_twins(spec))
-            detail = f"XLA cannot compile it. Before you export again, {twin}leave out jit_compile=True."
-            yield Fault(op, "no XLA kernel", detail)
-        elif not (runs_natively or record.models.is_rewritten or (compiles and False not in compiled)):
-            detail = _missing(spec, attrs, registered, status, compiles)
-            if refusal := fallback and _refusal(Node(spec, attrs), fallback):
-                detail, fallback = f"{detail} Its fallback does not take it: {refusal}", None
-            yield Fault(op, "no kernel", detail, PLACEMENT, replacing(fallback))
+            others = "".join(f"use {other.name}, or " for other in availability.compiled_twins(spec))
+            detail = f"XLA cannot compile it. Before you export again, {others}leave out jit_compile=True."
+            yield Fault(op, "no XLA kernel", detail), None
+        elif not (runs_natively or op in _REWRITTEN or (compiles and False not in compiled)):
+            yield Fault(op, "no kernel", _missing(spec, attrs, registered, status, compiles), PLACEMENT), fallback
         elif runs_natively and False in compiled:
             on_cpu = [kernel for kernel in kernels.on(registered, ["CPU"], label) if kernels.accepts([kernel], attrs)]
             if not on_cpu:
-                detail = "It runs here, but not on a machine that has only a CPU."
-                is_usable = fallback and not _refusal(Node(spec, attrs), fallback)
-                yield Fault(op, "no kernel", detail, NEVER, replacing(fallback) if is_usable else None)
-            elif record.models.may_need_onednn and all(map(_tf.does_nothing, on_cpu)):
-                yield Fault(op, "no kernel", "It runs here, but not on CPU builds without oneDNN.", NEVER)
-
-
-def _refusal(node: Node, fallback: records.Substitute) -> str | None:
-    """Of what it requires, that which the attrs alone break."""
-    try:
-        Guard(node, fallback.requires)
-    except CheckError as error:
-        return str(error).removeprefix(f"{node.spec.name}: ")
-    return None
+                yield Fault(op, "no kernel", "It runs here, but not on a machine that has only a CPU.", NEVER), fallback
+            elif running.needs_onednn and all(map(_tf.does_nothing, on_cpu)):
+                yield Fault(op, "no kernel", "It runs here, but not on CPU builds without oneDNN.", NEVER), None
 
 
 def _invalid(spec: Spec, attr: Attr, node: Any) -> str | None:

@@ -1,8 +1,8 @@
 """Variables that are missing, or that the checkpoint has with another dtype or shape. Only its index is read."""
 
+import contextlib
 import itertools
 import math
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops import _text
-from dynops._models import graphs
-from dynops._models.faults import Finding, of_model
+from dynops._models import graphs, paths
+from dynops._models.faults import Fault, of_model
 from dynops._models.graphs import Body
-from dynops._models.scene import Scene
-from dynops._schema import records
+from dynops._models.model_graph import ModelGraph
 
 _SHARD = re.compile(r".*\.data-\d+-of-(\d+)")
 
@@ -26,21 +25,20 @@ class _Wanted(NamedTuple):
     shape: tf.TensorShape
 
 
-def find(scene: Scene) -> Iterator[Finding]:
-    prefix, meta_graph = scene.file.checkpoint, scene.meta_graph
-    if not (prefix and (meta_graph.saver_def.restore_op_name or meta_graph.HasField("object_graph_def"))):
+def find(graph: ModelGraph) -> Iterator[Fault]:
+    prefix = graph.file.checkpoint
+    if not (prefix and graph.has_variables):
         return
-    wanted = list(_wanted(scene))
+    wanted = list(_wanted(graph, graph.walker.restore_op()))
     try:
-        reader = tf.compat.v1.train.NewCheckpointReader(os.fsencode(prefix))
-        shapes, dtypes = reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+        shapes, dtypes = _index(prefix)
         cause = _missing(prefix, wanted, shapes, dtypes)
     except tf.errors.NotFoundError:
         cause = f"Its variables are missing: there is no {prefix.name}.index."
-    except tf.errors.OpError:
+    except (tf.errors.OpError, UnicodeDecodeError):
         cause = f"The index of its variables, {prefix.name}.index, is truncated or corrupt."
     if cause:
-        yield of_model("missing variables", f"{cause} Copy the whole folder again.", "variables", scene.loaders)
+        yield of_model("missing variables", f"{cause} Copy the whole folder again.", "variables", graph.loaders)
         return
     others = []
     for key, dtype, shape in wanted:
@@ -50,21 +48,42 @@ def find(scene: Scene) -> Iterator[Finding]:
             others.append(f"{_text.brief(key)} has the shape {shapes[key]}, not {shape.as_list()}")
     if others:
         detail = f"In its checkpoint, {_text.listing(others, 'and', 3)}. Use the variables that were saved with it."
-        yield of_model("other variables", detail, "variables", scene.loaders)
+        # A session assigns any shape to a resource variable, and fails only when it computes with that.
+        is_seen = any(graph.nodes(["Assign"])) or any(dtypes[key] != dtype for key, dtype, _ in wanted)
+        at_load = tuple(loader for loader in graph.loaders if is_seen or loader not in graph.importers)
+        yield of_model("other variables", detail, "variables", graph.loaders, at_load=at_load)
 
 
-def _wanted(scene: Scene) -> Iterator[_Wanted]:
-    """What the restore op reads. Initializers may read other checkpoints, but no loader runs those."""
-    walker = scene.walker
-    reach = walker.reach(walker.restore_op())
+def _index(prefix: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The shapes and the dtypes in a checkpoint, by key."""
+    with paths.under_a_plain_name(prefix) as plain:
+        reader = tf.compat.v1.train.NewCheckpointReader(str(plain))
+        return reader.get_variable_to_shape_map(), reader.get_variable_to_dtype_map()
+
+
+def stored_keys(graph: ModelGraph) -> set[str] | None:
+    """Those of the graph's checkpoint. None if it has none that can be read."""
+    with contextlib.suppress(tf.errors.OpError, UnicodeDecodeError):
+        return set(_index(graph.file.checkpoint)[0]) if graph.file.checkpoint else None
+    return None
+
+
+def restored_keys(graph: ModelGraph, restore_op: str) -> set[str]:
+    return {wanted.key for wanted in _wanted(graph, {restore_op})}
+
+
+def _wanted(graph: ModelGraph, restore_op: set[str]) -> Iterator[_Wanted]:
+    """What a restore op reads. Initializers may read other checkpoints, but no loader runs those."""
+    walker = graph.walker
+    reach = walker.reach(restore_op)
     shapes = {}  # of the variables, by the output that is assigned to each
-    for body, node in scene.nodes(lambda known: known.assigns):
+    for body, node in graph.nodes(graphs.ASSIGNS):
         if (body.name, node.name) in reach and len(node.input) > 1:
             variable, value = walker.origin(body, node.input[0])[1], walker.unchanged(body, node.input[1])
-            takes_any = records.of(node.op).models.assigns == "validate_shape" and not _flag(node, "validate_shape")
+            takes_any = node.op == "Assign" and not _flag(node, "validate_shape")
             if variable is not None and "shape" in variable.attr and not takes_any:
                 shapes[body.name, graphs.source(value), graphs.position(body, value)] = _shape_of(variable)
-    for body, node in scene.nodes(lambda known: known.restores):
+    for body, node in graph.nodes(["RestoreV2"]):
         if (body.name, node.name) in reach and len(node.input) > 2 and "dtypes" in node.attr:
             keys, slices = (_strings(body, tensor) for tensor in node.input[1:3])
             for at, (key, part, dtype) in enumerate(zip(keys, slices, node.attr["dtypes"].list.type)):
@@ -80,7 +99,8 @@ def _flag(node: Any, name: str) -> bool:
 
 def _shape_of(variable: Any) -> tf.TensorShape:
     shape = tf.TensorShape(variable.attr["shape"].shape)
-    return tf.TensorShape(None) if shape.rank == 0 and records.of(variable.op).models.may_hide_shape else shape
+    is_unknown = shape.rank == 0 and variable.op == "Variable"  # it writes an unknown shape as a scalar's
+    return tf.TensorShape(None) if is_unknown else shape
 
 
 def _strings(body: Body, tensor: str) -> list[str]:

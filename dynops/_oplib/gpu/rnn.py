@@ -1,12 +1,13 @@
 """cuDNN's recurrent networks and their backprops, as a loop over the layers around a loop over the steps."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from dynops._oplib.entry import library
-from dynops._oplib.gpu.rnn_weights import layout, rnn_fallback, settled
+from dynops._oplib.gpu.rnn_weights import has_all_weights, layout, rnn_fallback, settled
 from dynops._oplib.needs import Needs, laid_out, needs
 from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values, when
 
@@ -139,6 +140,16 @@ def _requires(op: str) -> Needs:
     return found + (laid_out("sequence_lengths", "batch") if op.endswith("V3") else ())
 
 
+def _weights(op: str) -> Needs:
+    def needed(stacked: int) -> Needs:
+        return has_all_weights(dim("input_h", stacked), dim("input_h", 2), dim("input", 2), counts_directions=True)
+
+    if not op.endswith("V3"):
+        return needed(0)
+    sides = ((attr("time_major") == (not stacked), one) for stacked in (0, 1) for one in needed(stacked))
+    return tuple(dataclasses.replace(one, term=when(is_meant, one.term)) for is_meant, one in sides)
+
+
 def _backprop_requires(op: str) -> Needs:
     directions = when(attr("direction") == "bidirectional", dim("output_backprop", 2) == 2 * dim("input_h", 2))
     return (
@@ -162,7 +173,7 @@ def _backprop_requires(op: str) -> Needs:
 def _enter(version: str) -> None:
     op, backprop = f"CudnnRNN{version}", f"CudnnRNNBackprop{version}"
 
-    @rnn_fallback(op, requires=_requires(op), compiles=False)
+    @rnn_fallback(op, requires=_requires(op), also_refuses=_weights(op), compiles=False)
     def forward(**given: Any) -> list[tf.Tensor]:
         drawn, has_dropout = tf.zeros([0], tf.int32), given["is_training"] and given["dropout"] > 0
         if has_dropout:
@@ -171,7 +182,7 @@ def _enter(version: str) -> None:
         results = _network(op, given, _seed(drawn) if has_dropout else None)
         return [*results, tf.cast(drawn, given["T"]), *[tf.zeros([0], tf.int8)] * bool(version)]
 
-    @rnn_fallback(backprop, requires=_backprop_requires(backprop), compiles=False)
+    @rnn_fallback(backprop, requires=_backprop_requires(backprop), also_refuses=_weights(backprop), compiles=False)
     def backward(**given: Any) -> list[tf.Tensor]:
         """It runs the network again, so it needs of the forward op only the seed."""
         results = _network(backprop, given, _seed(given["reserve_space"]) if given["dropout"] > 0 else None)

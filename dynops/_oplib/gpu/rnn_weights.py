@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Checks, Needs, needs
-from dynops._terms.vocabulary import attr, rank, values, when
+from dynops._terms.vocabulary import attr, rank, size, values, when
 
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 
@@ -27,6 +27,16 @@ def settled(op: str, width: Any, units: Any) -> Needs:
     found += needs(when(mode == "auto_select", width != units), why=why, wording=auto)
     has_projection = op.endswith(("V3", "Size")) or ("Canonical" in op and op.endswith("V2"))
     return found + needs(*[attr("num_proj") == 0] * has_projection, why=why)
+
+
+def has_all_weights(count: Any, units: Any, width: Any, *, counts_directions: bool = False) -> Needs:
+    """What `Layout.checked` asks at run time. `count` is that of the layers, or of the layers times the directions."""
+    gates = sum((attr("rnn_mode") == mode) * number for mode, number in GATES.items())
+    directions = 1 + (attr("direction") == "bidirectional")
+    layers = count // directions if counts_directions else count
+    in_each_row = width + (layers - 1) * directions * units + layers * (units + 2)
+    wording = "'params' must have the weights of all layers for these sizes"
+    return needs(size("params") == directions * gates * units * in_each_row, why="", wording=wording)
 
 
 class Layout(NamedTuple):
@@ -129,7 +139,11 @@ def _enter(op: str) -> None:
         return _to_params(op, *inputs, rnn_mode=rnn_mode, direction=direction)
 
     if op.startswith("CudnnRNNParams"):
-        rnn_fallback(op, requires=_sized(op) + needs(rank("params") == 1, why="It is one vector."))(to_canonical)
+        rnn_fallback(
+            op,
+            requires=_sized(op) + needs(rank("params") == 1, why="It is one vector."),
+            also_refuses=has_all_weights(*map(values, ("num_layers", "num_units", "input_size"))),
+        )(to_canonical)
     else:
         rnn_fallback(op, requires=_sized(op))(to_params)
 

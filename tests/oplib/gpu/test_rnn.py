@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from helpers import thorough
 from models.making import V1, V2, VECTOR, X, outputs, save, snapshot
 from numpy.testing import assert_allclose
 
@@ -190,3 +191,38 @@ def test_a_twin_for_the_gpu_is_left_as_it_is(tmp_path):
     report = dynops.check_model(save(tmp_path / "old", serve))
     assert report.problems == report.notes == dynops.upgrade_model(tmp_path / "old", tmp_path / "new").replaced == ()
     assert snapshot(tmp_path / "new") == snapshot(tmp_path / "old")
+
+
+# The sums that NVIDIA publishes with its RNN sample for cuDNN 8, golden_1.txt to golden_4.txt: y, hy, dx, dhx and dw.
+NVIDIA = {
+    "rnn_relu": (1.315793e6, 1.315212e5, 66.76003, 64.25050, 1.453750e9),
+    "rnn_tanh": (6.319591e5, 6.319605e4, 4.501830, 4.489543, 5.012598e7),
+    "lstm": (5.749536e5, 5.774818e4, 384.2206, 11.82562, 4.313461e8),
+    "gru": (6.358978e5, 6.281680e4, 6.296622, 2.289960e5, 5.397419e7),
+}
+
+
+@pytest.mark.parametrize("mode", ["gru", *map(thorough, ["lstm", "rnn_tanh", "rnn_relu"])])
+def test_the_sums_that_a_gpu_gave(mode):
+    """The sample's 64 sequences are all alike, so one stands for them."""
+    steps, layers, units, batch = 20, 2, 512, 64
+    matrices, biases = (layers * 2 * GATES[mode] * units * width for width in (units, 1))
+    params = tf.concat([tf.fill([matrices], tf.constant(1 / units**2, tf.float64)), tf.ones(biases, tf.float64)], 0)
+    x, state = tf.ones([steps, 1, units], tf.float64), tf.ones([layers, 1, units], tf.float64)
+    forward = ops.CudnnRNN(rnn_mode=mode)(x, state, state, params)
+    back = ops.CudnnRNNBackprop(rnn_mode=mode)(x, state, state, params, *forward[:3], x, state, state, forward[3])
+    found = (forward.output, forward.output_h, back.input_backprop, back.input_h_backprop, back.params_backprop)
+    assert_allclose([batch * np.sum(tensor) for tensor in found], NVIDIA[mode], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("width", "size", "attrs", "words"),
+    [(4, 160, {"input_mode": "auto_select"}, "auto_select"), (3, 160, {}, "weights of all layers"), (3, 144, {}, None)],
+)
+def test_no_repair_is_offered_for_sizes_that_the_fallback_refuses(width, size, attrs, words, tmp_path):
+    with tf.Graph().as_default() as graph:
+        x, state = tf.compat.v1.placeholder(tf.float32, [None, 2, width]), tf.zeros([1, 2, 4])
+        tf.raw_ops.CudnnRNN(input=x, input_h=state, input_c=state, params=tf.zeros(size), **attrs)
+    (tmp_path / "old.pb").write_bytes(graph.as_graph_def().SerializeToString())
+    (problem,) = dynops.check_model(tmp_path / "old.pb").problems
+    assert problem.repairable == (words is None) and (words or "") in problem.detail

@@ -1,32 +1,68 @@
-"""What stands in a stored model for ops of tf.contrib and of Addons, which no current library registers."""
+"""What stands in a stored model for ops that are gone: TensorFlow's removed ones, and some of tf.contrib and Addons."""
 
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from dynops import _tf
 from dynops._dispatch.substitute import substitute
-from dynops._oplib.entry import library
-from dynops._schema.records import Models
+from dynops._models.rewrite import Renaming
+from dynops._schema.records import Substitute
+from dynops._schema.spec import Spec, parse
+
+_UNBATCHED = (
+    "BatchCholesky BatchCholeskyGrad BatchFFT BatchFFT2D BatchFFT3D BatchIFFT BatchIFFT2D BatchIFFT3D "
+    "BatchMatrixBandPart BatchMatrixDeterminant BatchMatrixDiag BatchMatrixDiagPart BatchMatrixInverse "
+    "BatchMatrixSetDiag BatchMatrixSolve BatchMatrixSolveLs BatchMatrixTriangularSolve BatchSelfAdjointEigV2 BatchSvd"
+)
+BY_OP: dict[str, Substitute | Renaming] = {op: Renaming(op.removeprefix("Batch")) for op in _UNBATCHED.split()}
+BY_OP["PlaceholderV2"] = Renaming("Placeholder")
+UNREGISTERED: dict[str, Spec] = {}  # as their libraries last declared them
 
 
-def _in_place_of(ops: str, inputs: str, outputs: str) -> Callable[[Any], Any]:
-    """An argument has the type `T`, or the dtype that follows its name and a colon."""
-
-    def declared(side: str, names: str) -> str:
-        args = (name.partition(":") for name in names.split())
-        return "".join(f"{side} {{name: '{n}' {f'type: DT_{t}' if t else _OF_T}}} " for n, _, t in args)
-
+def _for_removed(*ops: str) -> Callable[[Any], Any]:
     def enter(function: Any) -> Any:
-        text = f"{declared('input_arg', inputs)}{declared('output_arg', outputs)}attr {{name: 'T' type: 'type'}}"
-        for op in ops.split():
-            library(op).add(Models(equivalent=substitute(op, function), op_def=text))
+        BY_OP.update({op: substitute(op, function) for op in ops})
         return function
 
     return enter
 
 
-_OF_T = "type_attr: 'T'"
+def _in_place_of(ops: str, inputs: str, outputs: str) -> Callable[[Any], Any]:
+    """For unregistered ops. An argument has the type `T`, or the dtype that follows its name and a colon."""
+
+    def declared(names: str) -> list[dict[str, str]]:
+        args = (name.partition(":") for name in names.split())
+        return [{"name": name} | ({"type": f"DT_{dtype}"} if dtype else {"type_attr": "T"}) for name, _, dtype in args]
+
+    def enter(function: Any) -> Any:
+        for op in ops.split():
+            sides = {"input_arg": declared(inputs), "output_arg": declared(outputs)}
+            UNREGISTERED[op] = parse(_tf.OpDef(name=op, attr=[{"name": "T", "type": "type"}], **sides), None)
+            BY_OP[op] = substitute(UNREGISTERED[op], function)
+        return function
+
+    return enter
+
+
+@_for_removed("TopK")
+def _top_k(input: tf.Tensor, k: int, sorted: bool) -> Any:
+    return tf.raw_ops.TopKV2(input=input, k=k, sorted=sorted)
+
+
+@_for_removed("SelfAdjointEig", "BatchSelfAdjointEig")
+def _eigen(input: tf.Tensor) -> tf.Tensor:
+    """The first row has the eigenvalues, and the columns below it are the eigenvectors."""
+    values, vectors = tf.raw_ops.SelfAdjointEigV2(input=input)
+    return tf.concat([tf.expand_dims(values, -2), vectors], -2)
+
+
+@_for_removed("BatchNormWithGlobalNormalization")
+def _normalised(*inputs: tf.Tensor, variance_epsilon: float, scale_after_normalization: bool) -> tf.Tensor:
+    x, mean, variance, beta, gamma = inputs
+    scale = tf.math.rsqrt(tf.add(variance, tf.constant(variance_epsilon, variance.dtype)))
+    return (x - mean) * (scale * gamma if scale_after_normalization else scale) + beta
 
 
 @_in_place_of("BucketizeWithInputBoundaries", "input boundaries:FLOAT", "output:INT32")
