@@ -102,10 +102,8 @@ def _mended_variable(proto: Any, top: Nodes) -> _Mended:
         assign = _tf.NodeDef(name=name, op=op, input=inputs, attr={attr: dtype}, device=variable.device)
         new_nodes.append(assign if proto.initial_value_name else _tf.NodeDef(name=name, op="NoOp"))
     if (name := graphs.source(proto.snapshot_name)) in absent:
-        if proto.is_resource:
-            proto.ClearField("snapshot_name")
-        else:
-            new_nodes.append(_tf.NodeDef(name=name, op="Identity", input=[variable.name], attr={"T": dtype}))
+        op, attr = ("ReadVariableOp", "dtype") if proto.is_resource else ("Identity", "T")
+        new_nodes.append(_tf.NodeDef(name=name, op=op, input=[variable.name], attr={attr: dtype}))
     return _Mended(MENDED, proto.SerializeToString(), tuple(new_nodes))
 
 

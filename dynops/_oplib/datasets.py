@@ -129,10 +129,9 @@ library("UnbatchDataset ExperimentalUnbatchDataset RebatchDataset ExperimentalRe
 _datasets("Window", lambda call: _each(tf.data.DatasetSpec, _input(call)))
 
 
-@functools.partial(_datasets, "List")
-def _listed(call: Any) -> Any:
+def _listed(call: Any, name: str) -> Any:
     """Each element takes as many tensors as the attrs have entries."""
-    tensors, width = call.spec("tensors"), len(call.if_set("output_types") or call.if_set("output_shapes") or [None])
+    tensors, width = call.spec(name), len(call.if_set("output_types") or call.if_set("output_shapes") or [None])
     return _common(call, [_whole(tensors[start : start + width]) for start in range(0, len(tensors), width)])
 
 
@@ -280,7 +279,8 @@ _datasets("Load", None, reader_func=_reader(_stated))
 library("MakeIterator").add(Running(initializes="iterator"))
 library("MultiDeviceIteratorInit").add(Running(initializes="multi_device_iterator"))
 library("DatasetToSingleElement GetElementAtIndex").add(Builders(elements=_of("dataset")))
-library("WindowOp").add(Builders(elements=lambda call: _common(call, call.spec("inputs"))))
+library("ListDataset").add(Builders(elements=lambda call: _listed(call, "tensors")))
+library("WindowOp").add(Builders(elements=lambda call: _listed(call, "inputs")))
 library("OneShotIterator").add(Builders(elements=_inside("dataset_factory"), callees={"dataset_factory": Callee("")}))
 library("MapDefun").add(
     Builders(

@@ -108,7 +108,7 @@ def test_accessors_agree_with_real_nodes_for_ops_with_lists():
             continue  # random attrs often contradict each other
         except dynops.DTypeError as error:
             # Only a requirement or the op's elements can rule out a dtype that is allowed.
-            assert dynops.describe(spec.name).requirements or "but attr 'output_types' is" in str(error)
+            assert dynops.describe(spec.name).requirements or re.search("'output_types' is|elements of its", str(error))
             continue
         if inst.op.type != spec.name:
             continue
