@@ -1,6 +1,7 @@
 """An op's requirements, bound to the attrs of one node and tried on what is known of a call's inputs."""
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -40,6 +41,12 @@ class Guard:
                 self.checks.append(check)
             elif not check.term:
                 raise self._refusal(check, NOTHING_KNOWN)
+
+    @functools.cached_property
+    def values_read(self) -> list[int]:
+        """The flat inputs whose values are read."""
+        reads = bound.reads(check.term for check in self.checks)
+        return [index for index, operators in reads.items() if any(how.reads == VALUES for how in operators)]
 
     def _bound(self, requirement: Requirement) -> Iterator[Check]:
         binder = Binder(self._node)

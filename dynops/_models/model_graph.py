@@ -12,7 +12,6 @@ from dynops._models.faults import IMPORT, NEVER, OUTDATED, PLACEMENT, SESSION, V
 from dynops._models.forms import GraphFile
 from dynops._models.graphs import Body, Reach, Walker
 from dynops._schema import kernels, records, registry
-from dynops._terms.bound import Facts
 
 _TRAINING_COLLECTIONS = ("train_op", "update_ops", "summaries", "summary_op")
 _TRAINING_OPS = {
@@ -47,6 +46,7 @@ class ModelGraph:
         self.walker = walker = Walker(meta_graph)
         self.top = walker.bodies[""]
         self.built = building.Built(meta_graph.graph_def)
+        self._shapes: dict[tuple[str, str], tuple[int | None, ...] | None] = {}
 
         self.is_saved_model = file.form == forms.SAVED_MODEL
         has_objects = self.is_saved_model and meta_graph.HasField("object_graph_def")
@@ -147,10 +147,12 @@ class ModelGraph:
             node=node,
         )
 
-    def shape(self, body: Body, tensor: str) -> list[int | None] | None:
+    def shape(self, body: Body, tensor: str) -> tuple[int | None, ...] | None:
         """That of a tensor: as the model records it, or else as TensorFlow infers it."""
-        shape = graphs.recorded_shape(body, tensor) or self.built.shape(body, tensor)
-        return shape.as_list() if shape else None
+        if (key := (body.name, tensor)) not in self._shapes:
+            shape = graphs.recorded_shape(body, tensor) or self.built.shape(body, tensor)
+            self._shapes[key] = tuple(shape.as_list()) if shape else None
+        return self._shapes[key]
 
     def dim(self, body: Body, tensor: str, axis: int) -> int | None:
         for find in (graphs.recorded_shape, self.built.shape):
@@ -159,15 +161,10 @@ class ModelGraph:
                 return int(shape.as_list()[axis])
         return None
 
-    def facts(self, body: Body, node: Any) -> Facts:
-        """What is known of a node's inputs."""
-        inputs = graphs.data_inputs(node)
-
-        def values(index: int) -> Any:
-            source = body.nodes.get(graphs.source(self.walker.unchanged(body, inputs[index])))
-            return graphs.small_constant(source) if source is not None else None
-
-        return Facts(lambda index: self.shape(body, inputs[index]), values)
+    def constant(self, body: Body, tensor: str) -> Any:
+        """The array of a tensor that is a small constant, or None."""
+        node = body.nodes.get(graphs.source(self.walker.unchanged(body, tensor)))
+        return None if node is None else graphs.small_constant(node)
 
 
 def _is_result(op: str) -> bool:

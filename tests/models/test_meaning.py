@@ -167,12 +167,13 @@ def trained_model(is_resource, waits=False, is_served=False):
 def behaviour(meta_graph, feeds=None):
     """With values that are assigned, since no checkpoint goes with the graph."""
     with tf.Graph().as_default(), v1.Session() as session:
-        saver, variables = v1.train.import_meta_graph(meta_graph), v1.global_variables()
+        v1.train.import_meta_graph(meta_graph)
+        variables = v1.global_variables()
         session.run([variable.assign(X * at) for at, variable in enumerate(variables, 1)])
         names = [
             [item.name for item in v1.get_collection(key)] for key in ("variables", "trainable_variables", "outputs")
         ]
-        return session.run("y:0", feeds or {"x:0": X}).tolist(), names, saver.saver_def
+        return session.run("y:0", feeds or {"x:0": X}).tolist(), names, np.array(session.run(variables)).tolist()
 
 
 @COUNTS

@@ -4,7 +4,7 @@ The repair puts an equivalent or a fallback in the node's place. It is offered o
 attrs that the replacement was written for, and if that takes all that is known of the node's shapes and constants.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from dynops import _text, _tf
@@ -16,16 +16,17 @@ from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fa
 from dynops._models.graphs import Body
 from dynops._models.kinds import layouts
 from dynops._models.model_graph import ModelGraph
+from dynops._models.rewrite import Renaming
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, kernels, records, registry
 from dynops._schema.records import Substitute
 from dynops._schema.spec import Attr, Spec
+from dynops._terms.bound import Facts
 
 _ANY_OP = "If it is a custom op, pass --load LIBRARY.so or --import MODULE. If it is new, use a later TensorFlow."
 _REWRITTEN = ("AccumulateNV2",)  # before placement, so they need no kernel
 
-Judgement = tuple[Fault, Any]
-"""A fault, and the Substitute or Renaming that may repair it, or None."""
+Judgement = tuple[Fault, "_Replacement | None"]
 
 
 def find(graph: ModelGraph) -> Iterator[Fault]:
@@ -36,27 +37,48 @@ def find(graph: ModelGraph) -> Iterator[Fault]:
     for body, node in graph.nodes():
         modes = graph.modes(body, node)
         for fault, replacement in judge.of(node, modes - {True} if (body.name, node.name) in constants else modes):
-            misfit = _misfit(graph, body, node, replacement) if replacement else ""
-            fault = fault._replace(detail=fault.detail + misfit, repair=None if misfit else replacing(replacement))
+            if replacement and (misfit := replacement.misfit(graph, body, node)):
+                fault = fault._replace(detail=f"{fault.detail} {misfit}")
+            elif replacement:
+                fault = fault._replace(repair=replacement.repair)
             yield dropping.if_possible(graph, graph.at(fault, body, node))
 
 
-def _misfit(graph: ModelGraph, body: Body, stored: Any, replacement: Any) -> str:
-    """Why a replacement cannot take a node's place, as sentences that follow the fault's; or ""."""
-    if (spec := registry.known(stored.op) or equivalents.UNREGISTERED.get(stored.op)) is None:
-        return ""  # a later TensorFlow has dropped the OpDef of a removed op
-    is_other_op = stored.op in equivalents.UNREGISTERED and any(
-        n[:1] != "_" and n not in spec.attrs for n in stored.attr
-    )
-    if is_other_op or (node := graphs.valid(stored, spec)) is None:
-        inputs = _text.listing((arg.name for arg in spec.inputs), "and")
-        return f" Only the version that takes {inputs} can be repaired, and this node has other inputs or attrs."
-    try:
-        if isinstance(replacement, Substitute):
-            Guard(node, replacement.requires + replacement.also_refuses).check(graph.facts(body, stored))
-    except CheckError as error:
-        return f" Its fallback does not take it: {str(error).removeprefix(f'{spec.name}: ')}"
-    return ""
+class _Replacement:
+    """What may take the place of the nodes that have one op and the same attrs."""
+
+    def __init__(self, first: Any, replacement: Substitute | Renaming) -> None:
+        self.repair = replacing(replacement)
+        self._spec = registry.known(first.op) or equivalents.UNREGISTERED.get(first.op)
+        self._requires = replacement.requires + replacement.also_refuses if isinstance(replacement, Substitute) else ()
+        self._guards: dict[int, Guard | None] = {}  # by the number of inputs
+        self._passed: set[Hashable] = set()
+
+    def misfit(self, graph: ModelGraph, body: Body, node: Any) -> str:
+        """Why it cannot take this node's place, as a sentence; or ""."""
+        if self._spec is None:  # a later TensorFlow has dropped the OpDef of a removed op
+            return ""
+        inputs = graphs.data_inputs(node)
+        try:
+            if len(inputs) not in self._guards:
+                self._guards[len(inputs)] = self._guard(self._spec, node)
+            if (guard := self._guards[len(inputs)]) is None:
+                names = _text.listing((arg.name for arg in self._spec.inputs), "and")
+                return f"Only the version that takes {names} can be repaired, and this node has other inputs or attrs."
+            shapes = [graph.shape(body, tensor) for tensor in inputs] if guard.checks else []
+            values = {index: graph.constant(body, inputs[index]) for index in guard.values_read}
+            key = (*shapes, *(value if value is None else value.tobytes() for value in values.values()))
+            if key not in self._passed:
+                guard.check(Facts(shapes.__getitem__, values.get))
+                self._passed.add(key)
+            return ""
+        except CheckError as error:
+            return f"Its fallback does not take it: {str(error).removeprefix(f'{node.op}: ')}"
+
+    def _guard(self, spec: Spec, stored: Any) -> Guard | None:
+        has_other_attrs = any(name[:1] != "_" and name not in spec.attrs for name in stored.attr)
+        node = None if has_other_attrs and spec.name in equivalents.UNREGISTERED else graphs.valid(stored, spec)
+        return None if node is None else Guard(node, self._requires)
 
 
 def _constants(body: Body) -> set[str]:
@@ -83,10 +105,12 @@ class _Judge:
         )
         key = (node.op, frozenset(compiled), *attrs)
         if key not in self._verdicts:
-            self._verdicts[key] = [*self._of_op(node, compiled)]
+            self._verdicts[key] = [
+                (fault, None if way is None else _Replacement(node, way)) for fault, way in self._of_op(node, compiled)
+            ]
         return self._verdicts[key]
 
-    def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[Judgement]:
+    def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[tuple[Fault, Substitute | Renaming | None]]:
         op, spec = node.op, registry.known(node.op)
         if spec is None or spec.name != op:
             detail = f"It is not registered. {records.origin(op).advice or _ANY_OP}"
@@ -106,7 +130,7 @@ class _Judge:
 
     def _of_kernel(
         self, spec: Spec, node: Any, attrs: dict[str, Any], compiled: Collection[bool]
-    ) -> Iterator[Judgement]:
+    ) -> Iterator[tuple[Fault, Substitute | Renaming | None]]:
         op, running, registered = spec.name, records.of(spec.name).running, self._kernels[spec.name]
         label = node.attr["_kernel"].s.decode(errors="replace") if "_kernel" in node.attr else ""
         status = availability.status(spec, attrs, registered, label, self._producer)
