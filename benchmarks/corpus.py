@@ -1,11 +1,8 @@
-"""Cases from many calls: the ops' examples, or a corpus of recorded ones."""
+"""Cases from many calls: the ops' examples, and the recorded calls in tests/data."""
 
 from __future__ import annotations
 
-import gzip
 import inspect
-import json
-import runpy
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,24 +15,22 @@ import dynops
 from dynops import ops, raw_ops
 from dynops._schema import registry
 
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+import recorded
+from samples import samples
+
 
 def sample_cases(every: int) -> Iterator[Case]:
     """Every input is a tensor, which is where tf.raw_ops is at its best. Those with handles are left out."""
-    sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-    from samples import samples
-
     for sample in samples()[::every]:
         yield from filter(None, [_case(sample.op, sample.tensors() | sample.attrs)])
 
 
-def recorded_cases(path: Path, as_tensors: bool) -> Iterator[Case]:
-    """`path` is a `calls.jsonl.gz`, with the `replay.py` that decodes it beside it."""
-    decode = runpy.run_path(str(path.with_name("replay.py")), run_name=__name__)["decode"]
-    with gzip.open(path, "rt", encoding="utf-8") as lines:
-        for record in map(json.loads, lines):
-            if hasattr(tf.raw_ops, op := record["op"]):
-                arguments = {name: decode(value) for name, value in record["kwargs"].items()}
-                yield from filter(None, [_case(op, arguments | (_tensors(op, arguments) if as_tensors else {}))])
+def recorded_cases(every: int, as_tensors: bool) -> Iterator[Case]:
+    for op, encoded in recorded.calls()[::every]:
+        arguments = recorded.arguments(encoded)
+        yield from filter(None, [_case(op, arguments | (_tensors(op, arguments) if as_tensors else {}))])
 
 
 def _tensors(op: str, arguments: dict[str, object]) -> dict[str, object]:
@@ -43,7 +38,8 @@ def _tensors(op: str, arguments: dict[str, object]) -> dict[str, object]:
     seen = []
 
     def callback(op_type: str | bytes, inputs: tuple[tf.Tensor, ...], *rest: object, **more: object) -> None:
-        seen.extend([inputs] * (tf.compat.as_str(op_type) == op))
+        if tf.compat.as_str(op_type) == op:
+            seen.append(inputs)
 
     add_op_callback(callback)
     try:

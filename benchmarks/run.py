@@ -115,15 +115,12 @@ def first_uses() -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("corpus", nargs="?", type=Path, help="a calls.jsonl.gz, with its replay.py beside it")
     parser.add_argument("--output", type=Path, default=Path("benchmark-results"), help="a folder for JSON and chart")
     parser.add_argument("--rounds", type=int, default=101)
-    parser.add_argument("--every", type=int, default=1, metavar="N", help="time only every Nth sample call")
+    parser.add_argument("--every", type=int, default=1, metavar="N", help="time only every Nth sample or recorded call")
     options = parser.parse_args()
     if options.rounds < 2 or not 1 <= options.every <= 100:
         parser.error("the spread needs at least 2 rounds, and --every of 1 to 100")
-    if options.corpus and not (options.corpus.is_file() and options.corpus.with_name("replay.py").is_file()):
-        parser.error(f"{options.corpus} must be a file, with a replay.py beside it")
     options.output.mkdir(parents=True, exist_ok=True)
     tf.get_logger().setLevel("ERROR")
     console = Console(stderr=True)
@@ -138,10 +135,8 @@ def main() -> None:
         if side := disagreement(case):
             sys.exit(f"{case.name}: {side} does not give the result of tf.raw_ops.")
         cases.append(summary(case.name, *measure(case, options.rounds, 0.005), statistics.median))
-    for title, as_tensors in (
-        (("recorded calls", False), ("recorded calls, on tensors", True)) if options.corpus else ()
-    ):
-        cases.insert(0, corpus_summary(title, recorded_cases(options.corpus, as_tensors), console))
+    for title, as_tensors in (("recorded calls", False), ("recorded calls, on tensors", True)):
+        cases.insert(0, corpus_summary(title, recorded_cases(options.every, as_tensors), console))
     cases.insert(0, corpus_summary("sample calls", sample_cases(options.every), console))
 
     machine = {"tensorflow": tf.__version__, "python": platform.python_version(), "cores": os.cpu_count()}

@@ -17,7 +17,6 @@ if _typing.TYPE_CHECKING:
     from dynops._api.fallbacks import fallback
     from dynops._api.inspection import attrs, instance
     from dynops._api.inst import Input, Inst
-    from dynops._api.layers import layer
     from dynops._api.library import library
     from dynops._api.scope import Scope
     from dynops._discovery import describe, example, find, infer, search, trace
@@ -31,10 +30,11 @@ if _typing.TYPE_CHECKING:
         ShapeError,
         UnknownOpError,
     )
+    from dynops._keras.layers import layer
     from dynops._models import check_model, upgrade_model
     from dynops._opcheck import opcheck
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "ArityError",
     "AttrError",
@@ -68,27 +68,21 @@ __all__ = [
     "upgrade_model",
 ]
 
-_HOMES = {
-    "Builder": "_api.builder",
-    "Input": "_api.inst",
-    "Inst": "_api.inst",
-    "Scope": "_api.scope",
-    "attrs": "_api.inspection",
-    "check_model": "_models",
-    "dataset": "_api.datasets",
-    "describe": "_discovery",
-    "example": "_discovery",
-    "fallback": "_api.fallbacks",
-    "find": "_discovery",
-    "infer": "_discovery",
-    "instance": "_api.inspection",
-    "layer": "_api.layers",
-    "library": "_api.library",
-    "opcheck": "_opcheck",
-    "search": "_discovery",
-    "trace": "_discovery",
-    "upgrade_model": "_models",
-} | {name: "_errors" for name in __all__ if name.endswith("Error")}
+_EXPORTS = {
+    "_api.builder": "Builder",
+    "_api.datasets": "dataset",
+    "_api.fallbacks": "fallback",
+    "_api.inspection": "attrs instance",
+    "_api.inst": "Input Inst",
+    "_api.library": "library",
+    "_api.scope": "Scope",
+    "_discovery": "describe example find infer search trace",
+    "_errors": " ".join(name for name in __all__ if name.endswith("Error")),
+    "_keras.layers": "layer",
+    "_models": "check_model upgrade_model",
+    "_opcheck": "opcheck",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
 
 def __getattr__(name: str) -> _typing.Any:
@@ -104,4 +98,4 @@ def __dir__() -> list[str]:
 
 
 # Keras loads only the layers that are registered with it, so ours is as soon as both are imported.
-_wrapt.register_post_import_hook(lambda keras: _importlib.import_module("dynops._api.keras_layer"), "keras")
+_wrapt.register_post_import_hook(lambda keras: _importlib.import_module("dynops._keras.op_layer"), "keras")

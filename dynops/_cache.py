@@ -20,7 +20,7 @@ V = TypeVar("V")
 _lock = threading.RLock()
 _filled: "list[weakref.ref[Cache[Any] | Trie]]" = []
 _spent = 0
-_era = 0  # it changes with the records
+_records_version = 0
 
 
 def _spend(cache: "Cache[Any] | Trie", entries: dict[Any, Any], items: int) -> None:
@@ -55,14 +55,14 @@ class Trie:
         self.root: dict[Any, Any] = {}
 
     def keep(
-        self, first: Sequence[Hashable], value: V, items: int = 0, note: Any = None, rest: Sequence[Any] = ()
+        self, first: Sequence[Hashable], value: V, items: int = 0, finder: Any = None, rest: Sequence[Any] = ()
     ) -> V:
-        """Stores and returns `value`. If there is a `rest`, the first keys lead to the note and to where it begins."""
+        """Stores and returns `value`. With `rest`, `first` leads to `finder`, and `rest` on from its `calls`."""
         with _lock:
             _spend(self, self.root, items + _ITEMS_PER_LEVEL * (len(first) + len(rest)))
             level, last = _descend(self.root, first)
             if rest:
-                level, last = _descend(level.setdefault(last, note).steps, rest)
+                level, last = _descend(level.setdefault(last, finder).calls, rest)
             level[last] = value
         return value
 
@@ -87,20 +87,20 @@ def clear() -> None:
         _spent = 0
 
 
-def outdate() -> None:
-    """For after a record has changed."""
-    global _era
+def records_changed() -> None:
+    """Empties every cache, since what is in them may rest on the old records."""
+    global _records_version
     with _lock:
-        _era += 1
+        _records_version += 1
         clear()
 
 
 @contextlib.contextmanager
 def deciding() -> Iterator[None]:
     """Drops what is kept in here, if another thread has meanwhile changed a record that it may rest on."""
-    began = _era
+    began = _records_version
     try:
         yield
     finally:
-        if _era != began:
+        if _records_version != began:
             clear()

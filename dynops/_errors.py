@@ -2,24 +2,11 @@
 
 import pickle
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
-E = TypeVar("E", bound="type[Error]")
-
-_private: dict[type, str] = {}
-
-
-def _shown_as(public: str) -> Callable[[E], E]:
-    """Makes tracebacks show a private class as the public one by which users catch it."""
-
-    def rename(cls: E) -> E:
-        _private[cls] = cls.__name__
-        cls.__module__, cls.__name__, cls.__qualname__ = "dynops", public, public
-        return cls
-
-    return rename
+_private: dict[type, str] = {}  # the names of the classes that are shown as others
 
 
 def _restored(name: str, *args: Any) -> "Error":
@@ -33,6 +20,13 @@ class Error(Exception):
     __module__ = "dynops"
     # Without this mark, AutoGraph rebuilds an exception raised while tracing as another class.
     ag_pass_through = True
+
+    def __init_subclass__(cls, shown_as: str = "") -> None:
+        """With `shown_as`, tracebacks show a private class as the public one by which users catch it."""
+        if cls.__module__ == __name__:
+            cls.__module__ = "dynops"
+        if shown_as:
+            _private[cls], cls.__name__, cls.__qualname__ = cls.__name__, shown_as, shown_as
 
     def __reduce__(self) -> tuple[Any, ...]:
         kind = type(self)
@@ -70,8 +64,7 @@ class _MissingNameError(Error, AttributeError):
         return f"{type(self).__name__}({str(self)!r})"
 
 
-@_shown_as("Error")
-class CheckError(_OpError, TypeError, ValueError, tf.errors.InvalidArgumentError):
+class CheckError(_OpError, TypeError, ValueError, tf.errors.InvalidArgumentError, shown_as="Error"):
     """A refused call. It has each class that `tf.raw_ops` may raise for the same slip."""
 
     _CODE = tf.errors.INVALID_ARGUMENT
@@ -80,71 +73,58 @@ class CheckError(_OpError, TypeError, ValueError, tf.errors.InvalidArgumentError
 class ArityError(CheckError):
     """A missing, extra or misspelt argument, or a list of the wrong length."""
 
-    __module__ = "dynops"
-
 
 class DTypeError(CheckError):
     """A dtype that is wrong, mixed or not allowed."""
-
-    __module__ = "dynops"
 
 
 class AttrError(CheckError):
     """An attr of the wrong kind, out of range, missing, or at odds with another."""
 
-    __module__ = "dynops"
-
 
 class ShapeError(CheckError):
     """A shape, or a size, axis or index in a tensor, that the op refuses."""
 
-    __module__ = "dynops"
 
-
-@_shown_as("Error")
-class UnpicklableError(CheckError, pickle.PicklingError):
+class UnpicklableError(CheckError, pickle.PicklingError, shown_as="Error"):
     """A builder holds what cannot leave the process."""
 
 
 class UnknownOpError(_MissingNameError):
     """No op of this name is registered."""
 
-    __module__ = "dynops"
 
-
-@_shown_as("Error")
-class UnknownMemberError(_MissingNameError):
+class UnknownMemberError(_MissingNameError, shown_as="Error"):
     """A builder or an Inst has no such setter or accessor."""
 
 
 class NoKernelError(_OpError, tf.errors.NotFoundError):
     """The op cannot run here. The message says what can."""
 
-    __module__ = "dynops"
     _CODE = tf.errors.NOT_FOUND
 
 
-@_shown_as("NoKernelError")
-class GraphOnlyError(NoKernelError, RuntimeError):
+class GraphOnlyError(NoKernelError, RuntimeError, shown_as="NoKernelError"):
     """An op with ref arguments was called eagerly, for which `tf.raw_ops` raises RuntimeError."""
 
 
-@_shown_as("NoKernelError")
-class UnplacedError(NoKernelError, tf.errors.InvalidArgumentError):
+class UnplacedError(NoKernelError, tf.errors.InvalidArgumentError, shown_as="NoKernelError"):
     """No kernel, where TensorFlow calls that an invalid argument: under XLA, and for a call with variables."""
 
 
-@_shown_as("NoKernelError")
-class RemovedError(NoKernelError, NotImplementedError, tf.errors.UnimplementedError, tf.errors.InvalidArgumentError):
+class RemovedError(
+    NoKernelError,
+    NotImplementedError,
+    tf.errors.UnimplementedError,
+    tf.errors.InvalidArgumentError,
+    shown_as="NoKernelError",
+):
     """The op was removed. `tf.raw_ops` raises one of the other three classes, by op and mode."""
 
 
 class ModelError(Error, ValueError):
     """A model cannot be read, or cannot be upgraded."""
 
-    __module__ = "dynops"
 
-
-@_shown_as("ModelError")
-class UnrepairableError(ModelError):
+class UnrepairableError(ModelError, shown_as="ModelError"):
     """A model was read, but has a problem that no upgrade mends."""

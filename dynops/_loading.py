@@ -1,7 +1,8 @@
-"""Loading the libraries and modules that bring custom ops and their records."""
+"""Loading the libraries and modules that bring ops and their records."""
 
 import importlib
 import os
+import pkgutil
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -26,3 +27,10 @@ def load(libraries: Iterable[str | os.PathLike[str]], modules: Iterable[str]) ->
             importlib.import_module(module)
         except Exception as error:  # it is anyone's code
             raise CheckError(f"cannot import {module}: {_text.failure(error)}") from error
+
+
+def import_folder(package: str) -> None:
+    """Imports the modules of a package in the order of their names, but not its packages."""
+    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
+        if not module.ispkg:
+            importlib.import_module(module.name)

@@ -9,9 +9,10 @@ from typing import Any
 
 import wrapt
 
+from dynops._text import python_name
+
 # Deferred, so that TensorFlow is imported by the first use of an op and not before.
 _registry = wrapt.lazy_import("dynops._schema.registry")
-_spec = wrapt.lazy_import("dynops._schema.spec")
 
 
 def hooks(module: str, maker: str, suffixes: tuple[str, ...]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -19,7 +20,7 @@ def hooks(module: str, maker: str, suffixes: tuple[str, ...]) -> tuple[Callable[
     named = wrapt.lazy_import(maker, "named")
 
     def names() -> list[str]:
-        return [name + suffix for name in map(_spec.python_name, _registry.listed()) for suffix in suffixes]
+        return [name + suffix for name in map(python_name, _registry.listed()) for suffix in suffixes]
 
     def get(name: str) -> Any:
         if name == "__all__":

@@ -1,10 +1,12 @@
 """Wording shared by messages and reports. Whatever comes from outside is kept short and inert."""
 
 import difflib
+import keyword
 import reprlib
 from collections.abc import Iterable
 from typing import Any
 
+_RESERVED = frozenset({"new", "add_control_input", "build", "build_instance", "op", "name", "scope"})
 _brief = reprlib.Repr()
 _brief.maxlevel = 2
 _brief.maxlist = _brief.maxtuple = 5
@@ -49,6 +51,11 @@ def listing(items: Iterable[str], last: str = "or", limit: int = 24) -> str:
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that none acts on a terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def python_name(name: str) -> str:
+    """The name of an op, argument or attr as it is written in Python."""
+    return name + "_" if name in _RESERVED or keyword.iskeyword(name) else name.replace(">", "_")
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import ctypes
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
 
@@ -14,6 +14,7 @@ try:
     from tensorflow.core.framework.op_def_pb2 import OpDef, OpList
     from tensorflow.core.framework.tensor_pb2 import TensorProto
     from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
+    from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
     from tensorflow.python import _pywrap_tfe
     from tensorflow.python.client.pywrap_tf_session import TF_DeleteBuffer, TF_GetAllOpList, TF_GetBuffer
@@ -28,6 +29,7 @@ try:
     from tensorflow.python.eager import context
     from tensorflow.python.eager import execute as execution
     from tensorflow.python.eager.backprop import record_gradient
+    from tensorflow.python.eager.context import Context
     from tensorflow.python.eager.core import _FallbackException as FallbackException
     from tensorflow.python.eager.core import _NotOkStatusException as NotOkStatusException
     from tensorflow.python.eager.core import _status_to_exception as status_to_exception
@@ -64,6 +66,7 @@ try:
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn
     from tensorflow.python.util.dispatch import FALLBACK_DISPATCH_ATTR
 
+    ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
     HandleData = CppShapeInferenceResult.HandleData
     python_token = _py_funcs.insert  # for a PyFunc node; the function is held weakly
     ANONYMOUS_NAME = context.anonymous_name()
@@ -78,6 +81,8 @@ except (ImportError, AttributeError) as error:
         "It is tested on TensorFlow 2.16.2 and 2.22."
     ) from error
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 # These are on the path of calls, so they are functions written in C.
 op_callbacks = operator.attrgetter("_context._thread_local_data.op_callbacks")  # of the module `context`
 enum_of_dtype = operator.attrgetter("_type_enum")
@@ -91,7 +96,7 @@ has_device_scope = operator.attrgetter("_device_function_stack._stack")  # of a 
 has_control_scope = operator.attrgetter("_control_dependencies_stack")
 
 
-def eager_context() -> Any:
+def eager_context() -> Context | None:
     """TensorFlow's context, or None while this thread builds a graph."""
     found = context._context or context.context()
     return found if found._thread_local_data.is_eager else None
@@ -139,7 +144,7 @@ def has_own_conversion(value: Any) -> bool:
     return bool(registered) or hasattr(type(value), "__tf_tensor__")
 
 
-def variable_handle(variable: Any) -> tf.Tensor:
+def variable_handle(variable: tf.Variable) -> tf.Tensor:
     """A variable's handle. Tapes and the function being traced are told of its use."""
     variable_accessed(getattr(variable, "_value", variable))  # a Keras variable wraps TensorFlow's
     return variable.handle
@@ -177,14 +182,14 @@ def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
     node._gradient_function = lambda *arguments: function()._get_gradient_function()(*arguments)
 
 
-def is_recorded(function: Any, inputs: Sequence[tf.Tensor]) -> bool:
+def is_recorded(function: ConcreteFunction, inputs: Sequence[tf.Tensor]) -> bool:
     """Whether a tape would record a call of a concrete function. Tapes are told of the variables that it uses."""
     for variable in function.graph.variables:
         variable_accessed(variable)
     return not nothing_records() and bool(_possible_gradients([*inputs, *function.captured_inputs]))
 
 
-def make_gradient(function: Any) -> None:
+def make_gradient(function: ConcreteFunction) -> None:
     """Raises LookupError if an op of the concrete function has none."""
     function._delayed_rewrite_functions.forward_backward()
 
@@ -240,7 +245,7 @@ def has_dispatchers(wrapper: Callable[..., Any]) -> bool:
     return hasattr(wrapper.__globals__.get(wrapper.__name__), FALLBACK_DISPATCH_ATTR)
 
 
-def call_flat(function: Any, inputs: list[tf.Tensor]) -> Any:
+def call_flat(function: ConcreteFunction, inputs: list[tf.Tensor]) -> Any:
     """Calls a concrete function on tensors that are known to fit it, which its own check takes long to find."""
     return function._call_flat(inputs, function.captured_inputs)
 
@@ -264,9 +269,15 @@ def function_graph(name: str, *holders: tf.Graph) -> tf.Graph | None:
     return None
 
 
-def batched_spec(spec: Any, size: int | None) -> Any:
+def batched_spec(spec: tf.TypeSpec, size: int | None) -> Any:
     return spec._batch(size)
 
 
-def unbatched_spec(spec: Any) -> Any:
+def unbatched_spec(spec: tf.TypeSpec) -> Any:
     return spec._unbatch()
+
+
+def no_autograph(function: F) -> F:
+    """Keeps AutoGraph from converting a function. Unlike `do_not_convert`, this adds no call layer."""
+    function.autograph_info__ = None  # type: ignore[attr-defined]
+    return function

@@ -1,43 +1,4 @@
 """The words of requirements, for `dynops.library(...).require`. docs/your-own-ops.md says what each means."""
 
-from dynops._terms.vocabulary import (
-    among,
-    ascending,
-    attr,
-    column,
-    dim,
-    each,
-    least,
-    length,
-    most,
-    product,
-    rank,
-    row_major,
-    same,
-    shape,
-    size,
-    total,
-    values,
-    when,
-)
-
-__all__ = [
-    "among",
-    "ascending",
-    "attr",
-    "column",
-    "dim",
-    "each",
-    "least",
-    "length",
-    "most",
-    "product",
-    "rank",
-    "row_major",
-    "same",
-    "shape",
-    "size",
-    "total",
-    "values",
-    "when",
-]
+from dynops._terms.vocabulary import *  # noqa: F403
+from dynops._terms.vocabulary import __all__ as __all__

@@ -1,4 +1,6 @@
+import gc
 import os
+import shutil
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -7,6 +9,17 @@ import pytest
 import tensorflow as tf
 
 from dynops import Scope
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest tests go first, or one worker would wait for the other. Those that need the samples are next."""
+
+    def order(item):
+        is_slow = "test_planted" in item.nodeid or "your-own-ops" in item.nodeid
+        return not is_slow, "samples" not in item.function.__code__.co_names
+
+    items.sort(key=order)
+    gc.freeze()  # what is imported stays, so no collection need look at it again
 
 
 def _eager(function):
@@ -28,3 +41,12 @@ def _session(function):
 def run(request):
     """Runs a function of no arguments in each of the three modes."""
     return request.param
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_linker(tmp_path_factory):
+    """Makes g++ link with gold, if that is installed. The usual linker takes 14 seconds over TensorFlow's library."""
+    if gold := shutil.which("ld.gold"):
+        folder = tmp_path_factory.mktemp("linker")
+        (folder / "ld").symlink_to(gold)
+        os.environ["COMPILER_PATH"] = str(folder)

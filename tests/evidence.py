@@ -25,20 +25,21 @@ import survey
 import tensorflow as tf
 
 from dynops import _cache
-from dynops._check import guard
+from dynops._check.requirements import BoundRequirements, sentence
+from dynops._examples import source
+from dynops._examples.example import Example
+from dynops._examples.script import Script
 from dynops._opcheck import jobs
-from dynops._opcheck.calls import Call, Slot, Way
-from dynops._opcheck.checking import Check
+from dynops._opcheck.calls import ExampleCall, Mode, TensorInput
+from dynops._opcheck.checking import OpChecker
 from dynops._opcheck.child import DiedError, HungError
 from dynops._opcheck.slips import slips
 from dynops._oplib.builds import ONEDNN
-from dynops._schema import records, registry, source
-from dynops._schema.example import Example
-from dynops._schema.script import Script
+from dynops._schema import records, registry
 from dynops._terms import bound
 
 FILE = Path(__file__).with_name("data") / "evidence.tsv"
-BUILD = f"{tf.__version__}{' oneDNN' * ONEDNN}"
+BUILD = f"{tf.__version__} oneDNN" if ONEDNN else tf.__version__
 # From the weakest. A call that runs has read or written out of bounds, or gives a wrong answer.
 OUTCOMES = ("raises", "runs", "hangs", "dies")
 TRIES = 10  # calls for each requirement, those first that break no other
@@ -47,7 +48,7 @@ PAIRS, AND = 400, ", and "
 BY_HAND = {
     "SoftmaxCrossEntropyWithLogits": [{"features": [3, 1], "labels": [3, 0]}, {"features": [3, 0], "labels": [3, 1]}]
 }
-Row = collections.namedtuple("Row", "op requirement example slip way outcome alone build")
+Row = collections.namedtuple("Row", "op requirement example slip mode outcome alone build")
 
 
 def recorded():
@@ -56,7 +57,7 @@ def recorded():
 
 
 def requirements(op):
-    return {guard.sentence(registry.get(op), r.term): r for r in records.of(op).checks.requirements}
+    return {sentence(registry.get(op), r.term): r for r in records.of(op).checks.requirements}
 
 
 def strength(row):
@@ -66,52 +67,53 @@ def strength(row):
 
 def broken_by(op, script):
     """In a child: the requirements that a call breaks, all of them, though a refusal names only the first."""
-    refusal, broken = guard.Guard._refusal, []
+    refusal, broken = BoundRequirements._refusal, []
 
     def noting(self, check, facts):
         for words, requirement in requirements(op).items():
             terms = [each.term for each in self._bound(requirement)] if self._node.spec.name == op else []
             verdicts = [bound.holds(term, facts) for term in terms]
-            broken.extend([words] * (False in verdicts))
+            if False in verdicts:
+                broken.append(words)
         return refusal(self, check, facts)
 
-    guard.Guard._refusal = noting
+    BoundRequirements._refusal = noting
     try:
         jobs.attempt(script)
     finally:
-        guard.Guard._refusal = refusal
+        BoundRequirements._refusal = refusal
     return [*dict.fromkeys(broken)]
 
 
-def attempt_unguarded(op, script):
+def attempt_unchecked(op, script):
     """In a child. It serves for the calls that need a builder too."""
     whole = records.of(op)
     records._records[op] = whole._replace(checks=records.Checks())
-    _cache.outdate()
+    _cache.records_changed()
     try:
         return jobs.attempt(script).kind
     finally:
         records._records[op] = whole
-        _cache.outdate()
+        _cache.records_changed()
 
 
-def script_of(call, way):
-    """The way "partly" is a function that knows only the shape of the argument that has slipped."""
-    if way != "partly":
-        return call.script(Way[way.upper()])
-    passed = {name: slot for name, slot in call.slots() if slot.is_plain and not name.startswith(call.argument)}
-    specs = (source.tf.TensorSpec(None, getattr(source.tf, slot.dtype.name)) for slot in passed.values())
+def script_of(call, mode):
+    """The mode "partly" is a function that knows only the shape of the argument that has slipped."""
+    if mode != "partly":
+        return call.script(Mode[mode.upper()])
+    passed = {name: tensor for name, tensor in call.tensors() if tensor.is_plain and not name.startswith(call.argument)}
+    specs = (source.tf.TensorSpec(None, getattr(source.tf, tensor.dtype.name)) for tensor in passed.values())
     function = source.tf.function(source.function(passed, call.made()), autograph=False).get_concrete_function(*specs)
-    return Script([*call.scene(), source.let("outputs", function(*map(source.Local, passed)))])
+    return Script([*call.setup(), source.let("outputs", function(*map(source.Local, passed)))])
 
 
-def outcome_of(child, call, way):
-    was_alone, script = child.is_fresh, script_of(survey.through_tensorflow(call), way)
+def outcome_of(child, call, mode):
+    was_alone, script = child.is_fresh, script_of(survey.through_tensorflow(call), mode)
     try:
-        return "runs" if child.call(attempt_unguarded, call.example.op, script, seconds=4) == jobs.RAN else "raises"
+        return "runs" if child.call(attempt_unchecked, call.example.op, script, seconds=4) == jobs.RAN else "raises"
     except DiedError as death:
         child.renew()
-        return "hangs" if isinstance(death, HungError) else "dies" if was_alone else outcome_of(child, call, way)
+        return "hangs" if isinstance(death, HungError) else "dies" if was_alone else outcome_of(child, call, mode)
 
 
 def slips_of(op, calls):
@@ -119,7 +121,7 @@ def slips_of(op, calls):
     numbered = {records.examples(op).index(call.example) + 1: call for call in calls} or {0: invented(op)}
     found = {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
     for shapes in BY_HAND.get(op, ()):
-        inputs = {name: Slot(tf.float32, np.ones(shape, np.float32)) for name, shape in shapes.items()}
+        inputs = {name: TensorInput(tf.float32, np.ones(shape, np.float32)) for name, shape in shapes.items()}
         found["1", str(shapes)] = dataclasses.replace(numbered[1], inputs=inputs, slip=str(shapes))
     return found
 
@@ -127,23 +129,23 @@ def slips_of(op, calls):
 def invented(op):
     spec = registry.get(op)
 
-    def slot(arg):
+    def tensor(arg):
         dtype = tf.as_dtype(arg.dtype or tf.float32)
-        made = Slot(dtype, np.zeros([1, 1], dtype.as_numpy_dtype))
+        made = TensorInput(dtype, np.zeros([1, 1], dtype.as_numpy_dtype))
         return [made] if arg.is_list else made
 
     function = source.tf.function(source.function([], 0), autograph=False).get_concrete_function()
     values = {"int": 1, "float": 1.0, "bool": False, "string": "a", "func": function, "type": source.tf.float32}
     attrs = {attr.keyword: values[attr.kind] for attr in spec.explicit_attrs if attr.default is None}
-    return Call(Example(op, {}, {}), {arg.keyword: slot(arg) for arg in spec.inputs}, attrs, {}, False)
+    return ExampleCall(Example(op, {}, {}), {arg.keyword: tensor(arg) for arg in spec.inputs}, attrs, {}, False)
 
 
-def guarded_script(call):
-    """The way in which dynops asks all of the op's requirements."""
+def checked_script(call):
+    """The mode in which dynops asks all of the op's requirements."""
     wanted = requirements(call.example.op).values()
     in_graph = any(requirement.in_graphs for requirement in wanted) or not records.examples(call.example.op)
     needs_builder = call.needs_builder or any(requirement.is_strict for requirement in wanted)
-    return dataclasses.replace(call, needs_builder=needs_builder).script(Way.KNOWN if in_graph else Way.EAGER)
+    return dataclasses.replace(call, needs_builder=needs_builder).script(Mode.KNOWN if in_graph else Mode.EAGER)
 
 
 def with_second(call):
@@ -158,17 +160,17 @@ def pairs(child, words, calls):
     found = [(example, pair) for _, example, call in calls[:TRIES] for pair in with_second(call).values()]
     for number, (example, call) in enumerate(rng.sample(found, min(len(found), PAIRS))):
         with contextlib.suppress(DiedError):
-            if child.call(broken_by, call.example.op, guarded_script(call), seconds=4) == [words]:
-                yield from ((way, (1, example, call)) for way in ["eager", "known"][: 1 + (number % 8 == 0)])
+            if child.call(broken_by, call.example.op, checked_script(call), seconds=4) == [words]:
+                yield from ((mode, (1, example, call)) for mode in ["eager", "known"][: 1 + (number % 8 == 0)])
 
 
 def rows_of(child, op, lacking):
     """For those that are `lacking`, every slip is tried."""
     wanted, found = requirements(op), collections.defaultdict(list)
-    calls = Check(child, registry.get(op)).calls if records.examples(op) else []
+    calls = OpChecker(child, registry.get(op)).calls if records.examples(op) else []
     for (example, _), call in slips_of(op, calls).items():
         with contextlib.suppress(DiedError):  # the survey reports that
-            broken = child.call(broken_by, op, guarded_script(call), seconds=4)
+            broken = child.call(broken_by, op, checked_script(call), seconds=4)
             for words in set(broken) & set(lacking or wanted):
                 found[words].append((len(broken), example, call))
 
@@ -177,9 +179,9 @@ def rows_of(child, op, lacking):
         random.Random(0).shuffle(calls)
         calls = sorted(calls, key=lambda item: item[0] > 1)[: None if lacking else TRIES]
         tried = itertools.product(("eager", "known", "partly"), calls)
-        for way, (count, example, call) in itertools.chain(tried, pairs(child, words, calls) if lacking else ()):
+        for mode, (count, example, call) in itertools.chain(tried, pairs(child, words, calls) if lacking else ()):
             alone = "yes" if count == 1 else "no"
-            row = Row(op, words, example, call.slip, way, outcome(call, way), alone, BUILD)
+            row = Row(op, words, example, call.slip, mode, outcome(call, mode), alone, BUILD)
             best[words] = max(best.get(words), row, key=strength)
             if row.outcome in ("dies", "hangs") or (row.outcome == "runs" and wanted[words].is_strict):
                 break

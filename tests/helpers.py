@@ -1,6 +1,5 @@
 import contextlib
 import io
-import multiprocessing
 import os
 import signal
 import subprocess
@@ -13,8 +12,10 @@ import hypothesis
 import numpy as np
 import pytest
 import tensorflow as tf
+from forks import FORKS
 
 from dynops import _cli
+from dynops._oplib.builds import ONEDNN
 
 ROOT = Path(__file__).parent.parent
 
@@ -69,8 +70,6 @@ def command(*arguments):
     return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
-_FORKS = multiprocessing.get_context("forkserver")
-_FORKS.set_forkserver_preload(["tensorflow"])
 _START = """
 import os, resource, signal, sys
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
@@ -82,25 +81,40 @@ exec(SOURCE, {"__name__": "__main__"})
 """
 
 
-def child(source, *arguments, fresh=False, **environment):
+def child(source, *arguments, onednn=ONEDNN, fresh=False):
     """Runs source in a new process, which must succeed, and returns what it printed.
 
-    Importing TensorFlow takes most of such a test's time. So unless it is to be `fresh`, or has its own environment,
-    the process is forked from one that has done that and nothing else.
+    Importing TensorFlow takes most of such a test's time. So the process is forked from one that has done that and
+    nothing else, unless it needs the other setting of `onednn`. A `fresh` one has imported nothing.
     """
     source = textwrap.dedent(source)
-    if fresh or environment:
-        result = python("-c", source, *arguments, **environment)
-        assert result.returncode == 0, result.stderr[-3000:]
+    if fresh or onednn != ONEDNN:
+        start = "" if fresh else "import preloaded\n"
+        result = python("-c", start + source, *arguments, TF_ENABLE_ONEDNN_OPTS=str(int(onednn)))
+        assert result.returncode == 0, result.stdout[-200:] + result.stderr[-3000:]
         return result.stdout
     with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
         names = {"SOURCE": source, "ARGUMENTS": ["-c", *map(str, arguments)], "PATHS": [out.name, err.name]}
-        process = _FORKS.Process(target=exec, args=(_START, names | {"MEMORY": 8 << 30}))
+        process = FORKS.Process(target=exec, args=(_START, names | {"MEMORY": 8 << 30}))
         process.start()
         process.join(300)
         process.kill()
-        assert process.exitcode == 0, err.read()[-3000:]
+        assert process.exitcode == 0, out.read()[-200:] + err.read()[-3000:]
         return out.read()
+
+
+def command_in_a_child(*arguments, cwd="."):
+    """As `python -m dynops` in a new process. Returns the exit status and what was printed."""
+    source = """
+        import os, runpy, sys
+        os.chdir(sys.argv.pop(1))
+        try:
+            runpy.run_module("dynops", run_name="__main__")
+        except SystemExit as stop:
+            print(stop.code)
+    """
+    *lines, status = child(source, cwd, *arguments).splitlines()
+    return int(status), "\n".join(lines)
 
 
 def cross_arguments(sparse=2, dense=1, **changes):

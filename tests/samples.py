@@ -8,7 +8,7 @@ import tensorflow as tf
 from dynops import Scope, attrs, ops
 from dynops._opcheck import jobs
 from dynops._schema import records, registry
-from dynops._schema.spec import python_name
+from dynops._text import python_name
 
 
 class Sample(NamedTuple):
@@ -24,8 +24,8 @@ def tensor(array):
     return tf.constant(array, tf.as_dtype(array.dtype))
 
 
-def array_of(slot):
-    return slot.array.astype(slot.dtype.as_numpy_dtype) if slot.dtype.is_quantized else slot.array
+def array_of(tensor):
+    return tensor.array.astype(tensor.dtype.as_numpy_dtype) if tensor.dtype.is_quantized else tensor.array
 
 
 def is_plain(spec):
@@ -36,7 +36,7 @@ def is_plain(spec):
 
 
 def spelt_out(sample):
-    """With the attrs that a builder derives. None for a detour, where the kernel would die or be wrong."""
+    """With the attrs that a builder derives. None for a fallback, where the kernel would die or be wrong."""
     node = getattr(ops, sample.op)(**sample.attrs).build(**sample.tensors(), scope=Scope())
     if node.type != sample.op:
         return None
@@ -52,12 +52,14 @@ def samples():
         if records.of(op).running.fallback or not is_plain(registry.get(op)):
             continue
         for call in (jobs.taken_apart(example) for example in records.examples(op) if not example.in_graph):
-            if all(slot.is_plain for _, slot in call.slots()):
+            if all(tensor.is_plain for _, tensor in call.tensors()):
                 inputs = {
-                    name: [*map(array_of, slots)] if isinstance(slots, list) else array_of(slots)
-                    for name, slots in call.inputs.items()
+                    name: [*map(array_of, tensors)] if isinstance(tensors, list) else array_of(tensors)
+                    for name, tensors in call.inputs.items()
                 }
                 given = {name: value for name, value in call.variable_attrs.items() if name in call.attrs}
                 sample = Sample(op, inputs, given)
-                found.append(spelt_out(sample) if call.needs_builder or records.of(op).running.detour else sample)
+                found.append(
+                    spelt_out(sample) if call.needs_builder or records.of(op).running.conditional_fallback else sample
+                )
     return [*filter(None, found)]

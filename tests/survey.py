@@ -18,10 +18,11 @@ import time
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import dynops
+from dynops._examples import source
 from dynops._opcheck import child, jobs
-from dynops._opcheck.calls import Way
-from dynops._opcheck.checking import Check
-from dynops._schema import records, registry, source
+from dynops._opcheck.calls import Mode
+from dynops._opcheck.checking import OpChecker
+from dynops._schema import records, registry
 
 
 def ops_with_examples(pattern=""):
@@ -65,8 +66,8 @@ def each_in_a_child(function, ops, workers=2):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the ops' names")
-    ways = {way.name.lower(): way for way in Way}
-    parser.add_argument("--way", action="append", choices=ways, help="in which slips are made: eager and known")
+    modes = {mode.name.lower(): mode for mode in Mode}
+    parser.add_argument("--mode", action="append", choices=modes, help="in which slips are made: eager and known")
     parser.add_argument("--ops", type=int, metavar="N", help="only so many ops, drawn with --seed")
     parser.add_argument("--slips", type=int, metavar="N", help="only so many slips of each op, drawn with --seed")
     parser.add_argument("--only-slips", action="store_true", help="leave out graph results and gradients")
@@ -80,9 +81,9 @@ def main():
         return items if count is None else random.Random(options.seed).sample(items, min(count, len(items)))
 
     def check(process, op):
-        start, chosen = time.monotonic(), [ways[name] for name in options.way or ("eager", "known")]
+        start, chosen = time.monotonic(), [modes[name] for name in options.mode or ("eager", "known")]
         try:
-            run = Check(process, registry.get(op))
+            run = OpChecker(process, registry.get(op))
             if options.tensorflow:
                 run.calls = [through_tensorflow(call) for call in run.calls]
             if not options.only_slips:

@@ -11,6 +11,6 @@ def test_the_benchmark_runs(tmp_path):
     result = python(ROOT / "benchmarks" / "run.py", "--rounds", 2, "--every", 100, "--output", tmp_path)
     assert result.returncode == 0, result.stderr[-2000:]
     cases = json.loads((tmp_path / "results.json").read_text())["cases"]
-    assert {"dynops.raw_ops", "builder", "tf.add", "bare fast path"} <= cases[1]["ratios"].keys()
+    assert {"dynops.raw_ops", "builder", "tf.add", "bare fast path"} <= cases[3]["ratios"].keys()
     assert {"worst", "share that lose", "90th percentile"} <= cases[0]["ratios"]["builder"].keys()
     assert (tmp_path / "ratios.png").read_bytes().startswith(b"\x89PNG")

@@ -39,7 +39,11 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
         run_examples(page)
     elif shutil.which("g++"):  # its op must stay out of this process
         call = "os.chdir(sys.argv[1]); test_docs.run_examples(pathlib.Path(sys.argv[2]))"
-        child(f"import os, pathlib, sys, test_docs; {call}", tmp_path, page)
+        child(
+            f"import forks; forks.make_opcheck_start_quickly(); import os, pathlib, sys, test_docs; {call}",
+            tmp_path,
+            page,
+        )
     else:
         pytest.skip("needs g++")
     prose = "".join(page.read_text(encoding="utf-8").split("```")[::2])
@@ -54,3 +58,10 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
 def test_the_docs_name_the_whole_public_surface():
     text = (ROOT / "docs" / "interface.md").read_text(encoding="utf-8")
     assert [name for name in dynops.__all__ if f"`{name}`" not in text] == []
+
+
+def test_the_changelog_begins_with_this_version():
+    assert (
+        re.findall("^## (.*)", (ROOT / "CHANGELOG.md").read_text(encoding="utf-8"), re.MULTILINE)[0]
+        == dynops.__version__
+    )

@@ -2,13 +2,14 @@
 
 import concurrent.futures
 import importlib.util
-import multiprocessing
+import json
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import assert_same, child, parser_call
+from forks import FORKS
+from helpers import assert_same, child, command_in_a_child, parser_call
 
 from dynops import ops, raw_ops
 
@@ -18,8 +19,8 @@ SCALAR = tf.TensorSpec([])
 
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow_text"), reason="no tensorflow-text for this platform")
 def test_custom_ops_appear_once_loaded():
-    child("""
-        import importlib.util, json, pathlib, pickle, subprocess, sys
+    printed = child("""
+        import json, pathlib, pickle
         import tensorflow as tf
         import dynops
         from dynops import ops
@@ -41,9 +42,11 @@ def test_custom_ops_appear_once_loaded():
         assert "sub-word" in summary and summary in ops.WordpieceTokenizeWithOffsets.__doc__
 
         (library,) = pathlib.Path(text.__file__).parent.rglob("_wordpiece_tokenizer.so")
-        command = ["-m", "dynops", "show", "WordpieceTokenizeWithOffsets", "--json", "--load", library]
-        assert json.loads(subprocess.check_output([sys.executable, *command]))["summary"] == summary
+        print(json.dumps([str(library), summary]))
     """)
+    library, summary = json.loads(printed)
+    status, shown = command_in_a_child("show", "WordpieceTokenizeWithOffsets", "--json", "--load", library)
+    assert (status, json.loads(shown)["summary"]) == (0, summary)
 
 
 def test_a_whole_result_leaves_a_parallel_map():
@@ -157,35 +160,42 @@ def test_mirrored_strategy():
 
 def test_ops_run_on_a_server_in_another_process():
     child("""
-        import socket, subprocess, sys
-        from subprocess import PIPE
+        import multiprocessing, socket
         import tensorflow as tf
         from dynops import Scope, ops
 
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             address = "127.0.0.1:%d" % probe.getsockname()[1]
-        serve = f"import tensorflow as tf; s = tf.distribute.Server({{'worker': ['{address}']}}); print(); input()"
-        with subprocess.Popen([sys.executable, "-uc", serve], stdin=PIPE, stdout=PIPE) as server:
-            try:
-                server.stdout.readline()
-                device = "/job:worker/replica:0/task:0/device:CPU:0"
-                scope = Scope().with_device(device)
-                squares = ops.Square()([1.0, 3.0], scope=scope)
-                buckets = ops.BoostedTreesBucketize()([squares], [[2.0, 9.0]], scope=scope)
-                with tf.compat.v1.Session("grpc://" + address, scope.graph) as session:
-                    assert session.run(buckets[0]).tolist() == [0, 1]
-                tf.config.experimental_connect_to_host(address)
-                with tf.device(device):
-                    product = ops.MatMul(transpose_a=True)([[1.0], [2.0]], tf.ones([2, 1]))
-                assert product.device == device and product.numpy().tolist() == [[3]]
-            finally:
-                server.kill()
+        forks = multiprocessing.get_context("fork")  # no op has run here yet
+        started = forks.Event()
+
+        def serve():
+            server = tf.distribute.Server({"worker": [address]})
+            started.set()
+            server.join()
+
+        server = forks.Process(target=serve)
+        server.start()
+        try:
+            assert started.wait(200)
+            device = "/job:worker/replica:0/task:0/device:CPU:0"
+            scope = Scope().with_device(device)
+            squares = ops.Square()([1.0, 3.0], scope=scope)
+            buckets = ops.BoostedTreesBucketize()([squares], [[2.0, 9.0]], scope=scope)
+            with tf.compat.v1.Session("grpc://" + address, scope.graph) as session:
+                assert session.run(buckets[0]).tolist() == [0, 1]
+            tf.config.experimental_connect_to_host(address)
+            with tf.device(device):
+                product = ops.MatMul(transpose_a=True)([[1.0], [2.0]], tf.ones([2, 1]))
+            assert product.device == device and product.numpy().tolist() == [[3]]
+        finally:
+            server.kill()
     """)
 
 
-def test_a_builder_goes_to_a_spawned_process():
-    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+def test_a_builder_goes_to_another_process():
+    with concurrent.futures.ProcessPoolExecutor(1, FORKS) as pool:
         assert_same(pool.submit(ops.MatMul(transpose_a=True), X, X).result(), tf.matmul(X, X, transpose_a=True))
 
 

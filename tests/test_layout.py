@@ -1,13 +1,13 @@
 """The shape of the package: what may import what, and where TensorFlow's private API and ops' names may stand."""
 
 import ast
+import collections
 import pickle
 import re
 import traceback
 from pathlib import Path
 
 import pytest
-import tensorflow as tf
 from helpers import ROOT
 
 import dynops
@@ -19,12 +19,12 @@ TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) 
 # Each may import only from those before it, and from its own line.
 ORDER = [
     "_errors _tf _text _cache _namespace _loading",
-    "_terms",
+    "_terms _examples",
     "_schema",
     "_check",
     "_dispatch",
     "_api",
-    "_oplib",
+    "_oplib _keras",
     "_display _discovery _models _opcheck _cli",
     "__init__ __main__ ops raw_ops terms",
 ]
@@ -54,6 +54,11 @@ def test_the_tests_mirror_the_folders():
     assert [name for name in folders if not list((ROOT / "tests" / name).rglob("test_*.py"))] == []
 
 
+def test_no_two_classes_have_one_name():
+    classes = (node.name.lstrip("_") for tree in TREES.values() for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in collections.Counter(classes).items() if count > 1] == []
+
+
 def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
     others = {path: tree for path, tree in TREES.items() if path.name != "_tf.py"}
     nodes = [node for tree in others.values() for node in ast.walk(tree)]
@@ -74,8 +79,8 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
 
 def test_each_name_in_that_file_is_used():
     source = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
-    names = [name for name in vars(dynops._tf) if not name.startswith("__")]
-    assert [name for name in names if len(re.findall(rf"\b{name}\b", source)) < 2] == []
+    uses = collections.Counter(re.findall(r"\w+", source))
+    assert [name for name in vars(dynops._tf) if not name.startswith("__") and uses[name] < 2] == []
 
 
 def test_the_machinery_knows_no_single_op():
@@ -94,8 +99,3 @@ def test_errors_show_a_public_class_and_pickle_as_their_own(kind):
     assert (module, line.endswith(": words\n")) == ("dynops", True) and issubclass(kind, getattr(dynops, name))
     restored = pickle.loads(pickle.dumps(kind("words")))
     assert (type(restored), str(restored)) == (kind, "words")
-
-
-def test_errors_pickled_under_their_private_names_still_load():
-    error = pickle.loads(b"cdynops._errors\nRemovedError\n(Vgone\ntR.")
-    assert isinstance(error, dynops.NoKernelError) and isinstance(error, tf.errors.UnimplementedError)

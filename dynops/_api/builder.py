@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._api.inst import Inst, graph_operations, untraced
+from dynops._api.inst import Inst, graph_operations
 from dynops._api.members import Finder, Members
 from dynops._check.binding import Binder, pick
-from dynops._check.dialect import BUILDERS
-from dynops._dispatch.site import Site
+from dynops._check.rules import BUILDERS
+from dynops._dispatch.configured import ConfiguredOp
 from dynops._errors import ArityError, CheckError, UnknownMemberError, UnpicklableError
 from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Attr, Spec
@@ -43,50 +43,50 @@ class Builder:
         __getattr__ = Finder("setter or method")
 
     _spec: ClassVar[Spec]
-    _site: Site
+    _configured: ConfiguredOp
     _controls: tuple[tf.Operation, ...]
-    # The site's, unless there are controls: then each call must miss.
-    _steps: dict[Any, Any]
+    # The cached calls. A builder with control inputs has none, since each of its calls must enter their scope.
+    _calls: dict[Any, Any]
 
     def __init__(self, /, *args: Any, **attrs: Any) -> None:
         if type(self) is Builder:
             raise CheckError("Builder is only a base class. Use the class of an op, such as dynops.ops.MatMul.")
         self._members(type(self))
-        site, attr_binder = _start(self._spec)
+        configured, attr_binder = _start(self._spec)
         if args:
             name = type(self).__name__
             raise ArityError(f"{name} takes attrs by keyword. Inputs go to the builder: ops.{name}()(...).")
         if attrs:
             binding = attr_binder.bind(0, attrs)
-            site = site.with_attrs(binding.attr_names, pick(tuple(attrs.values()), binding.attrs))
-        self._become(site, ())
+            configured = configured.with_attrs(binding.attr_names, pick(tuple(attrs.values()), binding.attrs))
+        self._become(configured, ())
 
     @classmethod
-    @untraced
+    @_tf.no_autograph
     def new(cls: type[B]) -> B:
         """A builder with no attr set."""
         return cls()
 
-    @untraced
+    @_tf.no_autograph
     def add_control_input(self: B, op: Any) -> B:
         """A new builder whose operations run after `op`: an operation, a tensor or an Inst.
 
         What ran eagerly has finished already, so it adds nothing.
         """
-        return self._derive(self._site, self._controls + graph_operations(self._site.spec.name, op))
+        return self._derive(self._configured, self._controls + graph_operations(self._configured.spec.name, op))
 
-    def _derive(self: B, site: Site, controls: tuple[tf.Operation, ...]) -> B:
+    def _derive(self: B, configured: ConfiguredOp, controls: tuple[tf.Operation, ...]) -> B:
         builder = object.__new__(type(self))
-        builder._become(site, controls)
+        builder._become(configured, controls)
         return builder
 
-    def _become(self, site: Site, controls: tuple[tf.Operation, ...]) -> None:
-        _set(self, "_site", site)
+    def _become(self, configured: ConfiguredOp, controls: tuple[tf.Operation, ...]) -> None:
+        _set(self, "_configured", configured)
         _set(self, "_controls", controls)
-        _set(self, "_steps", {} if controls else site.steps.root)
+        _set(self, "_calls", {} if controls else configured.calls.root)
 
     def _key(self) -> tuple[Any, ...]:
-        return self._site.spec, tuple(self._site.attrs.items()), frozenset(self._controls)
+        return self._configured.spec, tuple(self._configured.attrs.items()), frozenset(self._controls)
 
     def __eq__(self, other: object) -> bool:
         return self._key() == other._key() if isinstance(other, Builder) else NotImplemented
@@ -101,20 +101,21 @@ class Builder:
         return self
 
     def __repr__(self) -> str:
-        attrs = self._site.spec.attrs
+        attrs = self._configured.spec.attrs
         shown = (
-            f"{attrs[n].keyword}={_text.clip(attr_values.show(attrs[n], v), 200)}" for n, v in self._site.attrs.items()
+            f"{attrs[n].keyword}={_text.clip(attr_values.show(attrs[n], v), 200)}"
+            for n, v in self._configured.attrs.items()
         )
         controls = "".join(f".add_control_input(<{op.name}>)" for op in self._controls)
         return f"ops.{type(self).__name__}({', '.join(shown)}){controls}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """The format: the class `dynops.ops.X` by name, and the state (1, {attr's name: plain value})."""
-        spec = self._site.spec
-        if self._controls or attr_values.functions(spec, self._site.attrs):
+        spec = self._configured.spec
+        if self._controls or attr_values.functions(spec, self._configured.attrs):
             held = "a control input" if self._controls else "a function"
             raise UnpicklableError(f"{spec.name}: this builder holds {held}, which cannot leave the process.")
-        state = {name: _stored(value) for name, value in self._site.attrs.items()}
+        state = {name: _stored(value) for name, value in self._configured.attrs.items()}
         return type(self), (), (_PICKLE_FORMAT, state)
 
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
@@ -125,16 +126,16 @@ class Builder:
         if unknown := attrs.keys() - spec.attrs.keys():
             raise CheckError(f"{spec.name}: TensorFlow {tf.__version__} has no attr {_text.brief(min(unknown))}.")
         values = [_restored(spec.attrs[name], value) for name, value in attrs.items()]
-        self._become(self._site.with_attrs(tuple(attrs), values), ())
+        self._become(self._configured.with_attrs(tuple(attrs), values), ())
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise UnknownMemberError(f"A builder is immutable. Its setters return a new one: builder.{name}(value).")
 
 
 @functools.cache  # bounded by the number of ops; completion makes most classes, and few are ever called
-def _start(spec: Spec) -> tuple[Site, Binder]:
-    """The site of a builder with no attr set, and the parameters of its constructor."""
-    return Site(Binder(spec, spec.inputs, len(spec.inputs)), BUILDERS), Binder(spec, spec.attrs.values(), 0)
+def _start(spec: Spec) -> tuple[ConfiguredOp, Binder]:
+    """The op with no attr set, and the parameters of its constructor."""
+    return ConfiguredOp(Binder(spec, spec.inputs, len(spec.inputs)), BUILDERS), Binder(spec, spec.attrs.values(), 0)
 
 
 def _stored(value: Any) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._api.inst import Input, Inst, untraced
-from dynops._check.guard import show_shape
+from dynops._api.inst import Input, Inst
+from dynops._check.requirements import show_shape
 from dynops._errors import CheckError, DTypeError, ShapeError
 from dynops._schema import records
 from dynops._schema.spec import Spec
@@ -64,7 +64,7 @@ def fitted(op: str, elements: Any, attrs: Mapping[str, Any]) -> Any:
         raise ShapeError(f"{op}: the call gives the shapes {ours}, but attr '{SHAPES}' has {theirs}.")
     remaining = iter(shapes)
 
-    def reshaped(spec: Any) -> Any:
+    def reshaped(spec: tf.TypeSpec) -> Any:
         taken = [next(remaining) for _ in _tf.flat_specs(spec)]
         return tf.TensorSpec(taken[0], spec.dtype, spec.name) if type(spec) is tf.TensorSpec else spec
 
@@ -108,7 +108,7 @@ def _stated_by(operation: Any) -> Any:
     return None
 
 
-@untraced
+@_tf.no_autograph
 def dataset(inst: Any) -> tf.data.Dataset:
     """The `tf.data.Dataset` that a dataset op made, from its Inst or from the handle that a builder returned."""
     is_inst = isinstance(inst, Inst)

@@ -8,11 +8,13 @@ import tensorflow as tf
 
 from dynops._api import help
 from dynops._api.builder import Builder
-from dynops._api.call import entry
-from dynops._api.inst import Input, Inst, untraced
+from dynops._api.call import new_method
+from dynops._api.inst import Input, Inst
 from dynops._api.members import Members, OpClass
 from dynops._schema import groups, registry
-from dynops._schema.spec import Attr, Spec, python_name, spellings
+from dynops._schema.spec import Attr, Spec, spellings
+from dynops._text import python_name
+from dynops._tf import no_autograph
 
 _MODULE = "dynops.ops"
 _ONE_VALUE = (help.SELF, help.VALUE)
@@ -91,7 +93,7 @@ def _add(owner: type, name: str, method: Any, doc: str, signature: inspect.Signa
     returns = signature.return_annotation
     method.__annotations__ = {} if returns is signature.empty else {"return": returns}
     method.__signature__ = signature
-    setattr(owner, name, untraced(method))
+    setattr(owner, name, no_autograph(method))
 
 
 def _signature(parameters: Sequence[inspect.Parameter], returns: Any = inspect.Signature.empty) -> inspect.Signature:
@@ -131,8 +133,8 @@ def _add_methods(spec: Spec, cls: type[Builder], inst_class: type[Inst]) -> None
     parameters = [help.SELF, *help.call_parameters(spec), help.SCOPE, help.NAME]
     takes, arguments = _signature(parameters), help.arguments_doc(spec)
     for member, method, result, shown in (
-        ("__call__", entry(None), "the outputs", takes),
-        ("build_instance", entry(inst_class), f"an ops.{name}Inst", _signature(parameters, inst_class)),
+        ("__call__", new_method(None), "the outputs", takes),
+        ("build_instance", new_method(inst_class), f"an ops.{name}Inst", _signature(parameters, inst_class)),
         ("build", lambda self, /, *a, **k: self.build_instance(*a, **k).op, "the operation", takes),
     ):
         doc = f"Checks the inputs, then runs {name} or adds it to a graph. Returns {result}.\n\n{arguments}"
@@ -145,4 +147,4 @@ def _add_methods(spec: Spec, cls: type[Builder], inst_class: type[Inst]) -> None
 
 def _setter(attr: Attr) -> Callable[[Builder, Any], Builder]:
     names = (attr.name,)
-    return lambda self, value: self._derive(self._site.with_attrs(names, (value,)), self._controls)
+    return lambda self, value: self._derive(self._configured.with_attrs(names, (value,)), self._controls)

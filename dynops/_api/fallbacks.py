@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from dynops import _cache, _text
-from dynops._dispatch.substitute import Adapter, substitute
+from dynops._dispatch.adapter import Adapter, as_fallback
 from dynops._errors import CheckError
 from dynops._schema import records, registry
 
@@ -31,14 +31,14 @@ def fallback(op_name: str) -> Callable[[F], F]:
     def register(function: F) -> F:
         Adapter(op, function).parameters  # noqa: B018  (it checks them)
         with _lock:
-            if (first := records.of(op).running.fallback) and not first.yields:
+            if (first := records.of(op).running.fallback) and first.is_final:
                 raise CheckError(
                     f"{op} already has a fallback: {getattr(first.function, '__qualname__', first.function)}."
                 )
             try:
-                records.add(op, records.Running(fallback=substitute(op, function)))
+                records.add(op, records.Running(fallback=as_fallback(op, function, is_final=True)))
             finally:
-                _cache.outdate()  # plans made so far chose the kernel
+                _cache.records_changed()  # plans made so far chose the kernel
         return function
 
     return register

@@ -12,7 +12,8 @@ import tensorflow as tf
 
 from dynops import _text
 from dynops._api import shorthand
-from dynops._check import derive, guard
+from dynops._check import derive
+from dynops._check.requirements import sentence
 from dynops._schema import attrs as attr_values
 from dynops._schema import groups, prose, records
 from dynops._schema.groups import Group
@@ -61,10 +62,10 @@ def ties(spec: Spec) -> list[str]:
     found = []
     for attr in spec.attrs.values():
         args = (*spec.inputs, *spec.outputs)
-        tied = [a.keyword for a in args if attr.name in (a.type_attr, a.number_attr, a.type_list_attr)]
-        if len(tied) > 1:
+        sharing = [a.keyword for a in args if attr.name in (a.type_attr, a.number_attr, a.type_list_attr)]
+        if len(sharing) > 1:
             what = "length" if attr.kind == "int" else "length and dtypes" if attr.is_list else "dtype"
-            found.append(f"{_text.listing(tied, 'and')} have the same {what} ({attr.name}).")
+            found.append(f"{_text.listing(sharing, 'and')} have the same {what} ({attr.name}).")
     return found + [
         f"{_text.listing(names, 'and')} agree in length." for names, _ in records.of(spec.name).checks.relations
     ]
@@ -75,8 +76,10 @@ def requirements(spec: Spec) -> list[str]:
     record, found = records.of(spec.name), []
     fallback = record.running.fallback
     for requirement in record.checks.requirements + (fallback.requires if fallback else ()):
-        text = guard.sentence(spec, requirement.term)
-        found.append(f"{text[0].upper()}{text[1:]}{' (in builders)' * requirement.is_strict}. {requirement.why}")
+        text = sentence(spec, requirement.term)
+        found.append(
+            f"{text[0].upper()}{text[1:]}{' (in builders)' if requirement.is_strict else ''}. {requirement.why}"
+        )
     return list(dict.fromkeys(found))
 
 
@@ -93,8 +96,8 @@ def notes(spec: Spec) -> list[str]:
     if record.running.waits:
         found.append("A call may wait, without end, for what another thread brings or takes.")
     if fallback := record.running.fallback:
-        found += [*["XLA cannot compile its fallback."] * (not fallback.compiles), *filter(None, [fallback.unstorable])]
-    return found
+        found += ["" if fallback.compiles else "XLA cannot compile its fallback.", fallback.unstorable]
+    return [note for note in found if note]
 
 
 def example(spec: Spec) -> str | None:
@@ -103,7 +106,7 @@ def example(spec: Spec) -> str | None:
 
 
 def group_type(found: Group) -> str:
-    return f"{'list of ' * found.is_list}tf.{found.kind.__name__}"
+    return f"{'list of ' if found.is_list else ''}tf.{found.kind.__name__}"
 
 
 def group_note(found: Group) -> str:

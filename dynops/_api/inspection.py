@@ -9,16 +9,17 @@ import tensorflow as tf
 from dynops import _text, _tf
 from dynops._api import factory
 from dynops._api.builder import Builder
-from dynops._api.inst import EagerOperation, Input, Inst, operation_of, untraced
+from dynops._api.inst import EagerOperation, Input, Inst, operation_of
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema import registry
-from dynops._schema.spec import Spec, python_name
+from dynops._schema.spec import Spec
+from dynops._text import python_name
 
 _MADE = (Inst, Input, tf.Operation, EagerOperation, _tf.SymbolicTensor)
 
 
-@untraced
+@_tf.no_autograph
 def instance(x: Any) -> Any:
     """The Inst of an existing operation, or of the operation behind a graph tensor."""
     if isinstance(x, Inst):
@@ -27,7 +28,7 @@ def instance(x: Any) -> Any:
     return factory.classes(registry.get(operation.type))[1](operation)
 
 
-@untraced
+@_tf.no_autograph
 def attrs(x: Any) -> Mapping[str, Any]:
     """The attrs that are set on a builder, or all those of an Inst or an operation, as a read-only mapping.
 
@@ -35,7 +36,7 @@ def attrs(x: Any) -> Mapping[str, Any]:
     """
     if not isinstance(x, (Builder, *_MADE)):
         raise CheckError(f"attrs takes a builder, an Inst or an operation, not {_text.brief(x)}.")
-    holder = x._site if isinstance(x, Builder) else instance(x)._node
+    holder = x._configured if isinstance(x, Builder) else instance(x)._node
     return types.MappingProxyType(_by_keyword(holder.spec, holder.attrs))
 
 

@@ -1,13 +1,13 @@
 """What a call leaves behind: the Inst, its inputs, and the record of an eager operation."""
 
 import dataclasses
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeVar
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._api import composites
+from dynops._api import group_values
 from dynops._api.members import Finder, Members
 from dynops._check import node as nodes
 from dynops._check.node import Node
@@ -16,14 +16,6 @@ from dynops._schema import attrs as attr_values
 from dynops._schema import records
 from dynops._schema.groups import Group
 from dynops._schema.spec import Arg, Spec, flatten, group
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-
-def untraced(function: F) -> F:
-    """Keeps AutoGraph from converting a function. Unlike `do_not_convert`, this adds no call layer."""
-    function.autograph_info__ = None  # type: ignore[attr-defined]
-    return function
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +28,7 @@ class EagerOperation:
     outputs: tuple[tf.Tensor, ...]
     _node: Node
 
-    @untraced
+    @_tf.no_autograph
     def get_attr(self, name: str) -> Any:
         """The value of an attr, as `tf.Operation.get_attr` gives it."""
         attrs = self._node.spec.attrs
@@ -113,7 +105,7 @@ class Inst:
     _inputs: Any
     _name: str | None
 
-    @untraced
+    @_tf.no_autograph
     def __init__(self, operation: Any = None, /) -> None:
         """The Inst of an existing operation of this class's op, or of the one behind a graph tensor."""
         if type(self) is Inst:
@@ -148,7 +140,7 @@ class Inst:
 
     def _input_group(self, found: Group) -> Any:
         inputs = group(self._node.inputs, tuple(self.op.inputs))
-        return composites.joined(found, [inputs[position] for position in found.positions])
+        return group_values.joined(found, [inputs[position] for position in found.positions])
 
     def _output_group(self, found: Group) -> Any:
         spec = self._node.spec
@@ -158,7 +150,7 @@ class Inst:
             if arg.name == records.of(spec.name).builders.batch
         )
         is_single = any(self.op.inputs[span].shape.rank == 0 for span in batches)
-        return composites.joined(found, list(map(self._output, found.positions)), is_single)
+        return group_values.joined(found, list(map(self._output, found.positions)), is_single)
 
     def _as_graph_element(self) -> Any:
         return self.op
@@ -185,7 +177,7 @@ class Inst:
         return f"<{type(self).__name__} {self.op.name!r} ({inputs}) -> ({outputs})>"
 
 
-def made(cls: type[Inst], node: Node, result: Any, op: Any, inputs: Any, name: Any) -> Inst:
+def made(cls: type[Inst], node: Node, result: Any, op: Any, inputs: Any, name: str | None) -> Inst:
     """The Inst of a call. `op` is None eagerly."""
     inst = object.__new__(cls)
     inst._node, inst._result, inst._op, inst._inputs, inst._name = node, result, op, inputs, name

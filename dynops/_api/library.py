@@ -6,13 +6,13 @@ from typing import Any, TypeVar
 
 from dynops import _cache, _text
 from dynops._api.inspection import builder_of
-from dynops._api.inst import untraced
 from dynops._errors import CheckError
+from dynops._examples.example import Example, written
 from dynops._schema import fitting, groups, records
-from dynops._schema.example import Example, written
 from dynops._schema.records import Checks, Docs, Part, Relation, Strings
 from dynops._schema.spec import Arg, Attr, Spec
 from dynops._terms.term import Requirement, Term
+from dynops._tf import no_autograph
 
 E = TypeVar("E", bound="Entry")
 
@@ -78,11 +78,11 @@ class Entry:
                 records.add(op, part)
         finally:
             if any(isinstance(part, Checks) for _, part in parts):
-                _cache.outdate()
+                _cache.records_changed()
         return self
 
 
-@untraced
+@no_autograph
 def library(*ops: Any) -> Entry:
     """The entry for the records of some ops, each given as `describe` takes it.
 
@@ -93,7 +93,7 @@ def library(*ops: Any) -> Entry:
     """
     if not ops:
         raise CheckError('library takes the names of ops, as in library("MatMul").')
-    return Entry(builder_of(op)._site.spec for op in ops)
+    return Entry(builder_of(op)._spec for op in ops)
 
 
 def _sentence(spec: Spec, what: str, text: Any) -> str:

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any
 
 from dynops._api import help
-from dynops._api.call import entry
-from dynops._api.inst import untraced
+from dynops._api.call import new_method
 from dynops._check.binding import Binder
-from dynops._check.dialect import RAW_OPS
-from dynops._dispatch.site import Site
+from dynops._check.rules import RAW_OPS
+from dynops._dispatch.configured import ConfiguredOp
 from dynops._schema import registry
-from dynops._schema.spec import Spec, python_name
+from dynops._schema.spec import Spec
+from dynops._text import python_name
+from dynops._tf import no_autograph
 
 _made: dict[Spec, Callable[..., Any]] = {}
 
@@ -38,9 +39,9 @@ class _RawBuilder:
         required = len(spec.inputs) + sum(attr.default is None for attr in spec.explicit_attrs)
         binder = Binder(spec, (*spec.inputs, *spec.explicit_attrs), required)
         defaults = _wrapper_defaults(spec)
-        self._site = Site(binder, RAW_OPS).with_attrs(tuple(defaults), list(defaults.values()))
+        self._configured = ConfiguredOp(binder, RAW_OPS).with_attrs(tuple(defaults), list(defaults.values()))
         self._controls = ()
-        self._steps = self._site.steps.root
+        self._calls = self._configured.calls.root
 
     def __repr__(self) -> str:
         return "dynops.raw_ops"
@@ -55,8 +56,10 @@ class _RawBuilder:
 
 def _function(spec: Spec) -> Callable[..., Any]:
     builder = _RawBuilder(spec)
-    function: Any = untraced(entry(None))
-    attrs = help.attr_parameters(spec.explicit_attrs, inspect.Parameter.POSITIONAL_OR_KEYWORD, builder._site.attrs)
+    function: Any = no_autograph(new_method(None))
+    attrs = help.attr_parameters(
+        spec.explicit_attrs, inspect.Parameter.POSITIONAL_OR_KEYWORD, builder._configured.attrs
+    )
     function.__name__ = function.__qualname__ = python_name(spec.name)
     function.__module__ = "dynops.raw_ops"
     # A function's docstring cannot wait until it is read, and a call must not load the examples.

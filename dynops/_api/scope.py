@@ -8,9 +8,9 @@ import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._api.builder import Builder
-from dynops._api.inst import check_controls, graph_operations, untraced
+from dynops._api.inst import check_controls, graph_operations
+from dynops._dispatch.configured import OPTIONS
 from dynops._dispatch.graph import checked_name, graphs_of
-from dynops._dispatch.site import OPTIONS
 from dynops._errors import ArityError, CheckError
 
 
@@ -49,7 +49,7 @@ class Scope:
         scope._settings = self._settings._replace(**changes)
         return scope
 
-    @untraced
+    @_tf.no_autograph
     def new_sub_scope(self, name: str) -> "Scope":
         """Names ops `name/...`. A name that is taken gets a number, as with `tf.name_scope`."""
         if not _string("name", name):
@@ -59,7 +59,7 @@ class Scope:
             with self._graph.name_scope(name) as prefix:
                 return self._with(prefix=prefix, op_name="")
 
-    @untraced
+    @_tf.no_autograph
     def with_op_name(self, name: str) -> "Scope":
         """Gives ops this name instead of their type's. The `name=` of a call goes first."""
         if _string("name", name):
@@ -67,7 +67,7 @@ class Scope:
                 checked_name("Scope", name, self._graph)
         return self._with(op_name=name)
 
-    @untraced
+    @_tf.no_autograph
     def with_device(self, device: str | tf.DeviceSpec) -> "Scope":
         """Places ops on this device; "" leaves their placement to TensorFlow."""
         name = _string("device", device.to_string() if isinstance(device, tf.DeviceSpec) else device)
@@ -77,24 +77,24 @@ class Scope:
             raise CheckError(f"Scope: {_text.brief(name)} is no device name, such as '/device:CPU:0'.") from None
         return self._with(device=name)
 
-    @untraced
+    @_tf.no_autograph
     def with_control_dependencies(self, ops: Any) -> "Scope":
         """Makes ops run after these operations, tensors or Insts too."""
         controls = graph_operations("Scope", list(ops) if isinstance(ops, Set | Iterator) else ops)
         check_controls("Scope", controls, self._graph)
         return self._with(controls=self._settings.controls + controls)
 
-    @untraced
+    @_tf.no_autograph
     def with_no_control_dependencies(self) -> "Scope":
         """Drops all control dependencies."""
         return self._with(controls=())
 
-    @untraced
+    @_tf.no_autograph
     def with_kernel_label(self, label: str) -> "Scope":
         """Makes ops use the kernel that was registered with this label."""
         return self._with(kernel_label=_string("label", label))
 
-    @untraced
+    @_tf.no_autograph
     def with_xla_cluster(self, name: str) -> "Scope":
         """Puts ops in the XLA cluster of this name."""
         return self._with(xla_cluster=_string("name", name))
@@ -129,9 +129,9 @@ class Scope:
 
 def call_within(again: Callable[..., Any], builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
-    op, controls = builder._site.spec.name, builder._controls
+    op, controls = builder._configured.spec.name, builder._controls
     name, scope = (kwargs.pop(option, None) for option in OPTIONS)
-    if not builder._site.dialect.takes_scope:
+    if not builder._configured.rules.takes_scope:
         raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
     with contextlib.ExitStack() as stack:
         if isinstance(scope, Scope):
@@ -146,14 +146,14 @@ def call_within(again: Callable[..., Any], builder: Builder, args: tuple[Any, ..
             )
         default = _tf.get_default_graph()
         if not default.building_function:  # which captures the tensors of outer graphs
-            for parameter, value in (*zip(builder._site.binder.parameters, args), *kwargs.items()):
+            for parameter, value in (*zip(builder._configured.binder.parameters, args), *kwargs.items()):
                 if any(other is not default for other in graphs_of(value)):
                     keyword = getattr(parameter, "keyword", parameter)
                     raise CheckError(f"{op}: '{keyword}' is from another graph than the one that this call builds in.")
         if controls:
             check_controls(op, controls, default)
             stack.enter_context(default.control_dependencies(controls))
-            builder = builder._derive(builder._site, ())
+            builder = builder._derive(builder._configured, ())
         return again(builder, *args, name=name, **kwargs)
 
 

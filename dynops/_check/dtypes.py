@@ -6,39 +6,29 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops import _text
-from dynops._check.dialect import Dialect
+from dynops._check import tokens
 from dynops._check.node import label
-from dynops._check.tokens import (
-    ARRAY,
-    ARRAYS,
-    DTYPE,
-    EMPTY,
-    EMPTY_ARRAY,
-    FORM,
-    LARGE_ARRAY,
-    LITERAL,
-    OBJECTS,
-    OTHER,
-    PACKED,
-    SCALAR,
-    TENSOR,
-    VARIABLE,
-    Token,
-    dtype_of,
-    is_binding,
-    is_variable,
-)
+from dynops._check.rules import CallRules
+from dynops._check.tokens import KIND, Token, dtype_of, is_binding, is_variable
 from dynops._errors import DTypeError
 from dynops._schema import attrs
 from dynops._schema.spec import Arg, Attr, Spec
 
-_FAST_PATH_FORMS = {TENSOR, VARIABLE, ARRAY, LARGE_ARRAY, EMPTY_ARRAY, OBJECTS, SCALAR}
+_FAST_PATH_KINDS = {
+    tokens.TENSOR,
+    tokens.VARIABLE,
+    tokens.ARRAY,
+    tokens.LARGE_ARRAY,
+    tokens.EMPTY_ARRAY,
+    tokens.OBJECTS,
+    tokens.SCALAR,
+}
 _NARROW = (tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32)
 _USUAL = (tf.int32, tf.int64, tf.float32, tf.float64, tf.complex64, tf.complex128)
 _BOOL, _INTEGER, _REAL, _COMPLEX, _NO_NUMBER = range(5)
 
 
-class Member(NamedTuple):
+class FlatInput(NamedTuple):
     """One tensor of an input."""
 
     arg: Arg
@@ -51,7 +41,7 @@ class Member(NamedTuple):
 
     def __str__(self) -> str:
         dtype = dtype_of(self.token)
-        if self.token & FORM in (SCALAR, LITERAL):
+        if self.token & KIND in (tokens.SCALAR, tokens.LITERAL):
             kinds = {tf.int32: "int", tf.int64: "int beyond 32 bits", tf.float32: "float"}
             what = kinds.get(dtype, dtype.name)
             return f"{self.label} holds a Python {what}"
@@ -62,17 +52,17 @@ class Policy(NamedTuple):
     """How freely values that are not tensors take a dtype.
 
     Builders choose alike in every mode. raw_ops must choose as tf.raw_ops does, and
-    that has three routes: the eager fast path, the eager slow path, and graphs.
+    that has three ways to convert: the eager fast path, the eager slow path, and graphs.
     """
 
-    dialect: Dialect
+    rules: CallRules
     fast_path: bool
     graph: bool
 
 
-def takes_fast_path(tokens: Sequence[Token]) -> bool:
+def takes_fast_path(flat: Sequence[Token]) -> bool:
     """Whether tf.raw_ops would run an eager call with these values without converting them in Python."""
-    return all(token & FORM in _FAST_PATH_FORMS for token in tokens)
+    return all(token & KIND in _FAST_PATH_KINDS for token in flat)
 
 
 def _family(dtype: tf.DType) -> int:
@@ -83,95 +73,97 @@ def _family(dtype: tf.DType) -> int:
     return _REAL if dtype.is_floating else _COMPLEX if dtype.is_complex else _NO_NUMBER
 
 
-def _converts(token: Token, dtype: tf.DType, dialect: Dialect) -> bool:
-    form, own = token & FORM, dtype_of(token)
+def _converts(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
+    kind, own = token & KIND, dtype_of(token)
     if own == dtype or is_binding(token):
         return bool(own == dtype or (dtype == tf.resource and is_variable(token)))
-    if form in (EMPTY, EMPTY_ARRAY):
+    if kind in (tokens.EMPTY, tokens.EMPTY_ARRAY):
         return True
     if _NO_NUMBER in (_family(own), _family(dtype)):
         return False
-    if form in (SCALAR, LITERAL):
-        overflows = dialect.is_strict and own == tf.int64 and dtype in _NARROW
+    if kind in (tokens.SCALAR, tokens.LITERAL):
+        overflows = rules.is_strict and own == tf.int64 and dtype in _NARROW
         return _family(own) <= _family(dtype) and not overflows
     # TensorFlow casts arrays to anything.
-    return (form in ARRAYS and not dialect.is_strict) or _family(own) <= _family(dtype)
+    return (kind in tokens.ARRAYS and not rules.is_strict) or _family(own) <= _family(dtype)
 
 
-def _may_convert(token: Token, dtype: tf.DType, dialect: Dialect) -> bool:
+def _may_convert(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
     """For a dtype that is settled. Whether a rare value takes it, raw_ops leaves to TensorFlow's conversion."""
-    return (token & FORM == OTHER and not dialect.is_strict) or _converts(token, dtype, dialect)
+    return (token & KIND == tokens.OTHER and not rules.is_strict) or _converts(token, dtype, rules)
 
 
-def _handle_advice(*members: Member) -> str:
+def _handle_advice(*flat_inputs: FlatInput) -> str:
     """What to say in place of other advice, if one of these is a resource handle."""
-    is_handle = any(member.token & DTYPE == tf.resource.as_datatype_enum for member in members)
+    is_handle = any(item.token & tokens.DTYPE == tf.resource.as_datatype_enum for item in flat_inputs)
     return " A handle is not a value: pass the variable itself." if is_handle else ""
 
 
-def _refuse(spec: Spec, member: Member, dtype: tf.DType, why: str) -> DTypeError:
-    if is_binding(member.token) or dtype == tf.string:
-        advice = " Cast it with tf.cast." if _NO_NUMBER not in map(_family, (dtype, dtype_of(member.token))) else ""
+def _refuse(spec: Spec, item: FlatInput, dtype: tf.DType, why: str) -> DTypeError:
+    if is_binding(item.token) or dtype == tf.string:
+        advice = " Cast it with tf.cast." if _NO_NUMBER not in map(_family, (dtype, dtype_of(item.token))) else ""
     else:
-        advice = " Converting it would lose data." if _family(dtype_of(member.token)) != _NO_NUMBER else ""
-    return DTypeError(f"{spec.name}: {member} but must be {dtype.name}{why}.{_handle_advice(member) or advice}")
+        advice = " Converting it would lose data." if _family(dtype_of(item.token)) != _NO_NUMBER else ""
+    return DTypeError(f"{spec.name}: {item} but must be {dtype.name}{why}.{_handle_advice(item) or advice}")
 
 
-def check_fixed(spec: Spec, member: Member, dialect: Dialect) -> None:
+def check_fixed(spec: Spec, item: FlatInput, rules: CallRules) -> None:
     """Checks a tensor of an input whose dtype the OpDef fixes."""
-    dtype = tf.as_dtype(member.arg.dtype).base_dtype
-    if not _may_convert(member.token, dtype, dialect):
-        raise _refuse(spec, member, dtype, "")
+    dtype = tf.as_dtype(item.arg.dtype).base_dtype
+    if not _may_convert(item.token, dtype, rules):
+        raise _refuse(spec, item, dtype, "")
 
 
-def resolve(spec: Spec, attr: Attr, members: Sequence[Member], given: Any, reason: str, policy: Policy) -> tf.DType:
-    """The one dtype of the tensors that `attr` ties. `given` is None, or the dtype that `reason` has settled."""
+def resolve(
+    spec: Spec, attr: Attr, flat_inputs: Sequence[FlatInput], given: Any, reason: str, policy: Policy
+) -> tf.DType:
+    """The one dtype of the tensors that share `attr`. `given` is None, or the dtype that `reason` has settled."""
     if given is not None:
-        for member in members:
-            if not _may_convert(member.token, given, policy.dialect):
-                raise _refuse(spec, member, given, f", as {reason}")
+        for item in flat_inputs:
+            if not _may_convert(item.token, given, policy.rules):
+                raise _refuse(spec, item, given, f", as {reason}")
         return given
 
-    source = next((member for member in members if is_binding(member.token)), None)
+    source = next((item for item in flat_inputs if is_binding(item.token)), None)
     if source is not None:
         dtype = dtype_of(source.token)
     else:
-        for dtype in _candidates(attr, members, policy):
+        for dtype in _candidates(attr, flat_inputs, policy):
             allowed = not attr.allowed or dtype.as_datatype_enum in attr.allowed
-            if allowed and all(_converts(member.token, dtype, policy.dialect) for member in members):
+            if allowed and all(_converts(item.token, dtype, policy.rules) for item in flat_inputs):
                 return dtype
-        source = next((member for member in members if member.token & FORM != EMPTY), members[0])
+        source = next((item for item in flat_inputs if item.token & KIND != tokens.EMPTY), flat_inputs[0])
         dtype = dtype_of(source.token)
 
-    for member in members:
-        if not _may_convert(member.token, dtype, policy.dialect):
-            advice = _handle_advice(source, member) or " Cast one with tf.cast."
-            raise DTypeError(f"{spec.name}: {source} but {member}; both must have type {attr.name}.{advice}")
+    for item in flat_inputs:
+        if not _may_convert(item.token, dtype, policy.rules):
+            advice = _handle_advice(source, item) or " Cast one with tf.cast."
+            raise DTypeError(f"{spec.name}: {source} but {item}; both must have type {attr.name}.{advice}")
     if attr.allowed and dtype.as_datatype_enum not in attr.allowed:
         listed = _text.listing(attrs.choices(attr.allowed))
         raise DTypeError(f"{spec.name}: {source}, but {attr.name} must be {listed}.{_handle_advice(source)}")
     return dtype
 
 
-def _candidates(attr: Attr, members: Sequence[Member], policy: Policy) -> Iterator[tf.DType]:
+def _candidates(attr: Attr, flat_inputs: Sequence[FlatInput], policy: Policy) -> Iterator[tf.DType]:
     """The dtypes to try, in order, when no tensor decides."""
     default = [] if attr.is_list or attr.default is None else [tf.as_dtype(attr.default.type)]
-    if not policy.dialect.derives:
-        has_no_dtype = members[0].token & FORM == OBJECTS
-        if policy.fast_path or has_no_dtype or not attr.allowed or (policy.graph and members[0].arg.is_list):
+    if not policy.rules.derives:
+        has_no_dtype = flat_inputs[0].token & KIND == tokens.OBJECTS
+        if policy.fast_path or has_no_dtype or not attr.allowed or (policy.graph and flat_inputs[0].arg.is_list):
             yield from default
-        yield dtype_of(members[0].token)
+        yield dtype_of(flat_inputs[0].token)
         yield from default
         return
 
-    tokens = dict.fromkeys(member.token for member in members if member.token & FORM != EMPTY)
-    arrays = [token for token in tokens if token & FORM in (*ARRAYS, PACKED, OTHER)]
+    distinct = dict.fromkeys(item.token for item in flat_inputs if item.token & KIND != tokens.EMPTY)
+    arrays = [token for token in distinct if token & KIND in (*tokens.ARRAYS, tokens.PACKED, tokens.OTHER)]
     if not attr.allowed and not arrays:
         yield from default
-    yield from map(dtype_of, [*arrays, *tokens] or [members[0].token])
+    yield from map(dtype_of, [*arrays, *distinct] or [flat_inputs[0].token])
     yield from default
     # Any other dtype that the op allows. An array stays in its family, and a bool stays a bool.
     for dtype in (*_USUAL, *map(tf.as_dtype, attr.allowed)):
-        kept = [token for token in tokens if token in arrays or token & DTYPE == tf.bool.as_datatype_enum]
+        kept = [token for token in distinct if token in arrays or token & tokens.DTYPE == tf.bool.as_datatype_enum]
         if not dtype.is_quantized and all(_family(dtype_of(token)) == _family(dtype) for token in kept):
             yield dtype

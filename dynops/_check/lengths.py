@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from dynops import _text
-from dynops._check.dialect import Dialect
+from dynops._check.rules import CallRules
 from dynops._errors import ArityError, AttrError
 from dynops._schema import records
 from dynops._schema.spec import Spec
@@ -20,7 +20,7 @@ class _Side(NamedTuple):
 
 
 def derivable(spec: Spec) -> set[str]:
-    """The attrs that a builder works out from the other members of their relation."""
+    """The attrs that a builder works out from the other lengths that must agree with them."""
     record = records.of(spec.name)
     found = set()
     for names, _ in record.checks.relations:
@@ -42,7 +42,7 @@ def _sides(spec: Spec, names: tuple[str, ...], attrs: Mapping[str, Any], lists: 
             yield _Side(name, attrs[name], f"'{name}' is {attrs[name]}", False)
 
 
-def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], dialect: Dialect) -> list[Requirement]:
+def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], rules: CallRules) -> list[Requirement]:
     """Checks the relations, and adds to `attrs` the derivable ones that it lacks.
 
     `lists` has the length of each list input. The result is what remains to be checked on each call,
@@ -54,7 +54,7 @@ def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], dialect: 
     remaining = []
     for names, spare in record.checks.relations:
         sides = list(_sides(spec, names, attrs, lists))
-        if not dialect.is_strict:
+        if not rules.is_strict:
             least = min((side.length for side in sides), default=0)
             sides = [side for side in sides if side.name != spare or side.length == least]
         for side in sides[:-1]:

@@ -10,10 +10,10 @@ import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._check import derive, dtypes, lengths, tokens
-from dynops._check.dialect import Dialect
-from dynops._check.dtypes import Member, Policy
-from dynops._check.guard import Guard
+from dynops._check.dtypes import FlatInput, Policy
 from dynops._check.node import Node, label
+from dynops._check.requirements import BoundRequirements
+from dynops._check.rules import CallRules
 from dynops._check.tokens import Signature, Token
 from dynops._errors import ArityError, AttrError, DTypeError
 from dynops._schema import attrs as attr_values
@@ -28,15 +28,15 @@ MAX_OUTPUTS = 1_000_000
 class Plan(Node):
     """The node of a call that passed the checks. It holds no tensor, so it serves every call with its signature."""
 
-    dialect: Dialect
+    rules: CallRules
     tokens: list[Token]  # of each flat input
     requirements: list[Requirement]
 
     @functools.cached_property
-    def guard(self) -> Guard | None:
-        """The checks that need shapes or values. Most ops have none."""
-        guard = Guard(self, self.requirements)
-        return guard if guard.checks else None
+    def bound(self) -> BoundRequirements | None:
+        """The requirements that need shapes or values. Most ops have none."""
+        bound = BoundRequirements(self, self.requirements)
+        return bound if bound.remaining else None
 
     @property
     def weight(self) -> int:
@@ -45,61 +45,61 @@ class Plan(Node):
 
 
 def of_inputs(
-    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], dialect: Dialect, graph: bool
+    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], rules: CallRules, graph: bool
 ) -> Plan:
     """The first half of `make`: it checks the inputs, and has only the attrs that are given or follow from those."""
     for arg, found, value in zip(spec.inputs, signature, inputs):
-        _check_form(spec, arg, found, value, dialect)
-    members = _members(spec, signature)
-    flat = [member.token for member in members]
-    policy = Policy(dialect, not graph and dtypes.takes_fast_path(flat), graph)
+        _check_kind(spec, arg, found, value, rules)
+    flat_inputs = _flat_inputs(spec, signature)
+    flat = [item.token for item in flat_inputs]
+    policy = Policy(rules, not graph and dtypes.takes_fast_path(flat), graph)
     lists = _list_lengths(spec, signature)
-    derived = derive.type_attrs(spec, given, signature) if dialect.derives else {}
+    derived = derive.type_attrs(spec, given, signature) if rules.derives else {}
 
     attrs = {name: value for name, (value, _) in derived.items()} | dict(given)
     for attr in spec.attrs.values():
-        if tied := [arg for arg in spec.inputs if attr.name in (arg.number_attr, arg.type_list_attr)]:
-            count = _common_length(spec, attr, tied, lists, given.get(attr.name))
+        if sharing := [arg for arg in spec.inputs if attr.name in (arg.number_attr, arg.type_list_attr)]:
+            count = _common_length(spec, attr, sharing, lists, given.get(attr.name))
             if attr.kind == "int":
                 attrs[attr.name] = count
             elif not count:
                 attrs[attr.name] = ()
-    attrs |= _infer_dtypes(spec, members, attrs, derived, policy)
-    return Plan(spec, attrs, dialect, flat, [])
+    attrs |= _infer_dtypes(spec, flat_inputs, attrs, derived, policy)
+    return Plan(spec, attrs, rules, flat, [])
 
 
 def make(
-    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], dialect: Dialect, graph: bool
+    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], rules: CallRules, graph: bool
 ) -> Plan:
     """Checks a call. `given` has the attrs that the caller set; `inputs` serves only to word errors."""
-    begun = of_inputs(spec, given, signature, inputs, dialect, graph)
+    begun = of_inputs(spec, given, signature, inputs, rules, graph)
     attrs = begun.attrs
-    _complete(spec, attrs, dialect)
+    _complete(spec, attrs, rules)
     for name in records.of(spec.name).checks.strings:  # the record may be younger than the builder
         attr_values.check_known(spec, spec.attrs[name], attrs[name])
-    requirements = lengths.apply(spec, attrs, _list_lengths(spec, signature), dialect)
+    requirements = lengths.apply(spec, attrs, _list_lengths(spec, signature), rules)
     recorded = records.of(spec.name).checks.requirements
-    requirements += [r for r in recorded if (dialect.is_strict or not r.is_strict) and (graph or not r.in_graphs)]
+    requirements += [r for r in recorded if (rules.is_strict or not r.is_strict) and (graph or not r.in_graphs)]
 
     if (total := sum(length(arg, attrs) for arg in spec.outputs)) > MAX_OUTPUTS:
         names = _text.listing([repr(arg.number_attr) for arg in spec.outputs if arg.number_attr], "and")
         raise AttrError(f"{spec.name}: {names} would give {total:,} outputs; the limit is {MAX_OUTPUTS:,}.")
-    return Plan(spec, {name: attrs[name] for name in spec.attrs}, dialect, begun.tokens, requirements)
+    return Plan(spec, {name: attrs[name] for name in spec.attrs}, rules, begun.tokens, requirements)
 
 
 def _list_lengths(spec: Spec, signature: Signature) -> dict[str, int]:
     return {arg.name: len(found) for arg, found in zip(spec.inputs, signature) if isinstance(found, tuple)}
 
 
-def _members(spec: Spec, grouped: Sequence[Any]) -> list[Member]:
+def _flat_inputs(spec: Spec, grouped: Sequence[Any]) -> list[FlatInput]:
     return [
-        Member(arg, position, token)
+        FlatInput(arg, position, token)
         for arg, tokens in zip(spec.inputs, grouped)
         for position, token in enumerate(tokens if arg.is_list else [tokens])
     ]
 
 
-def _check_form(spec: Spec, arg: Arg, found: Any, value: Any, dialect: Dialect) -> None:
+def _check_kind(spec: Spec, arg: Arg, found: Any, value: Any, rules: CallRules) -> None:
     """An input is a tensor or converts to one, or is a list of such where the op takes one."""
     if arg.is_list and not isinstance(found, tuple):
         advice = _way_in(spec, arg, value) or " Put a single tensor in a list, or split it with tf.unstack."
@@ -107,7 +107,7 @@ def _check_form(spec: Spec, arg: Arg, found: Any, value: Any, dialect: Dialect) 
             f"{spec.name}: '{arg.keyword}' must be a list of tensors, not one {type(value).__name__}.{advice}"
         )
     for position, (token, item) in enumerate(zip(found, value) if arg.is_list else [(found, value)]):
-        if token == tokens.UNKNOWN or (token & tokens.FORM == tokens.DATASET and not dialect.derives):
+        if token == tokens.UNKNOWN or (token & tokens.KIND == tokens.DATASET and not rules.derives):
             got = _text.brief(item) if isinstance(item, list | tuple | None) else f"a {type(item).__name__}"
             raise DTypeError(
                 f"{spec.name}: {label(arg, position)} must be a tensor or convert to one, but is {got}."
@@ -131,9 +131,9 @@ def _way_in(spec: Spec, arg: Arg, value: Any) -> str:
     return ""
 
 
-def _common_length(spec: Spec, attr: Attr, tied: list[Arg], lists: Mapping[str, int], given: Any) -> int:
-    """The length of the list inputs that a number attr or a type list ties."""
-    first, *others = tied
+def _common_length(spec: Spec, attr: Attr, sharing: list[Arg], lists: Mapping[str, int], given: Any) -> int:
+    """The length of the list inputs that share a number attr or a type list."""
+    first, *others = sharing
     length = lists[first.name]
     has = f"{spec.name}: '{first.keyword}' has {_text.count(length, 'tensor')}"
     for arg in others:
@@ -149,16 +149,20 @@ def _common_length(spec: Spec, attr: Attr, tied: list[Arg], lists: Mapping[str, 
 
 
 def _infer_dtypes(
-    spec: Spec, members: list[Member], settled: Mapping[str, Any], derived: Mapping[str, derive.Derived], policy: Policy
+    spec: Spec,
+    flat_inputs: list[FlatInput],
+    settled: Mapping[str, Any],
+    derived: Mapping[str, derive.Derived],
+    policy: Policy,
 ) -> dict[str, Any]:
     shared = collections.defaultdict(list)  # by attr and, in a type list, position
-    for member in members:
-        if member.arg.type_list_attr:
-            shared[member.arg.type_list_attr, member.position].append(member)
-        elif member.arg.type_attr:
-            shared[member.arg.type_attr, 0].append(member)
+    for item in flat_inputs:
+        if item.arg.type_list_attr:
+            shared[item.arg.type_list_attr, item.position].append(item)
+        elif item.arg.type_attr:
+            shared[item.arg.type_attr, 0].append(item)
         else:
-            dtypes.check_fixed(spec, member, policy.dialect)
+            dtypes.check_fixed(spec, item, policy.rules)
 
     found = collections.defaultdict(list)
     for (name, position), group in shared.items():
@@ -169,10 +173,10 @@ def _infer_dtypes(
     return {name: tuple(chosen) if spec.attrs[name].is_list else chosen[0] for name, chosen in found.items()}
 
 
-def _complete(spec: Spec, attrs: dict[str, Any], dialect: Dialect) -> None:
+def _complete(spec: Spec, attrs: dict[str, Any], rules: CallRules) -> None:
     """Adds the defaults, except those of the attrs that follow from a relation."""
     later, optional = (
-        (lengths.derivable(spec), records.of(spec.name).builders.optional) if dialect.derives else (set(), {})
+        (lengths.derivable(spec), records.of(spec.name).builders.optional) if rules.derives else (set(), {})
     )
     for name, attr in spec.attrs.items():
         if name in attrs or name in later:

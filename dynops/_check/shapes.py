@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._check.guard import show_shape
 from dynops._check.node import Node
+from dynops._check.requirements import show_shape
 from dynops._errors import ShapeError
 from dynops._schema.spec import Shape, group
 
@@ -64,7 +64,7 @@ def listed(node: Node, descriptions: Sequence[str]) -> str:
     found = []
     for arg, shown in zip(node.spec.inputs, group(node.inputs, descriptions)):
         if arg.is_list:
-            shown = " ".join(shown[:4]) + " ..." * (len(shown) > 4)
+            shown = " ".join(shown[:4]) + (" ..." if len(shown) > 4 else "")
         if shown:
             found.append(f"'{arg.keyword}' {shown}")
     return _text.clip(", ".join(found), 300)

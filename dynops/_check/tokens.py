@@ -1,4 +1,4 @@
-"""What a value given for an input is, as one small int: its form plus the enum of its dtype.
+"""What a value given for an input is, as one small int: its kind plus the enum of its dtype.
 
 These tokens are all that the checks need to know of a value, so calls with equal tokens share a plan.
 Only the common types are told apart here. Of any other value, TensorFlow's own conversion is asked.
@@ -11,15 +11,16 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from dynops import _text, _tf
 from dynops._schema.spec import Arg, Spec
 from dynops._tf import EagerTensor, ResourceVariable, SymbolicTensor, datatype_enum, enum_of_value
 
 DTYPE = 0xFF  # the mask for a token's dtype enum
-FORM = ~DTYPE
+KIND = ~DTYPE
 
-# Forms whose dtype is binding.
+# Kinds whose dtype is binding.
 TENSOR = 0 << 8
 SYMBOLIC = 1 << 8
 VARIABLE = 2 << 8  # a plain resource variable, which the eager runtime reads by itself
@@ -27,7 +28,7 @@ OTHER_VARIABLE = 3 << 8  # distributed, Keras, ref, ...
 TENSOR_LIKE = 4 << 8  # an Input, IndexedSlices, ...
 COMPOSITE = 5 << 8  # such as an ExtensionType; with dtype 0, anything that does not convert
 DATASET = 6 << 8
-# Forms that can take another dtype than their own.
+# Kinds that can take another dtype than their own.
 ARRAY = 7 << 8
 LARGE_ARRAY = 8 << 8
 EMPTY_ARRAY = 9 << 8
@@ -101,10 +102,10 @@ def reader(arg: Arg, kind: type) -> Callable[[Any], Any] | None:
     return list_token if arg.is_list else None if kind in _BY_TYPE else _READERS.get(kind, token)
 
 
-def _integer_token(form: int, value: Any, least: int, most: int) -> Token:
+def _integer_token(token_kind: int, value: Any, least: int, most: int) -> Token:
     if least >= -(2**31) and most < 2**31:
-        return form | _INT32
-    return form | _INT64 if least >= -(2**63) and most < 2**63 else _asked_token(OTHER, value)
+        return token_kind | _INT32
+    return token_kind | _INT64 if least >= -(2**63) and most < 2**63 else _asked_token(OTHER, value)
 
 
 def _literal_token(value: Sequence[Any]) -> Token:
@@ -135,15 +136,15 @@ def _mixed_token(value: Any) -> Token:
 
 def scratch() -> Any:
     """A context in which converting a value changes no graph of the caller's."""
-    return contextlib.nullcontext() if tf.executing_eagerly() else _tf.FuncGraph("trial").as_default()
+    return contextlib.nullcontext() if tf.executing_eagerly() else _tf.FuncGraph("scratch").as_default()
 
 
-def _asked_token(form: int, value: Any) -> Token:
+def _asked_token(token_kind: int, value: Any) -> Token:
     """Asks TensorFlow. Huge ints it converts only when told a dtype."""
     # Told one, a PerReplica looks for a dtype that it does not have.
     for dtype, failures in ((None, CONVERSION_FAILURES), (tf.float32, (*CONVERSION_FAILURES, AttributeError))):
         with contextlib.suppress(*failures), scratch():
-            return form | _tf.convert_to_tensor(value, dtype).dtype.as_datatype_enum
+            return token_kind | _tf.convert_to_tensor(value, dtype).dtype.as_datatype_enum
     return UNKNOWN
 
 
@@ -158,7 +159,7 @@ def own_refusal(value: Any) -> str:
     return ""
 
 
-def _numpy_enum(array: Any) -> int:
+def _numpy_enum(array: NDArray[Any] | np.generic) -> int:
     """0 where only TensorFlow can tell."""
     dtype = array.dtype
     if dtype.kind in "OSUT":
@@ -202,7 +203,7 @@ def is_binding(found: Token) -> bool:
 
 
 def is_variable(found: Token) -> bool:
-    return found & FORM in (VARIABLE, OTHER_VARIABLE)
+    return found & KIND in (VARIABLE, OTHER_VARIABLE)
 
 
 def leaves(signature: Signature) -> list[Token]:

@@ -7,17 +7,18 @@ from typing import Any
 from dynops import _text
 from dynops._api import help
 from dynops._api.inspection import builder_of
-from dynops._api.inst import untraced
 from dynops._check import derive
 from dynops._discovery import public
 from dynops._display import Block, Code, Displayable, Grid, Title
 from dynops._errors import CheckError
+from dynops._examples.example import Example
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, gradients, groups, kernels, prose, records
 from dynops._schema.availability import FALLBACK, GRAPH_ONLY, NO_KERNEL, XLA_ONLY
-from dynops._schema.example import Example
 from dynops._schema.kernels import Kernel
-from dynops._schema.spec import Arg, Attr, Spec, python_name
+from dynops._schema.spec import Arg, Attr, Spec
+from dynops._text import python_name
+from dynops._tf import no_autograph
 
 _ADVICE = {
     FALLBACK: "dynops runs it in place of the missing kernel",
@@ -75,39 +76,31 @@ class Description(Displayable):
         facts += [("used by", _text.listing(self.public, "and", 8))] if self.public else []
         sentences = {"ties": self.ties, "requirements": [*help.by_reason(self.requirements)], "notes": self.notes}
         facts += [(title, "\n".join(lines)) for title, lines in sentences.items() if lines]
+        roles = {"input": self.inputs, "output": self.outputs, "group": self.groups, "attr": self.attrs}
         rows = [
             (field.name, role, field.type, "\n".join(filter(None, [field.terms, field.doc])))
-            for role, fields in (
-                ("input", self.inputs),
-                ("output", self.outputs),
-                ("group", self.groups),
-                ("attr", self.attrs),
-            )
+            for role, fields in roles.items()
             for field in fields
         ]
         blocks: list[Block] = [Title(f"{self.name}: {self.summary}".removesuffix(": "))]
         blocks += [Grid(("name", "role", "type", "notes"), rows)] if rows else []
-        return [
-            *blocks,
-            Grid(("", ""), facts),
-            Code(self.skeleton),
-            *filter(None, [Code((self.example or "").rstrip()), self.description]),
-        ]
+        blocks += [Grid(("", ""), facts), Code(self.skeleton)]
+        return [*blocks, *filter(None, [Code((self.example or "").rstrip()), self.description])]
 
 
-@untraced
+@no_autograph
 def describe(op: Any) -> Description:
     """An op's arguments and documentation, whether it runs here, and a call to paste.
 
     `op` is a name, a class, a builder, an Inst, an operation, a function of `raw_ops` or `tf.raw_ops`, or a public
     function of TensorFlow that stands for one op. The result prints as a table, and as HTML in a notebook.
     """
-    site = builder_of(public.resolved(op))._site
+    configured = builder_of(public.resolved(op))._configured
     kernels.register_xla()
-    return described(site.spec, site.attrs, kernels.of(site.spec.name))
+    return described(configured.spec, configured.attrs, kernels.of(configured.spec.name))
 
 
-@untraced
+@no_autograph
 def example(op: Any) -> Any:
     """Runs the example that `describe(op)` shows, and returns its Inst."""
     return names_of_example(op)["inst"]
@@ -115,7 +108,7 @@ def example(op: Any) -> Any:
 
 def names_of_example(op: Any) -> dict[str, Any]:
     """Runs an op's first example."""
-    return examples_of(builder_of(public.resolved(op))._site.spec)[0].script().run()
+    return examples_of(builder_of(public.resolved(op))._spec)[0].script().run()
 
 
 def examples_of(spec: Spec) -> tuple[Example, ...]:
@@ -179,13 +172,13 @@ def _skeleton(spec: Spec, attrs: Mapping[str, Any]) -> str:
 
     record = records.of(spec.name)
     derived = derive.derivable(spec) - record.builders.optional.keys()  # every input is shown, so no group is unused
-    # A default that is an empty list does not do for a list whose length is tied to that of an input.
-    tied = {name for names, _ in record.checks.relations for name in names if name not in derived}
+    # A default that is an empty list does not do for a list that must be as long as an input.
+    sized = {name for names, _ in record.checks.relations for name in names if name not in derived}
     settings = [
         f"{attr.keyword}={attr_values.show(attr, attrs[name]) if name in attrs else '...'}"
         for name, attr in spec.attrs.items()
         if name in attrs
-        or (not attr.inferred and name in tied)
+        or (not attr.inferred and name in sized)
         or not (attr.inferred or attr.default or name in derived)
     ]
     grouped = {arg: group for group in groups.of_inputs(spec).values() for arg in group.args}

@@ -7,24 +7,23 @@ import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._api.inspection import builder_of, instance
-from dynops._api.inst import untraced
 from dynops._errors import CheckError
 from dynops._schema import registry
 
 
-@untraced
+@_tf.no_autograph
 def find(where: Any, op: Any) -> list[Any]:
     """The Insts of an op in a graph or a concrete function, and in every function that it calls.
 
     `op` is given as `describe` takes it. A function that is called from several places is read once.
     """
-    name = builder_of(op)._site.spec.name
+    name = builder_of(op)._spec.name
     if getattr(where, "input_signature", None) is not None:
         where = where.get_concrete_function()
     root = where if isinstance(where, tf.Graph) else getattr(where, "graph", None)
     if not isinstance(root, tf.Graph):
-        way = " Call its get_concrete_function first." * hasattr(where, "get_concrete_function")
-        raise CheckError(f"find takes a tf.Graph or a concrete function, not {_text.brief(where)}.{way}")
+        advice = " Call its get_concrete_function first." if hasattr(where, "get_concrete_function") else ""
+        raise CheckError(f"find takes a tf.Graph or a concrete function, not {_text.brief(where)}.{advice}")
     found, graphs, seen = [], [root], set()
     for graph in graphs:
         for node in graph.get_operations():

@@ -6,11 +6,11 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._api.inspection import builder_of
-from dynops._api.inst import Input, untraced
+from dynops._api.inst import Input
 from dynops._schema.spec import spellings
 
 
-@untraced
+@_tf.no_autograph
 def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
     """The TensorSpecs of a builder's outputs, structured like the outputs, from the op's shape function.
 
@@ -20,8 +20,8 @@ def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
         ShapeError: the op refuses these shapes.
     """
     builder = builder_of(builder)
-    site = builder._site
-    spec = site.spec
+    configured = builder._configured
+    spec = configured.spec
     refs = {name for position, arg in enumerate(spec.inputs) if arg.is_ref for name in (position, *spellings(arg))}
 
     def stand_in(value: Any, is_ref: bool) -> Any:
@@ -41,7 +41,7 @@ def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
     with _tf.FuncGraph("infer").as_default():
         given = [stand_in(value, position in refs) for position, value in enumerate(inputs)]
         named = {keyword: stand_in(value, keyword in refs) for keyword, value in named_inputs.items()}
-        result = builder._derive(site, ())(*given, **named)
+        result = builder._derive(configured, ())(*given, **named)
     if isinstance(result, tf.Operation):
         return () if spec.outputs else None
     return tf.nest.map_structure(lambda output: tf.TensorSpec(output.shape, output.dtype.base_dtype), result)

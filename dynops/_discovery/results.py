@@ -17,7 +17,7 @@ _LINES, _WIDTH = 24, 400  # of one value
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Results(Description):
+class DescriptionWithResults(Description):
     results: dict[str, str] = dataclasses.field(default_factory=dict)  # by the expression that gives each
 
     def _blocks(self) -> list[Block]:
@@ -27,13 +27,13 @@ class Results(Description):
         return [*blocks[:after], shown, *blocks[after:]]
 
 
-def with_results(op: Any) -> Results:
+def with_results(op: Any) -> DescriptionWithResults:
     description = describe(op)
     try:
         results = _results(names_of_example(op))
     except tf.errors.OpError as error:
         raise CheckError(f"{description.name}: the example fails. {_text.failure(error)}") from error
-    return Results(**vars(description), results=results)
+    return DescriptionWithResults(**vars(description), results=results)
 
 
 def _results(names: dict[str, Any]) -> dict[str, str]:
@@ -50,7 +50,7 @@ def _results(names: dict[str, Any]) -> dict[str, str]:
 def _shown(value: Any) -> str:
     if isinstance(value, tf.data.Dataset):
         elements = [*map(_shown, value.take(_ELEMENTS + 1))]
-        return "\n".join(elements[:_ELEMENTS] + ["..."] * (len(elements) > _ELEMENTS)) or "no elements"
+        return _first(elements, _ELEMENTS) or "no elements"
     if isinstance(value, dict):
         return "\n".join(f"{key}: {_shown(item)}" for key, item in value.items())
     if isinstance(value, list | tuple):
@@ -76,4 +76,8 @@ def _shown(value: Any) -> str:
 
 def _cut(text: str) -> str:
     lines = [line if len(line) <= _WIDTH else f"{line[:_WIDTH]}..." for line in text.splitlines() if line]
-    return "\n".join(lines[:_LINES] + ["..."] * (len(lines) > _LINES))
+    return _first(lines, _LINES)
+
+
+def _first(lines: list[str], count: int) -> str:
+    return "\n".join(lines if len(lines) <= count else [*lines[:count], "..."])

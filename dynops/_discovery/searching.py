@@ -8,7 +8,6 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _text
-from dynops._api.inst import untraced
 from dynops._discovery import description, public, ranking
 from dynops._discovery.description import Description
 from dynops._display import Block, Displayable, Grid
@@ -17,6 +16,7 @@ from dynops._schema import availability, gradients, records, registry
 from dynops._schema import kernels as kernel_registry
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Arg, Spec
+from dynops._tf import no_autograph
 
 MAX_RESULTS = 20
 MAX_QUERY = 500  # characters
@@ -24,7 +24,7 @@ _CUT_OFF = 0.15  # of the best score
 _TIERS = {availability.NATIVE: 0, availability.FALLBACK: 0, availability.XLA_ONLY: 1, availability.GRAPH_ONLY: 1}
 
 
-class Results(Displayable, list[Description]):
+class SearchResults(Displayable, list[Description]):
     """A list of descriptions that prints with a line for each."""
 
     def _blocks(self) -> list[Block]:
@@ -38,8 +38,10 @@ def _catalogue(registry_version: int) -> tuple[dict[str, Spec], ranking.Index, M
     return specs, ranking.Index(specs.values()), kernel_registry.by_op()
 
 
-@untraced
-def search(text: str, *, dtype: Any = None, device: str | None = None, differentiable: bool | None = None) -> Results:
+@no_autograph
+def search(
+    text: str, *, dtype: Any = None, device: str | None = None, differentiable: bool | None = None
+) -> SearchResults:
     """The descriptions of up to 20 ops whose names or documentation match `text`, best first.
 
     Ops that run here come before those that do not, but an op's exact name puts it first.
@@ -64,12 +66,13 @@ def search(text: str, *, dtype: Any = None, device: str | None = None, different
 
     text = text.strip()
     if used := [name for name in public.likeliest_first(public.named(text)) if name in specs]:
-        return Results(description.described(specs[n], {}, kernels[n]) for n in [*filter(passes, used)][:MAX_RESULTS])
+        best = [*filter(passes, used)][:MAX_RESULTS]
+        return SearchResults(description.described(specs[name], {}, kernels[name]) for name in best)
     scores = index.scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
     best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))
     found = [description.described(specs[n], {}, kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]
-    return Results(sorted(found, key=lambda one: (one.name != text, _TIERS.get(one.status, 2))))
+    return SearchResults(sorted(found, key=lambda one: (one.name != text, _TIERS.get(one.status, 2))))
 
 
 def _dtype_name(dtype: Any) -> str | None:
@@ -111,4 +114,4 @@ def _data_args(spec: Spec) -> list[Arg]:
 def _takes(arg: Arg, dtype: str, taken: Mapping[str, list[str]]) -> bool:
     if arg.dtype:
         return bool(tf.as_dtype(arg.dtype).name == dtype)
-    return dtype in (taken.get(arg.type_attr or arg.type_list_attr) or [dtype])
+    return dtype in (taken.get(arg.dtype_attr) or [dtype])

@@ -10,15 +10,17 @@ import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._api import factory
-from dynops._api.inst import EagerOperation, Inst, untraced
+from dynops._api.inst import EagerOperation, Inst
 from dynops._check import plan, tokens
-from dynops._check.dialect import BUILDERS
 from dynops._check.node import Node, stored_attrs
+from dynops._check.rules import BUILDERS
 from dynops._display import Block, Code, Displayable
 from dynops._errors import CheckError
+from dynops._examples import example, source
 from dynops._schema import attrs as attr_values
-from dynops._schema import example, registry, source
-from dynops._schema.spec import Attr, Spec, group, python_name
+from dynops._schema import registry
+from dynops._schema.spec import Attr, Spec, group
+from dynops._text import python_name
 
 _SHOWN = 8  # elements of a tensor
 _WIDEST_ATTR = 400  # characters
@@ -156,7 +158,7 @@ def _watching(callback: Callable[..., None]) -> Iterator[None]:
             tf.config.run_functions_eagerly(before or bool(_under_way))
 
 
-@untraced
+@_tf.no_autograph
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
     """Calls a function eagerly, and returns the Insts of the ops that it ran on this thread.
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from dynops._check.guard import Check, Guard
 from dynops._check.node import Node
+from dynops._check.requirements import BoundRequirement, BoundRequirements
 from dynops._terms import bound
 from dynops._terms.bound import Facts
 from dynops._terms.term import EQUAL, VALUES, Requirement
@@ -15,7 +15,7 @@ _ops = tf.raw_ops
 
 
 def asserted(
-    op: str, guard: Guard, checks: Sequence[Check], inputs: Sequence[tf.Tensor], facts: Facts
+    op: str, required: BoundRequirements, checks: Sequence[BoundRequirement], inputs: Sequence[tf.Tensor], facts: Facts
 ) -> list[tf.Operation]:
     """Nodes that fail unless the checks hold, in their order. The result has the last."""
     # Grappler would take the op's own shape function as proof of the sizes, and fold the checks away.
@@ -24,7 +24,7 @@ def asserted(
     hidden = [_ops.PlaceholderWithDefault(input=x, shape=None) if i in read else x for i, x in enumerate(inputs)]
     last: list[tf.Operation] = []
     for check in checks:
-        message = f"{op}: {guard.placed_demand(check)}. {check.requirement.why}".rstrip()
+        message = f"{op}: {required.placed_demand(check)}. {check.requirement.why}".rstrip()
         message = message.replace("'", "`")  # Assert would put a backslash before each quote
         with tf.control_dependencies(last):
             leaves = {(leaf.operator.reads == VALUES, leaf.operands[0]) for leaf in check.term.leaves()}
@@ -35,13 +35,13 @@ def asserted(
 
 
 def ensured(node: Node, requirements: Sequence[Requirement], inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Within a substitute: its inputs once they have met its requirements, with the ranks that those ask for."""
+    """Within a fallback: its inputs once they have met its requirements, with the ranks that those ask for."""
     if not requirements:
         return inputs
-    guard = Guard(node, requirements)
+    required = BoundRequirements(node, requirements)
     shapes = [tensor.shape.as_list() if tensor.shape.rank is not None else None for tensor in inputs]
     facts = Facts(shapes.__getitem__, lambda index: None)
-    checks = guard.check(facts)
+    checks = required.check(facts)
     for term in (bound.demanded(check.term) for check in checks):
         if term is None:
             continue
@@ -50,7 +50,7 @@ def ensured(node: Node, requirements: Sequence[Requirement], inputs: list[tf.Ten
             shapes[asked.operands[0]] = [None] * number
     # These hide the caller's static sizes too. On wrong ones, shape inference would otherwise fail before the checks
     # can run, with a message that names no argument.
-    with tf.control_dependencies(asserted(node.spec.name, guard, checks, inputs, facts)):
+    with tf.control_dependencies(asserted(node.spec.name, required, checks, inputs, facts)):
         return [
             tf.identity(tensor)
             if tensor.dtype == tf.resource

@@ -7,30 +7,30 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._check.plan import Plan
-from dynops._check.tokens import FORM, LARGE_ARRAY
-from dynops._dispatch import convert, tracing
+from dynops._check.tokens import KIND, LARGE_ARRAY
+from dynops._dispatch import convert, functions
 from dynops._schema import kernels, records
 from dynops._schema.spec import flatten
 from dynops._terms.vocabulary import values
-from dynops._tf import nothing_records
+from dynops._tf import Context, nothing_records
 
 
-def arrays(plan: Plan, watched: Mapping[int, Set[Any]], unseen: Set[str]) -> set[int]:
+def arrays(plan: Plan, checked: Mapping[int, Set[Any]], unread: Set[str]) -> set[int]:
     """The flat inputs that may be borrowed. None may, unless the op can only read them, and return them.
 
-    `watched` has what requirements read, and `unseen` the inputs whose tensors may have other dtypes in later calls.
+    `checked` has what requirements read, and `unread` the inputs whose tensors may have other dtypes in later calls.
     """
-    found = {i for i, token in enumerate(plan.tokens) if token & FORM == LARGE_ARRAY and plan.dtypes[i] != tf.string}
+    found = {i for i, token in enumerate(plan.tokens) if token & KIND == LARGE_ARRAY and plan.dtypes[i] != tf.string}
     spec = plan.spec
     # Of a custom op we do not know that it leaves its inputs alone.
     if not found or spec.is_stateful or not spec.wrapper or records.of(spec.name).running.writes_to_input:
         return set()
-    if unseen & {arg.name for arg in spec.inputs} - {plan.places[index][0].name for index in found}:
+    if unread & {arg.name for arg in spec.inputs} - {plan.places[index][0].name for index in found}:
         return set()
     enums = {dtype.as_datatype_enum for dtype in (*plan.dtypes, *plan.output_dtypes) if dtype != tf.string}
-    if tracing.holds_objects(spec) or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
+    if functions.holds_objects(spec) or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
         return set()
-    return {i for i in found if values not in watched.get(i, ()) and not (watched and plan.places[i][0].is_list)}
+    return {i for i in found if values not in checked.get(i, ()) and not (checked and plan.places[i][0].is_list)}
 
 
 def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:
@@ -38,7 +38,7 @@ def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:
     borrow: Any = convert.preparer(plan, borrowed, borrows=True)
     copy: Any = convert.preparer(plan, borrowed)
 
-    def execute(context: Any, op: str, name: Any, *arguments: Any) -> Any:
+    def execute(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
         if context.device_name or not nothing_records() or context.op_callbacks or context.is_async():
             return _tf.fast_path_execute(context, op, name, *copy(arguments, context))
         result = _tf.fast_path_execute(context, op, name, *borrow(arguments, context))

@@ -6,32 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from dynops import _text, _tf
 from dynops._check import shapes, tokens
 from dynops._check.plan import Plan
-from dynops._check.tokens import (
-    ARRAY,
-    ARRAYS,
-    CONVERSION_FAILURES,
-    DATASET,
-    EMPTY,
-    EMPTY_ARRAY,
-    FORM,
-    LARGE_ARRAY,
-    LITERAL,
-    NUMPY_SCALAR,
-    OBJECTS,
-    OTHER,
-    PACKED,
-    SCALAR,
-    TENSOR,
-    VARIABLE,
-)
+from dynops._check.tokens import KIND
 from dynops._dispatch import ownership
 from dynops._errors import CheckError, DTypeError, ShapeError
 from dynops._schema.spec import Shape
-from dynops._tf import EagerTensor
+from dynops._tf import Context, EagerTensor
 
 Converter = Callable[[Any, str], Any]
 """Takes a value and the name of the current device."""
@@ -41,7 +25,7 @@ VIEWABLE = {tf.as_dtype(np.dtype(code)).as_datatype_enum for code in "?bBhHiIqQe
 
 _NOT_NUMBERS = {list, tuple, str, bytes}
 _ALIGNMENT = 64
-_CONSTANT_FORMS = (*ARRAYS, SCALAR, LITERAL, EMPTY)
+_CONSTANT_KINDS = (*tokens.ARRAYS, tokens.SCALAR, tokens.LITERAL, tokens.EMPTY)
 
 
 def _nested_shape(value: Any) -> tf.TensorShape:
@@ -67,9 +51,9 @@ def _failure(plan: Plan, index: int, value: Any, error: Exception) -> CheckError
 def _may_wrap(plan: Plan, index: int) -> bool:
     """Whether an input must be searched for integers that its dtype cannot hold."""
     token, dtype = plan.tokens[index], plan.dtypes[index]
-    if dtype == tf.uint64 and token & FORM == SCALAR:
+    if dtype == tf.uint64 and token & KIND == tokens.SCALAR:
         return True  # TensorFlow aborts the process on an eager Python int that does not fit
-    if not (plan.dialect.is_strict and dtype.is_integer) or tokens.is_binding(token) or token & FORM == PACKED:
+    if not (plan.rules.is_strict and dtype.is_integer) or tokens.is_binding(token) or token & KIND == tokens.PACKED:
         return False
     own = tokens.dtype_of(token)
     return bool(own.is_integer and (own.min < dtype.min or own.max > dtype.max))
@@ -79,7 +63,7 @@ def _check_range(plan: Plan, index: int, value: Any) -> None:
     dtype = plan.dtypes[index]
     try:
         extremes = [value] if type(value) is int else [int(np.min(value)), int(np.max(value))]
-    except CONVERSION_FAILURES:
+    except tokens.CONVERSION_FAILURES:
         return  # it is empty, or the conversion will say what is wrong
     for number in extremes:
         if not dtype.min <= number <= dtype.max:
@@ -94,19 +78,19 @@ def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.T
     try:
         if dtype == tf.resource and tokens.is_variable(token):
             return _tf.variable_handle(value)
-        if token & FORM == DATASET:
+        if token & KIND == tokens.DATASET:
             return ownership.handle_of(value)
         if plan.places[index][0].is_ref:
             return _tf.convert_to_tensor(value, name=name, as_ref=True)
-        if token & FORM == OTHER and tokens.dtype_of(token) == dtype:
-            with contextlib.suppress(*CONVERSION_FAILURES):  # some values refuse to be told their own dtype
+        if token & KIND == tokens.OTHER and tokens.dtype_of(token) == dtype:
+            with contextlib.suppress(*tokens.CONVERSION_FAILURES):  # some values refuse to be told their own dtype
                 return _tf.convert_to_tensor(value, None, name)
         return _tf.convert_to_tensor(value, dtype, name)
-    except CONVERSION_FAILURES as error:
+    except tokens.CONVERSION_FAILURES as error:
         raise _failure(plan, index, value, error) from None
 
 
-def _aligned_copy(array: Any) -> Any:
+def _aligned_copy(array: NDArray[Any]) -> Any:
     """A copy that TensorFlow can take over. Any other it would copy a second time."""
     if array.dtype.hasobject:
         return array.copy()
@@ -116,7 +100,7 @@ def _aligned_copy(array: Any) -> Any:
     return copy
 
 
-def unshared(tensor: Any, arrays: Iterable[Any]) -> Any:
+def unshared(tensor: tf.Tensor, arrays: Iterable[Any]) -> Any:
     """The eager tensor, or a copy if it lies in one of the arrays."""
     if (enum := _tf.datatype_enum(tensor)) in VIEWABLE:
         view = _tf.array_view(tensor)
@@ -128,33 +112,33 @@ def unshared(tensor: Any, arrays: Iterable[Any]) -> Any:
 
 # Without a copy, a tensor could share the buffer of an array.
 _COPIES: dict[int, Callable[[Any], Any]] = {
-    ARRAY: np.ndarray.copy,
-    EMPTY_ARRAY: np.ndarray.copy,
-    LARGE_ARRAY: _aligned_copy,
-    NUMPY_SCALAR: np.array,
-    OBJECTS: np.ndarray.copy,
+    tokens.ARRAY: np.ndarray.copy,
+    tokens.EMPTY_ARRAY: np.ndarray.copy,
+    tokens.LARGE_ARRAY: _aligned_copy,
+    tokens.NUMPY_SCALAR: np.array,
+    tokens.OBJECTS: np.ndarray.copy,
 }
 
 
 def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
     """What makes one flat input an eager tensor; None if it is one. To `borrow` an array is not to copy it."""
-    form, enum = plan.tokens[index] & FORM, plan.dtypes[index].as_datatype_enum
-    if form == TENSOR:
+    kind, enum = plan.tokens[index] & KIND, plan.dtypes[index].as_datatype_enum
+    if kind == tokens.TENSOR:
         return None
-    copy = np.asarray if borrow else _COPIES.get(form)
+    copy = np.asarray if borrow else _COPIES.get(kind)
 
     # With None for a device, a value stays on the host, where "" would cost a whole op to place it.
     # Python numbers come from a cache instead, whose look-up crashes on None in TensorFlow 2.16.
     def literal(value: Any, device: str) -> Any:
         try:
             return EagerTensor(value, device or None if type(value) in _NOT_NUMBERS else device, enum)
-        except CONVERSION_FAILURES:
+        except tokens.CONVERSION_FAILURES:
             return general(plan, index, value)
 
     def array(value: Any, device: str) -> Any:
         try:
             return EagerTensor(copy(value), device or None, enum)  # type: ignore[misc]
-        except CONVERSION_FAILURES:
+        except tokens.CONVERSION_FAILURES:
             return general(plan, index, value)
 
     def other(value: Any, device: str) -> Any:
@@ -165,18 +149,20 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
                 "Pass scope=dynops.Scope(graph), or make the call where that graph is the default."
             )
         # TensorFlow copies an array, but may share the memory of what only has one, such as a pandas column.
-        if form == OTHER and hasattr(value, "__array__"):
-            with contextlib.suppress(*CONVERSION_FAILURES):
+        if kind == tokens.OTHER and hasattr(value, "__array__"):
+            with contextlib.suppress(*tokens.CONVERSION_FAILURES):
                 return unshared(tensor, [value])
         return tensor
 
-    convert = literal if form in (SCALAR, LITERAL, EMPTY) else array if form in ARRAYS else other
+    convert = (
+        literal if kind in (tokens.SCALAR, tokens.LITERAL, tokens.EMPTY) else array if kind in tokens.ARRAYS else other
+    )
 
-    def checked(value: Any, device: str) -> Any:
+    def in_range(value: Any, device: str) -> Any:
         _check_range(plan, index, value)
         return convert(value, device)
 
-    return checked if _may_wrap(plan, index) else convert
+    return in_range if _may_wrap(plan, index) else convert
 
 
 def _stays_the_same(plan: Plan, index: int) -> bool:
@@ -185,20 +171,24 @@ def _stays_the_same(plan: Plan, index: int) -> bool:
     return bool(not own.is_floating and dtype in (own, tf.int64))
 
 
-def left_to_the_runtime(plan: Plan, watched: Collection[int]) -> set[int]:
+def left_to_the_runtime(plan: Plan, checked: Collection[int]) -> set[int]:
     """The variables and Python numbers, by flat input, that the runtime converts faster and to the same end.
 
-    `watched` has what requirements read, for which they need tensors.
+    `checked` has what requirements read, for which they need tensors.
     """
-    forms = [token & FORM for token in plan.tokens]
-    settled = {arg.type_attr for (arg, _), form in zip(plan.places, forms) if form != SCALAR}
+    kinds = [token & KIND for token in plan.tokens]
+    settled = {arg.type_attr for (arg, _), kind in zip(plan.places, kinds) if kind != tokens.SCALAR}
     left = set()
-    for index, ((arg, _), form, dtype) in enumerate(zip(plan.places, forms, plan.dtypes)):
-        if arg.is_list and watched:
+    for index, ((arg, _), kind, dtype) in enumerate(zip(plan.places, kinds, plan.dtypes)):
+        if arg.is_list and checked:
             continue
-        if form == VARIABLE and dtype != tf.resource and index not in watched:
+        if kind == tokens.VARIABLE and dtype != tf.resource and index not in checked:
             left.add(index)
-        elif form == SCALAR and not _may_wrap(plan, index) and (index not in watched or _stays_the_same(plan, index)):
+        elif (
+            kind == tokens.SCALAR
+            and not _may_wrap(plan, index)
+            and (index not in checked or _stays_the_same(plan, index))
+        ):
             default = arg.type_attr and plan.spec.attrs[arg.type_attr].default
             chosen = default.type if default else plan.tokens[index] & tokens.DTYPE
             if arg.dtype or (arg.type_attr and arg.type_attr in settled) or chosen == dtype.as_datatype_enum:
@@ -209,7 +199,7 @@ def left_to_the_runtime(plan: Plan, watched: Collection[int]) -> set[int]:
 def check_numbers(plan: Plan, flat: Sequence[Any]) -> None:
     """Raises the error for a Python number that was left to the runtime, and does not convert after all."""
     for index, value in enumerate(flat):
-        if plan.tokens[index] & FORM == SCALAR and type(value) is not EagerTensor:
+        if plan.tokens[index] & KIND == tokens.SCALAR and type(value) is not EagerTensor:
             general(plan, index, value)
 
 
@@ -231,7 +221,7 @@ def preparer(plan: Plan, indexes: Set[int], keeps: bool = False, borrows: bool =
         if mine:
             conversions.append((position, mine))
 
-    def prepare(given: Sequence[Any], context: Any) -> tuple[Any, ...]:
+    def prepare(given: Sequence[Any], context: Context) -> tuple[Any, ...]:
         arguments, device = [*given], context.device_name
         for position, converter in conversions:
             arguments[position] = converter(arguments[position], device)
@@ -254,22 +244,22 @@ class Staged(NamedTuple):
 
 def stage(plan: Plan, index: int, value: Any, graph: tf.Graph) -> Staged:
     """Does all of one flat input's conversion that can fail, short of adding nodes."""
-    form, dtype = plan.tokens[index] & FORM, plan.dtypes[index]
-    if plan.dialect.is_strict and _may_wrap(plan, index):
+    kind, dtype = plan.tokens[index] & KIND, plan.dtypes[index]
+    if plan.rules.is_strict and _may_wrap(plan, index):
         _check_range(plan, index, value)
-    if form == OTHER:
+    if kind == tokens.OTHER:
         with tokens.scratch():
             return Staged(value, shapes.static(general(plan, index, value)))
-    if form == DATASET:
+    if kind == tokens.DATASET:
         value = _tf.dataset_tensor(value)
     try:
-        if form in _CONSTANT_FORMS or (type(value) is EagerTensor and not graph.building_function):
+        if kind in _CONSTANT_KINDS or (type(value) is EagerTensor and not graph.building_function):
             if dtype in (tf.resource, tf.variant):
                 raise TypeError("an eager handle cannot become a constant; use tf.function")
             proto = tf.make_tensor_proto(value.as_list() if isinstance(value, tf.TensorShape) else value, dtype)
             constant = {"value": _tf.AttrValue(tensor=proto), "dtype": _tf.AttrValue(type=proto.dtype)}
             return Staged(value, tuple(dim.size for dim in proto.tensor_shape.dim), constant)
-        if form == PACKED:
+        if kind == tokens.PACKED:
             if not graph.building_function:
                 value = tf.nest.map_structure(lambda v: v.numpy() if type(v) is EagerTensor else v, value)
             shape = shapes.static(tf.TensorSpec(_nested_shape(value)))
@@ -280,7 +270,7 @@ def stage(plan: Plan, index: int, value: Any, graph: tf.Graph) -> Staged:
                 raise TypeError("an eager variable cannot be read in this graph; use tf.function")
             if dtype == tf.resource:
                 return Staged(value, ())
-    except CONVERSION_FAILURES as error:
+    except tokens.CONVERSION_FAILURES as error:
         raise _failure(plan, index, value, error) from None
     return Staged(value, shapes.static(value))
 
@@ -289,7 +279,7 @@ def _check_items(value: Any, dtype: tf.DType) -> None:
     """Tries the items that are not tensors, of a list that holds some."""
     for item in tf.nest.flatten(value):
         if not isinstance(item, _tf.TensorLike):
-            with tokens.scratch() if tokens.token(item) & FORM == OTHER else contextlib.nullcontext() as graph:
+            with tokens.scratch() if tokens.token(item) & KIND == tokens.OTHER else contextlib.nullcontext() as graph:
                 tf.convert_to_tensor(item, dtype) if graph else tf.make_tensor_proto(item, dtype)
 
 
@@ -299,5 +289,5 @@ def in_graph(plan: Plan, index: int, staged: Staged, graph: tf.Graph, name: str)
         return _tf.announce(graph, _tf.add_op(graph, "Const", [], name, staged.constant), staged.constant)[0]
     if type(staged.value) is _tf.SymbolicTensor:
         return staged.value
-    is_dataset = plan.tokens[index] & FORM == DATASET
+    is_dataset = plan.tokens[index] & KIND == tokens.DATASET
     return _tf.convert_to_tensor(staged.value) if is_dataset else general(plan, index, staged.value, name)

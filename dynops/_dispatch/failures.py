@@ -19,13 +19,13 @@ _NO_KERNEL = {tf.errors.NotFoundError: NoKernelError, tf.errors.InvalidArgumentE
 _UNPLACED = re.compile("OpKernel|Could not find device for node|Cannot assign a device|Could not satisfy")
 _CHOOSING = ("type", "string", "int", "bool")  # the kinds of attr by which a kernel can be chosen
 _NOISE = re.compile(r"\{\{function_node [^}]*\}\} ?| ?\[Op:\w+\]|\s*\[\[\{\{node [^}]*\}\}\]\]")
-# What a substitute's error has around its cause: the stack of the tracing, and an Assert's brackets.
+# What a fallback's error has around its cause: the stack of the tracing, and an Assert's brackets.
 _STACK = re.compile(r"\AGraph execution error:.*\n\n(?=.)|\s*\[\[.*\Z", re.DOTALL)
 _NODE = re.compile(r"\[\[\{\{node (?:[^}]*/)?([^}/]+)\}\}\]\]")
 _ASSERTION = re.compile(r".*assertion failed: \[(.*?)\](?= \[|\s*\Z)", re.DOTALL)
 
 
-def of_kernel(plan: Plan, failure: Exception, inputs: Sequence[Any], name: Any) -> Exception:
+def of_kernel(plan: Plan, failure: Exception, inputs: Sequence[Any], name: str | None) -> Exception:
     """The error to raise for a status of the runtime's, of the class that it stands for. `inputs` are flat."""
     error = _tf.status_to_exception(failure)
     if (kind := _NO_KERNEL.get(type(error))) and _UNPLACED.search(error.message):
@@ -40,7 +40,7 @@ def _missing(spec: Spec, attrs: tuple[tuple[str, Any], ...]) -> str | None:
     return availability.missing(spec, dict(attrs))
 
 
-def of_substitute(plan: Plan, error: tf.errors.OpError, inputs: Sequence[Any], name: Any) -> Exception:
+def of_fallback(plan: Plan, error: tf.errors.OpError, inputs: Sequence[Any], name: str | None) -> Exception:
     if isinstance(error, Error):
         return error
     cause, asserted = _ASSERTION.subn(r"\1", _STACK.sub("", _NOISE.sub("", error.message)))
@@ -50,7 +50,7 @@ def of_substitute(plan: Plan, error: tf.errors.OpError, inputs: Sequence[Any], n
     return _reworded(plan, error, cause, inputs, name)
 
 
-def _reworded(plan: Plan, error: tf.errors.OpError, cause: str, inputs: Sequence[Any], name: Any) -> Exception:
+def _reworded(plan: Plan, error: tf.errors.OpError, cause: str, inputs: Sequence[Any], name: str | None) -> Exception:
     cause = "\n".join(map(_text.printable, cause.strip().expandtabs().splitlines()))
     edges = [f"{dtype.name}{list(shapes.static(value) or ())}" for dtype, value in zip(plan.dtypes, inputs)]
     listed = shapes.listed(plan, edges)

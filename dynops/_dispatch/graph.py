@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import tensorflow as tf
@@ -11,50 +12,52 @@ import tensorflow as tf
 from dynops import _text, _tf
 from dynops._cache import Cache
 from dynops._check import shapes
-from dynops._check.guard import NOTHING_KNOWN, Check
+from dynops._check.binding import taker
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._check.tokens import DATASET, FORM, SCALAR, SYMBOLIC
-from dynops._dispatch import assertions, convert, ownership, results, route, tracing, trial
+from dynops._check.requirements import NOTHING_KNOWN, BoundRequirement
+from dynops._check.tokens import DATASET, KIND, SCALAR, SYMBOLIC
+from dynops._dispatch import assertions, choice, convert, functions, ownership, results, shape_check
+from dynops._dispatch.adapter import FlatFunction
+from dynops._dispatch.cached import CachedCall, Place, Values
 from dynops._dispatch.convert import Staged
-from dynops._dispatch.substitute import Body
 from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, registry
-from dynops._schema.records import Substitute
+from dynops._schema.records import Fallback
 from dynops._schema.spec import Shape, flatten
 from dynops._terms import bound
-from dynops._terms.bound import Binder, Facts
+from dynops._terms.bound import Facts, TermBinder
 from dynops._terms.term import SHAPE
-from dynops._tf import SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks
+from dynops._tf import ConcreteFunction, SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks
 
 
-class Step:
+class GraphCall:
     """All that can be worked out once for the graph calls with one key."""
 
     def __init__(self, plan: Plan) -> None:
         spec = plan.spec
         self.plan = plan
         self.regroup = results.regrouper(plan)
-        self.guard = plan.guard
-        self.route = route.of(plan)
-        self.trial = trial.Trial(plan)
-        self.functions = attr_values.functions(spec, plan.attrs)
+        self.required = plan.bound
+        self.choice = choice.of(plan)
+        self.shape_check = shape_check.ShapeCheck(plan)
+        self.referenced = attr_values.functions(spec, plan.attrs)
         self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
         implied = {arg.type_attr for arg, _ in plan.places}  # a graph reads them off the inputs
         self.attrs = {name: plan.protos[name] for name in plan.attrs if name not in implied and plan.is_essential(name)}
-        self.watched = bound.reads(check.term for check in plan.guard.checks) if plan.guard else {}
-        self.watches_shapes = (
-            all(how.reads == SHAPE for what in self.watched.values() for how in what) and tf.resource not in plan.dtypes
+        self.checked = bound.reads(check.term for check in plan.bound.remaining) if plan.bound else {}
+        self.checks_only_shapes = (
+            all(how.reads == SHAPE for what in self.checked.values() for how in what) and tf.resource not in plan.dtypes
         )
         self.last_shapes: Any = None  # that left no check open
         self.has_lists = any(arg.is_list for arg in spec.inputs)
-        self.has_twins = plan.dialect.is_strict and bool(registry.twins(spec))
+        self.has_versions = plan.rules.is_strict and bool(registry.versions(spec))
         self.refs = [index for index, (arg, _) in enumerate(plan.places) if arg.is_ref]
-        self.datasets = [index for index, token in enumerate(plan.tokens) if token & FORM == DATASET]
+        self.datasets = [index for index, token in enumerate(plan.tokens) if token & KIND == DATASET]
         self.names = [f"{arg.name}_{position}" if arg.is_list else arg.name for arg, position in plan.places]
-        self.takes_tensors = all(token & FORM == SYMBOLIC for token in plan.tokens)
-        self.is_plain = self.takes_tensors and not (self.route or self.functions or self.refs)
+        self.takes_tensors = all(token & KIND == SYMBOLIC for token in plan.tokens)
+        self.is_plain = self.takes_tensors and not (self.choice or self.referenced or self.refs)
         # As in tf.raw_ops: without the node, the caller would have nothing to run.
         self.returns_node = not plan.output_dtypes and len(spec.outputs) <= spec.is_stateful
         # TensorFlow reads these for each node. While they are held, protobuf need not wrap them anew.
@@ -62,40 +65,59 @@ class Step:
         self.scalars: Cache[Staged] = Cache()
 
 
-def add(step: Step, inputs: Sequence[Any], name: Any) -> tuple[tf.Operation, Any]:
+def cached_call(
+    plan: Plan, inputs_at: Sequence[Place], name_at: Place | None, make_inst: Callable[..., Any] | None
+) -> CachedCall:
+    """Decides how to add the calls with this plan to a graph. With `make_inst`, they return an Inst."""
+    call, take = GraphCall(plan), taker(inputs_at)
+
+    def arguments(values: Values) -> tuple[Any, ...]:
+        return call, take(values), None if name_at is None else values[name_at]
+
+    if make_inst is None:
+        return CachedCall(arguments, _add, itemgetter(1))
+
+    def add_as_inst(call: GraphCall, inputs: Sequence[Any], name: str | None) -> Any:
+        node, result = _add(call, inputs, name)
+        return make_inst(result, node, inputs, name)
+
+    return CachedCall(arguments, add_as_inst)
+
+
+def _add(call: GraphCall, inputs: Sequence[Any], name: str | None) -> tuple[tf.Operation, Any]:
     """Adds the node, and returns it with the call's result.
 
     It goes into the default graph. As with tf.raw_ops, tensors of another graph take it there instead,
     unless the default graph is a function's, which captures them.
     """
-    plan = step.plan
-    flat = flatten(plan.spec.inputs, inputs) if step.has_lists else [*inputs]
+    plan = call.plan
+    flat = flatten(plan.spec.inputs, inputs) if call.has_lists else [*inputs]
     graph = get_default_graph()
-    name = checked_name(plan.spec.name, name, graph) if name else step.default_name
-    if step.has_twins and _tf.is_compiling(graph):
+    name = checked_name(plan.spec.name, name, graph) if name else call.default_name
+    if call.has_versions and _tf.is_compiling(graph):
         _refuse_uncompilable(plan, flat)
 
-    plain = step.is_plain
+    plain = call.is_plain
     if plain:
         for tensor in flat:
             if tensor.graph is not graph:
                 plain = False
-    if plain and step.guard:
-        seen = [_tf.static_dims(flat[index]) for index in step.watched]
-        if seen != step.last_shapes:
-            facts = _facts(plan, flat, lambda i: _tf.static_dims(flat[i]), lambda i: trial.known_value(flat[i]))
-            plain = not _open_checks(step, facts)
-            step.last_shapes = seen if plain and step.watches_shapes else None
+    if plain and call.required:
+        seen = [_tf.static_dims(flat[index]) for index in call.checked]
+        if seen != call.last_shapes:
+            facts = _facts(plan, flat, lambda i: _tf.static_dims(flat[i]), lambda i: shape_check.known_value(flat[i]))
+            plain = not _open_checks(call, facts)
+            call.last_shapes = seen if plain and call.checks_only_shapes else None
     if plain:
-        node, outputs = _add_node(step, graph, flat, name)
+        node, outputs = _add_node(call, graph, flat, name)
     else:
         home = graph if graph.building_function else _home(plan, flat, graph)
         with contextlib.nullcontext() if home is graph else home.as_default():
-            node, outputs = _add_with_helpers(step, home, flat, name)
-    return node, node if step.returns_node else step.regroup(outputs)
+            node, outputs = _add_with_helpers(call, home, flat, name)
+    return node, node if call.returns_node else call.regroup(outputs)
 
 
-def checked_name(owner: str, name: Any, graph: tf.Graph) -> str:
+def checked_name(owner: str, name: str | None, graph: tf.Graph) -> str:
     pattern = _tf.VALID_SCOPE_NAME if graph.get_name_scope() else _tf.VALID_OP_NAME
     text = name.decode(errors="replace") if isinstance(name, bytes) else name
     if not (isinstance(text, str) and pattern.fullmatch(text)):
@@ -107,10 +129,10 @@ def checked_name(owner: str, name: Any, graph: tf.Graph) -> str:
 
 
 def _refuse_uncompilable(plan: Plan, inputs: list[Any]) -> None:
-    """Names a twin for an op that XLA lacks. One on constants alone may be folded before XLA sees it."""
-    if any(tf.is_tensor(value) and trial.known_value(value) is None for value in inputs):
-        for twin in availability.compiled_twins(plan.spec):
-            raise UnplacedError(f"{plan.spec.name} cannot be compiled with jit_compile=True. Use {twin.name}.")
+    """Names another version of an op that XLA lacks. A call on constants alone may be folded before XLA sees it."""
+    if any(tf.is_tensor(value) and shape_check.known_value(value) is None for value in inputs):
+        for other in availability.compiled_versions(plan.spec):
+            raise UnplacedError(f"{plan.spec.name} cannot be compiled with jit_compile=True. Use {other.name}.")
 
 
 def _facts(plan: Plan, inputs: list[Any], shape: Callable[[int], Shape], values: Callable[[int], Any]) -> Facts:
@@ -121,18 +143,18 @@ def _facts(plan: Plan, inputs: list[Any], shape: Callable[[int], Shape], values:
     )
 
 
-def _open_checks(step: Step, facts: Facts) -> list[Check]:
+def _open_checks(call: GraphCall, facts: Facts) -> list[BoundRequirement]:
     """Refuses a call that is known to break a requirement. Returns those to check at run time."""
-    undecided = step.guard.check(facts) if step.guard else []
-    return undecided if step.plan.dialect.adds_checks else []
+    undecided = call.required.check(facts) if call.required else []
+    return undecided if call.plan.rules.adds_checks else []
 
 
-def _add_node(step: Step, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
+def _add_node(call: GraphCall, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
     """Adds the native node, and tells op callbacks and tapes of it."""
-    plan = step.plan
+    plan = call.plan
     spec = plan.spec
     try:
-        node = _tf.add_op(graph, spec.name, inputs, name, step.attrs, spec.op_def)
+        node = _tf.add_op(graph, spec.name, inputs, name, call.attrs, spec.op_def)
     except ValueError as error:
         if not isinstance(error.__context__, tf.errors.InvalidArgumentError):
             raise  # not from the shape function
@@ -166,92 +188,92 @@ def _home(plan: Plan, inputs: list[Any], default: tf.Graph) -> tf.Graph:
     return home or default
 
 
-def _stage(step: Step, index: int, value: Any, graph: tf.Graph) -> Staged:
+def _stage(call: GraphCall, index: int, value: Any, graph: tf.Graph) -> Staged:
     if type(value) is SymbolicTensor:
         return Staged(value, _tf.static_dims(value))
-    if step.plan.tokens[index] & FORM != SCALAR:
-        return convert.stage(step.plan, index, value, graph)
+    if call.plan.tokens[index] & KIND != SCALAR:
+        return convert.stage(call.plan, index, value, graph)
     key = index, repr(value)
-    return step.scalars.get(key) or step.scalars.keep(key, convert.stage(step.plan, index, value, graph))
+    return call.scalars.get(key) or call.scalars.keep(key, convert.stage(call.plan, index, value, graph))
 
 
-def _add_with_helpers(step: Step, graph: tf.Graph, inputs: list[Any], name: str) -> tuple[tf.Operation, list[Any]]:
-    """Adds a node that needs constants, captures, functions, run-time checks or a substitute.
+def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name: str) -> tuple[tf.Operation, list[Any]]:
+    """Adds a node that needs constants, captures, functions, run-time checks or a fallback.
 
     No node can be taken out of a graph, so whatever may refuse the call comes before the first is added.
     """
-    plan = step.plan
-    staged = [_stage(step, index, value, graph) for index, value in enumerate(inputs)]
-    facts = _facts(plan, inputs, lambda i: staged[i].shape, lambda i: trial.staged_value(staged[i]))
-    checks = _open_checks(step, facts)
-    body = step.route and _body(plan, *step.route, facts, graph)
-    own_tensors = step.takes_tensors and all(tensor.graph is graph for tensor in inputs)
+    plan = call.plan
+    staged = [_stage(call, index, value, graph) for index, value in enumerate(inputs)]
+    facts = _facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
+    checks = _open_checks(call, facts)
+    body = call.choice and _body(plan, *call.choice, facts, graph)
+    own_tensors = call.takes_tensors and all(tensor.graph is graph for tensor in inputs)
     is_tried = (
-        step.route.substitute.infers_shapes if step.route and body else checks or step.functions or not own_tensors
+        call.choice.fallback.infers_shapes if call.choice and body else checks or call.referenced or not own_tensors
     )
-    inferred = step.trial.outputs(staged) if is_tried else ()
+    inferred = call.shape_check.outputs(staged) if is_tried else ()
     if body:
         ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
-        traced = functools.partial(tracing.traced, plan, body, ranks)
+        traced = functools.partial(functions.traced, plan, body, ranks)
         concrete = traced()
         captures = _captures(plan, concrete, graph)
 
     with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
-        tensors = [convert.in_graph(plan, i, item, graph, step.names[i]) for i, item in enumerate(staged)]
-        if checks and step.guard:
+        tensors = [convert.in_graph(plan, i, item, graph, call.names[i]) for i, item in enumerate(staged)]
+        if checks and call.required:
             stack.enter_context(
-                graph.control_dependencies(assertions.asserted(plan.spec.name, step.guard, checks, tensors, facts))
+                graph.control_dependencies(assertions.asserted(plan.spec.name, call.required, checks, tensors, facts))
             )
         if body:
             node, outputs = _call(plan, concrete, functools.partial(traced, True), graph, tensors, captures, scope)
             for output, known in zip(outputs, inferred):
-                if output.shape.is_compatible_with(known.shape):  # a detour may mend a shape too
+                if output.shape.is_compatible_with(known.shape):  # a fallback may mend a shape too
                     output.set_shape(known.shape)
                 if known.handle_data is not None:
                     _tf.set_handle_data(output, known.handle_data)
             return node, outputs
-        for referenced in step.functions:
-            referenced.add_to_graph(graph)
-        for index in step.refs:
+        for function in call.referenced:
+            function.add_to_graph(graph)
+        for index in call.refs:
             stack.enter_context(graph.colocate_with(tensors[index]))
-        node, outputs = _add_node(step, graph, tensors, scope)
-    if needed := [*step.functions, *(inputs[index] for index in step.datasets)]:
+        node, outputs = _add_node(call, graph, tensors, scope)
+    if needed := [*call.referenced, *(inputs[index] for index in call.datasets)]:
         ownership.own(node, needed)
     return node, outputs
 
 
 @dataclasses.dataclass(frozen=True)
 class _Either:
-    """A detour whose condition is asked at run time."""
+    """A fallback whose condition is asked at run time."""
 
-    detour: Substitute
+    fallback: Fallback
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        condition = Binder(node).condition(self.detour.when, default=False)
+        condition = TermBinder(node).condition(self.fallback.when, default=False)
         is_needed = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
-        branches = (lambda body=body: body(node, inputs) for body in (self.detour.body, tracing.native))
+        branches = (lambda body=body: body(node, inputs) for body in (self.fallback.body, functions.native))
         return list(tf.nest.flatten(tf.cond(is_needed, *branches)))
 
 
-def _body(plan: Plan, substitute: Substitute, condition: Any, facts: Facts, graph: tf.Graph) -> Body | None:
+def _body(plan: Plan, fallback: Fallback, condition: Any, facts: Facts, graph: tf.Graph) -> FlatFunction | None:
     """What to call in place of the kernel, if anything."""
-    if substitute.when is None and _tf.is_compiling(graph) and availability.compiles(plan.spec, plan.attrs):
+    if fallback.when is None and _tf.is_compiling(graph) and availability.compiles(plan.spec, plan.attrs):
         return None
     is_needed = True if condition is None else bound.holds(condition, facts)
     if is_needed is None:
-        # XLA has kernels of its own, which need no detour.
-        is_worthwhile = substitute.is_vital or (plan.dialect.adds_checks and not _tf.is_compiling(graph))
-        return _Either(substitute) if is_worthwhile else None
-    if is_needed and not substitute.compiles and _tf.is_compiling(graph):
+        # XLA has kernels of its own, which need no fallback.
+        is_worthwhile = fallback.is_vital or (plan.rules.adds_checks and not _tf.is_compiling(graph))
+        return _Either(fallback) if is_worthwhile else None
+    if is_needed and not fallback.compiles and _tf.is_compiling(graph):
         raise UnplacedError(
             f"{plan.spec.name} runs through a fallback that XLA cannot compile. "
             "Call it outside tf.function(jit_compile=True)."
         )
-    return substitute.body if is_needed else None
+    return fallback.body if is_needed else None
 
 
-def _captures(plan: Plan, concrete: Any, graph: tf.Graph) -> list[Any]:
-    """What a substitute closes over, in a form that the graph takes."""
+def _captures(plan: Plan, concrete: ConcreteFunction, graph: tf.Graph) -> list[Any]:
+    """What a fallback closes over, in a form that the graph takes."""
     if graph.building_function:
         return list(concrete.captured_inputs)
     if any(type(t) is _tf.EagerTensor and t.dtype in (tf.resource, tf.variant) for t in concrete.captured_inputs):
@@ -261,7 +283,7 @@ def _captures(plan: Plan, concrete: Any, graph: tf.Graph) -> list[Any]:
 
 def _call(
     plan: Plan,
-    concrete: Any,
+    concrete: ConcreteFunction,
     for_gradients: Callable[[], Any],
     graph: tf.Graph,
     inputs: list[tf.Tensor],
@@ -269,7 +291,7 @@ def _call(
     name: str,
 ) -> tuple[tf.Operation, list[Any]]:
     is_recorded = _tf.is_recorded(concrete, inputs) and plan.output_dtypes and (graph.building_function or not captures)
-    if is_recorded and tracing.has_gradient(differentiable := for_gradients()):
+    if is_recorded and functions.has_gradient(differentiable := for_gradients()):
         # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
         # picks the node's name.
         outputs = list(differentiable(*inputs))
@@ -277,11 +299,11 @@ def _call(
         return outputs[0].op, outputs
     concrete.add_to_graph(graph)
     captured = [tf.convert_to_tensor(value, t.dtype) for value, t in zip(captures, concrete.captured_inputs)]
-    op_type, attrs = tracing.call_node(plan, concrete)
+    op_type, attrs = functions.call_node(plan, concrete)
     node = _tf.add_op(graph, op_type, inputs + captured, name, attrs)
     ownership.own(node, [concrete])
     _tf.share_gradient(node, for_gradients)
     outputs = _tf.announce(graph, node, attrs)
     if is_recorded:
-        tracing.record_as_kernel(plan, node.inputs[: len(inputs)], outputs)
+        functions.record_as_kernel(plan, node.inputs[: len(inputs)], outputs)
     return node, outputs

@@ -12,10 +12,11 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._check.plan import Plan
-from dynops._check.tokens import DATASET, FORM
+from dynops._check.tokens import DATASET, KIND
 from dynops._schema import attrs as attr_values
 from dynops._schema import records
 from dynops._schema.spec import flatten
+from dynops._tf import Context
 
 _OWNED = "dynops_owned"
 _HANDLES = (tf.variant, tf.resource)
@@ -39,13 +40,13 @@ def executor(plan: Plan, execute: Callable[..., Any]) -> Callable[..., Any]:
     """`execute`, after which the call's new handles own its functions and all that its inputs own."""
     spec, functions = plan.spec, attr_values.functions(plan.spec, plan.attrs)
     iterator = records.of(spec.name).running.initializes
-    takes_datasets = re.search("Dataset|Iterator", spec.name) or any(token & FORM == DATASET for token in plan.tokens)
+    takes_datasets = re.search("Dataset|Iterator", spec.name) or any(token & KIND == DATASET for token in plan.tokens)
     owners = [index for index, dtype in enumerate(plan.output_dtypes) if dtype in _HANDLES]
     if not (iterator or (owners and (functions or takes_datasets))):
         return execute
     handles = [index for index, (arg, _) in enumerate(plan.places) if arg.name != iterator]
 
-    def execute_and_own(context: Any, op: str, name: Any, *arguments: Any) -> Any:
+    def execute_and_own(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
         result = execute(context, op, name, *arguments)
         inputs, outputs = flatten(spec.inputs, arguments), tf.nest.flatten(result)
         needed = [*functions, *(thing for index in handles for thing in getattr(inputs[index], _OWNED, {}).values())]

@@ -1,4 +1,4 @@
-"""A call's result, in the structure that its dialect promises."""
+"""A call's result, in the structure that its rules promise."""
 
 import collections
 import types
@@ -9,7 +9,8 @@ from typing import Any
 from dynops import _tf
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._schema.spec import Spec, group, python_name
+from dynops._schema.spec import Spec, group
+from dynops._text import python_name
 
 _result_classes: dict[Spec, type] = {}
 
@@ -22,7 +23,7 @@ def as_runtime(node: Node, flat: list[Any]) -> Any:
 
 def wrapper(plan: Plan) -> Callable[[Any], Any] | None:
     """What makes a call's result of what the runtime gives; None if they are the same."""
-    outputs, sequence = plan.spec.outputs, plan.dialect.sequence
+    outputs, sequence = plan.spec.outputs, plan.rules.sequence
     if not outputs:
         return None
     if not plan.output_dtypes:  # the runtime gives None, though the op has lists

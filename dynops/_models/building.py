@@ -50,12 +50,12 @@ class Built:
 
         return _attempted(build)
 
-    def shape(self, body: Body, tensor: str) -> tf.TensorShape | None:
+    def shape(self, body: Body, tensor: str) -> graphs.Dims:
         whole = self.functions if body.function else self.top
         if isinstance(whole, str):
             return None
         graph = whole[body.name] if body.function else whole
         try:
-            return graph.get_tensor_by_name(f"{graphs.source(tensor)}:{graphs.position(body, tensor)}").shape
+            return _tf.static_dims(graph.get_tensor_by_name(f"{graphs.source(tensor)}:{graphs.position(body, tensor)}"))
         except (KeyError, ValueError):
             return None

@@ -16,6 +16,7 @@ from dynops._models.graphs import Body
 from dynops._models.paths import error
 from dynops._schema import registry
 from dynops._schema import spec as specs
+from dynops._tf import MetaGraphDef, NodeDef
 
 Names = str | Iterable[str]
 
@@ -76,7 +77,7 @@ def _functions_called(library: Any) -> dict[str, set[str]]:
     return called
 
 
-def _needed(meta_graph: Any, top: Body, inputs: set[str], outputs: Iterable[str]) -> set[str]:
+def _needed(meta_graph: MetaGraphDef, top: Body, inputs: set[str], outputs: Iterable[str]) -> set[str]:
     """The outputs and the saver with all that they read, what fills their tables and queues, and their initializers."""
     reads = {name: [*map(graphs.source, node.input)] for name, node in top.nodes.items() if name not in inputs}
     initializers = {}
@@ -97,7 +98,7 @@ def _needed(meta_graph: Any, top: Body, inputs: set[str], outputs: Iterable[str]
     return kept & top.nodes.keys()
 
 
-def _is_shared_state(node: Any) -> bool:
+def _is_shared_state(node: NodeDef) -> bool:
     """Whether it is a table, a queue or an iterator, which other nodes fill."""
     spec = registry.known(node.op) if node is not None and node.op not in graphs.VARIABLES else None
     return bool(spec and spec.is_stateful and any(arg.is_ref or arg.dtype == tf.resource for arg in spec.outputs))
@@ -121,7 +122,8 @@ def _placeholders(
         if dtypes[position] is None and position in wanted:
             raise error(file.path, f"nothing tells the dtype of the input '{name}:{position}'")
         tensor = f"{name}:{position}"
-        shape = graphs.recorded_shape(top, tensor) or built.shape(top, tensor) or tf.TensorShape(None)
+        recorded = graphs.recorded_shape(top, tensor)
+        shape = tf.TensorShape(built.shape(top, tensor) if recorded is None else recorded)
         dtype = _tf.AttrValue(type=(dtypes[position] or tf.float32).base_dtype.as_datatype_enum)
         attrs = {"dtype": dtype, "shape": _tf.AttrValue(shape=shape.as_proto())}
         return _tf.NodeDef(name=own_name, op="Placeholder", attr=attrs)
@@ -135,7 +137,7 @@ def _placeholders(
     return [_tf.NodeDef(name=name, op="IdentityN", input=[part.name for part in parts], attr={"T": types}), *parts]
 
 
-def _dtypes(node: Any, side: str) -> list[tf.DType]:
+def _dtypes(node: NodeDef, side: str) -> list[tf.DType]:
     """Of a node's flat inputs or outputs. Empty if that cannot be told."""
     if (spec := registry.known(node.op)) is None:
         return []

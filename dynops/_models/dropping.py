@@ -7,6 +7,7 @@ from dynops._models import entries, graphs
 from dynops._models.faults import DROP_OPTIMIZER, IMPORT, PLACEMENT, Fault
 from dynops._models.model_graph import ModelGraph, only_trains
 from dynops._models.rewrite import Rewriter
+from dynops._tf import MetaGraphDef
 
 
 def if_possible(graph: ModelGraph, fault: Fault) -> Fault:
@@ -45,7 +46,7 @@ def _with_users(names: set[str], uses: Mapping[str, Iterable[str]]) -> set[str]:
     return graphs.closure(names, users)
 
 
-def remove(meta_graph: Any, nodes: Collection[str], functions: set[str]) -> list[str]:
+def remove(meta_graph: MetaGraphDef, nodes: Collection[str], functions: set[str]) -> list[str]:
     """Removes top-level nodes and functions that nothing else reads, and every mention of them. Returns what went."""
     graph = meta_graph.graph_def
     graphs.remove(graph.node, lambda node: node.name in nodes)

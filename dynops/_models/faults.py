@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from dynops._models.graphs import Body
+from dynops._tf import NodeDef
 
 if TYPE_CHECKING:
     from dynops._models.rewrite import Rewriter
@@ -38,7 +39,7 @@ class Fault(NamedTuple):
     at_load: tuple[str, ...] = ()  # those of them that fail while they load, and not at the first call
     is_reached: bool = True
     body: Body = Body(None, {})
-    node: Any = None
+    node: NodeDef = None
 
 
 def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **more: Any) -> Fault:
@@ -47,7 +48,7 @@ def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **
 
 
 def replacing(replacement: Any) -> Repair | None:
-    """The repair that puts a Substitute or a Renaming in a node's place, if there is one."""
+    """The repair that puts a Fallback or a Renaming in a node's place, if there is one."""
     return replacement and (lambda rewriter, fault: rewriter.replace(fault.body, fault.node, replacement))
 
 

@@ -13,6 +13,7 @@ import tensorflow as tf
 from dynops._check.node import Node, stored_attrs
 from dynops._schema import kernels, registry
 from dynops._schema import spec as specs
+from dynops._tf import MetaGraphDef, NodeDef
 
 MAIN_OP, LEGACY_INIT_OP = "saved_model_main_op", "legacy_init_op"
 INIT_SIGNATURE, TRAIN_SIGNATURE = "__saved_model_init_op", "__saved_model_train_op"
@@ -22,6 +23,7 @@ PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 SWITCHES = ("Switch", "RefSwitch")
 IDENTITIES = ("Identity", "RefIdentity")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
+_ONLY = {mode: frozenset({mode}) for mode in (False, True)}  # a set for each node would keep the collector busy
 _SMALL = 1024  # elements of a constant
 _HOPS = 1000  # that are followed back from a tensor; a stored graph may have a cycle
 
@@ -37,7 +39,8 @@ class Body(NamedTuple):
         return self.function.signature.name if self.function else ""
 
 
-Reach = dict[tuple[str, str], set[bool]]
+Dims = tuple[int | None, ...] | None  # a shape, of which the rank may be unknown too
+Reach = dict[tuple[str, str], frozenset[bool]]
 """By the names of body and node: whether the node is reached under XLA, outside it, or both."""
 
 
@@ -52,7 +55,7 @@ def source(tensor: str) -> str:
     return tensor.lstrip("^").partition(":")[0]
 
 
-def data_inputs(node: Any) -> list[str]:
+def data_inputs(node: NodeDef) -> list[str]:
     return [tensor for tensor in node.input if not tensor.startswith("^")]
 
 
@@ -70,14 +73,14 @@ def position(body: Body, tensor: str) -> int:
     name, *output = tensor.split(":")
     index = int(output[-1]) if output and output[-1].isdecimal() else 0
     node = body.nodes.get(name)
-    if len(output) == 2 and node is not None and (spec := registry.known(node.op)):
+    if len(output) == 2 and node is not None and (spec := registry.known(node.op)) and len(spec.outputs) > 1:
         for arg in itertools.takewhile(lambda arg: arg.name != output[0], spec.outputs):
             with contextlib.suppress(KeyError):  # the lack of an attr is a fault of its own
                 index += specs.length(arg, stored_attrs(spec, node.attr))
     return index
 
 
-def recorded_shape(body: Body, tensor: str) -> tf.TensorShape | None:
+def recorded_shape(body: Body, tensor: str) -> Dims:
     name = source(tensor)
     holder = body.nodes.get(name)
     if holder is None and body.function:
@@ -88,10 +91,10 @@ def recorded_shape(body: Body, tensor: str) -> tf.TensorShape | None:
     shapes = holder.attr["_output_shapes"].list.shape[position(body, tensor) :]
     if not shapes or shapes[0].unknown_rank:
         return None
-    return tf.TensorShape([dim.size if dim.size >= 0 else None for dim in shapes[0].dim])
+    return tuple([dim.size if dim.size >= 0 else None for dim in shapes[0].dim])
 
 
-def valid(node: Any, spec: specs.Spec | None = None) -> Node | None:
+def valid(node: NodeDef, spec: specs.Spec | None = None) -> Node | None:
     """The node with all its attrs, if it has them and as many inputs as they say."""
     spec = spec or registry.known(node.op)
     attrs = stored_attrs(spec, node.attr) if spec else {}
@@ -100,7 +103,7 @@ def valid(node: Any, spec: specs.Spec | None = None) -> Node | None:
     return Node(spec, attrs) if len(data_inputs(node)) == sum(specs.length(arg, attrs) for arg in spec.inputs) else None
 
 
-def strings(node: Any) -> list[str]:
+def strings(node: NodeDef) -> list[str]:
     """Those of a constant. A stored tensor leaves out repeats at its end."""
     if "value" not in node.attr or (tensor := node.attr["value"].tensor).dtype != tf.string:
         return []
@@ -109,7 +112,7 @@ def strings(node: Any) -> list[str]:
     return (found + found[-1:] * (count - len(found)))[:count]
 
 
-def small_constant(node: Any) -> Any:
+def small_constant(node: NodeDef) -> Any:
     """The array of a constant of a few numbers, or None."""
     if node.op != "Const" or "value" not in node.attr:
         return None
@@ -120,7 +123,7 @@ def small_constant(node: Any) -> Any:
         return None
 
 
-def assets(meta_graph: Any) -> list[Any]:
+def assets(meta_graph: MetaGraphDef) -> list[Any]:
     found = list(meta_graph.asset_file_def)
     if not found and "saved_model_assets" in meta_graph.collection_def:
         kind = type(tf.compat.v1.MetaGraphDef().asset_file_def.add())
@@ -144,7 +147,7 @@ def remove(items: Any, is_unwanted: Callable[[Any], Any]) -> None:
         del items[at]
 
 
-def called(node: Any) -> Iterator[Any]:
+def called(node: NodeDef) -> Iterator[Any]:
     """The NameAttrLists by which a node's attrs name functions."""
     for value in node.attr.values():
         kind = value.WhichOneof("value")
@@ -154,7 +157,7 @@ def called(node: Any) -> Iterator[Any]:
             yield from value.list.func
 
 
-def calls(node: Any) -> list[str]:
+def calls(node: NodeDef) -> list[str]:
     """The names of all functions that a node may call. Old graphs use one as an op."""
     return [node.op, *(function.name for function in called(node))]
 
@@ -177,7 +180,7 @@ def tensor_names(info: Any) -> Iterator[str]:
         yield from tensor_names(component)
 
 
-def is_stateful(node: Any) -> bool:
+def is_stateful(node: NodeDef) -> bool:
     spec = registry.known(node.op)
     return spec is None or spec.is_stateful
 
@@ -185,7 +188,7 @@ def is_stateful(node: Any) -> bool:
 class Walker:
     """Follows inputs and calls through one meta graph. Each walk visits a node at most twice."""
 
-    def __init__(self, meta_graph: Any) -> None:
+    def __init__(self, meta_graph: MetaGraphDef) -> None:
         self._meta_graph = meta_graph
         self.bodies = bodies(meta_graph.graph_def)
         self._variants = collections.defaultdict(list)
@@ -300,8 +303,8 @@ class Walker:
             if (node := body.nodes.get(name)) is None or (not owner and name in stops):
                 continue
             is_compiled = compiled or _is_compiled(node)
-            if is_compiled not in (modes := found.setdefault((owner, name), set())):
-                modes.add(is_compiled)
+            if is_compiled not in (modes := found.get((owner, name), ())):
+                found[owner, name] = _ONLY[is_compiled].union(modes) if modes else _ONLY[is_compiled]
                 pending.extend((owner, source(t), compiled) for t in node.input)
                 if has_functions(node.op):
                     for callee in (node.op, *_callees(body, node)):  # old graphs use a function's name as an op
@@ -349,7 +352,7 @@ def _has_functions(op: str) -> bool:
     return spec is None or any(attr.kind == "func" for attr in spec.attrs.values())
 
 
-def _callees(body: Body, node: Any, present: Collection[str] = ()) -> list[str]:
+def _callees(body: Body, node: NodeDef, present: Collection[str] = ()) -> list[str]:
     """The functions that a node may call. Of branches chosen by device, the one for those present or else here."""
     names = [function.name for function in called(node)]
     chooser = body.nodes.get(source(node.input[0])) if names and node.input else None

@@ -12,6 +12,7 @@ from dynops._models.faults import IMPORT, NEVER, OUTDATED, PLACEMENT, SESSION, V
 from dynops._models.forms import GraphFile
 from dynops._models.graphs import Body, Reach, Walker
 from dynops._schema import kernels, records, registry
+from dynops._tf import MetaGraphDef, NodeDef
 
 _TRAINING_COLLECTIONS = ("train_op", "update_ops", "summaries", "summary_op")
 _TRAINING_OPS = {
@@ -41,12 +42,12 @@ def _kernels(registry_size: int) -> Mapping[str, Any]:
 
 
 class ModelGraph:
-    def __init__(self, file: GraphFile, meta_graph: Any) -> None:
+    def __init__(self, file: GraphFile, meta_graph: MetaGraphDef) -> None:
         self.file, self.meta_graph = file, meta_graph
         self.walker = walker = Walker(meta_graph)
         self.top = walker.bodies[""]
         self.built = building.Built(meta_graph.graph_def)
-        self._shapes: dict[tuple[str, str], tuple[int | None, ...] | None] = {}
+        self._shapes: dict[tuple[str, str], graphs.Dims] = {}
 
         self.is_saved_model = file.form == forms.SAVED_MODEL
         has_objects = self.is_saved_model and meta_graph.HasField("object_graph_def")
@@ -114,11 +115,11 @@ class ModelGraph:
         """Those of some ops, or all."""
         return (item for op, items in self.by_op.items() if ops is None or op in ops for item in items)
 
-    def modes(self, body: Body, node: Any) -> set[bool]:
+    def modes(self, body: Body, node: NodeDef) -> frozenset[bool]:
         """Whether the node runs under XLA, outside it, or both."""
-        return self.reach.get((body.name, node.name), {False})
+        return self.reach.get((body.name, node.name), frozenset({False}))
 
-    def at(self, fault: Fault, body: Body, node: Any) -> Fault:
+    def at(self, fault: Fault, body: Body, node: NodeDef) -> Fault:
         """The fault of one node, with the loaders that it stops."""
         key, stage, is_top = (body.name, node.name), fault.stage, body.function is None
 
@@ -147,18 +148,17 @@ class ModelGraph:
             node=node,
         )
 
-    def shape(self, body: Body, tensor: str) -> tuple[int | None, ...] | None:
+    def shape(self, body: Body, tensor: str) -> graphs.Dims:
         """That of a tensor: as the model records it, or else as TensorFlow infers it."""
         if (key := (body.name, tensor)) not in self._shapes:
-            shape = graphs.recorded_shape(body, tensor) or self.built.shape(body, tensor)
-            self._shapes[key] = tuple(shape.as_list()) if shape else None
+            recorded = graphs.recorded_shape(body, tensor)
+            self._shapes[key] = self.built.shape(body, tensor) if recorded is None else recorded
         return self._shapes[key]
 
     def dim(self, body: Body, tensor: str, axis: int) -> int | None:
         for find in (graphs.recorded_shape, self.built.shape):
-            shape: tf.TensorShape | None = find(body, tensor)
-            if shape and -len(shape) <= axis < len(shape) and shape.as_list()[axis] is not None:
-                return int(shape.as_list()[axis])
+            if (shape := find(body, tensor)) and -len(shape) <= axis < len(shape) and shape[axis] is not None:
+                return shape[axis]
         return None
 
     def constant(self, body: Body, tensor: str) -> Any:

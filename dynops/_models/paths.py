@@ -129,19 +129,15 @@ def mirrored(source: Location, with_data: bool) -> Iterator[Path]:
 def check_free(source: Location, *destinations: Location) -> None:
     """Refuses a destination that may not be written."""
     for destination in destinations:
-        _check_free(source, destination)
-
-
-def _check_free(source: Location, destination: Location) -> None:
-    with file_errors(destination):
-        if isinstance(destination, str):
-            exists = gfile.exists(destination) or gfile.isdir(destination)
-            is_inside = destination.startswith(f"{source}/")
-        else:
-            exists = os.path.lexists(destination) or os.path.lexists(destination.resolve())
-            is_inside = isinstance(source, Path) and destination.resolve().is_relative_to(source.resolve())
-    if exists or is_inside:
-        raise error(destination, f"the destination {'exists already' if exists else 'is inside the source'}")
+        with file_errors(destination):
+            if isinstance(destination, str):
+                exists = gfile.exists(destination) or gfile.isdir(destination)
+                is_inside = destination.startswith(f"{source}/")
+            else:
+                exists = os.path.lexists(destination) or os.path.lexists(destination.resolve())
+                is_inside = isinstance(source, Path) and destination.resolve().is_relative_to(source.resolve())
+        if exists or is_inside:
+            raise error(destination, f"the destination {'exists already' if exists else 'is inside the source'}")
 
 
 def _contents(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops._check.node import Node
-from dynops._dispatch import tracing
+from dynops._dispatch import functions
 from dynops._models.faults import NEVER, Fault, wrapping
 from dynops._schema import attrs as attr_values
 from dynops._schema import records, registry
@@ -60,7 +60,7 @@ def _runs(spec: Spec, rank: int, given: tuple[tuple[str, Any], ...], wrapper: An
             except (tf.errors.OpError, ValueError):
                 return None
 
-    repaired, native = result(functools.partial(wrapper, inner=tracing.native)), result(tracing.native)
+    repaired, native = result(functools.partial(wrapper, inner=functions.native)), result(functions.native)
     return None if repaired is None else native is not None and bool(np.allclose(native, repaired, 0.05, 0.05))
 
 

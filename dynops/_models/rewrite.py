@@ -11,14 +11,15 @@ import tensorflow as tf
 
 from dynops import _text
 from dynops._check.node import Node, stored
-from dynops._dispatch import tracing
-from dynops._dispatch.substitute import Adapter
+from dynops._dispatch import functions
+from dynops._dispatch.adapter import Adapter
 from dynops._errors import CheckError
 from dynops._models import graphs
 from dynops._models.faults import Fault
 from dynops._models.graphs import Body
 from dynops._schema import registry
 from dynops._schema import spec as specs
+from dynops._tf import MetaGraphDef, NodeDef
 
 # Attrs that choose among the replaced op's kernels and gradients.
 _OF_THE_OLD_OP = ("_kernel", "_gradient_op_type")
@@ -41,14 +42,14 @@ class _Wrapped:
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
         if not self.wrappers:
-            return tracing.native(node, inputs)
+            return functions.native(node, inputs)
         return self.wrappers[0](node, inputs, inner=_Wrapped(self.wrappers[1:]))
 
 
 class Rewriter:
     """Collects repairs, and makes them in `finish`. It adds each function that they need to the library once."""
 
-    def __init__(self, meta_graph: Any) -> None:
+    def __init__(self, meta_graph: MetaGraphDef) -> None:
         self.meta_graph = meta_graph
         self._library = meta_graph.graph_def.library
         names = [
@@ -64,11 +65,11 @@ class Rewriter:
         self._new_nodes: dict[str, Any] = {}
         self.removed: list[Fault] = []  # what repairs took away, besides their own nodes
 
-    def replace(self, body: Body, node: Any, replacement: Any) -> None:
-        """With a Renaming or a Substitute. The node's name, inputs and device stay."""
+    def replace(self, body: Body, node: NodeDef, replacement: Any) -> None:
+        """With a Renaming or a Fallback. The node's name, inputs and device stay."""
         self._wanted.setdefault(body.name, (body, {}))[1][node.name] = getattr(replacement, "body", replacement)
 
-    def wrap(self, body: Body, node: Any, wrapper: Wrapper) -> None:
+    def wrap(self, body: Body, node: NodeDef, wrapper: Wrapper) -> None:
         wanted = self._wanted.setdefault(body.name, (body, {}))[1]
         if isinstance(earlier := wanted.get(node.name, _Wrapped(())), _Wrapped):
             wanted[node.name] = _Wrapped((*earlier.wrappers, wrapper))
@@ -77,7 +78,7 @@ class Rewriter:
         """For a repair that is made last, and once for all its faults."""
         self._together[repair].append(fault)
 
-    def added(self, name: str, node: Any) -> Any:
+    def added(self, name: str, node: NodeDef) -> Any:
         """A new top-level node like this one; or the one that was added under this name before."""
         if name not in self._new_nodes:
             self._new_nodes[name] = self.meta_graph.graph_def.node.add()
@@ -108,7 +109,7 @@ class Rewriter:
             if isinstance(replacement, Renaming):
                 _rename(node, replacement)
                 continue
-            ranks = tuple(getattr(shape(name), "rank", None) for name in graphs.data_inputs(node))
+            ranks = tuple(None if dims is None else len(dims) for dims in map(shape, graphs.data_inputs(node)))
             try:
                 calls.append((node, self._call(node, replacement, ranks, stays_whole)))
             except (CheckError, ValueError) as error:
@@ -134,16 +135,18 @@ class Rewriter:
             for key, name in list(body.function.ret.items()):
                 body.function.ret[key] = moved.get(name, [name])[0]
 
-    def _call(self, node: Any, body: Any, ranks: tracing.Ranks, stays_whole: bool) -> tuple[Node, str, dict[str, Any]]:
+    def _call(
+        self, node: NodeDef, body: Any, ranks: functions.Ranks, stays_whole: bool
+    ) -> tuple[Node, str, dict[str, Any]]:
         plan = stored(body.spec if isinstance(body, Adapter) else registry.get(node.op), node)
         key = (plan.spec, tuple(plan.attrs.items()), body, ranks, stays_whole)
         if key not in self._calls:
             if len(ranks) != len(plan.dtypes):
                 raise CheckError(f"node {_text.brief(node.name)} has the wrong number of inputs")
-            concrete = tracing.traced(plan, body, ranks)
+            concrete = functions.traced(plan, body, ranks)
             if concrete.captured_inputs:
                 raise CheckError("its fallback uses tensors or variables from outside, which no model can hold")
-            op_type, call_attrs = tracing.call_node(plan, concrete)
+            op_type, call_attrs = functions.call_node(plan, concrete)
             call_attrs["f"].func.name = self._prefix + call_attrs["f"].func.name
             self._take(concrete)
             if stays_whole:
@@ -163,7 +166,7 @@ class Rewriter:
             self._added.setdefault(definition.signature.name, definition)
 
 
-def _rename(node: Any, renaming: Renaming) -> None:
+def _rename(node: NodeDef, renaming: Renaming) -> None:
     """Functions get no defaults when they are loaded, so those of the new op's further attrs are written out."""
     attrs = registry.get(renaming.op).attrs
     node.op = renaming.op

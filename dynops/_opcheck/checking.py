@@ -2,10 +2,8 @@
 
 import dataclasses
 import functools
-import math
 import os
 import random
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -16,28 +14,30 @@ import tensorflow as tf
 
 from dynops import _loading, _text
 from dynops._api.inspection import builder_of
-from dynops._api.inst import untraced
-from dynops._check.guard import show_shape
+from dynops._check.requirements import show_shape
 from dynops._discovery import public
 from dynops._discovery.description import examples_of
 from dynops._errors import CheckError
+from dynops._examples import source
+from dynops._examples.example import Example
+from dynops._examples.script import Script
+from dynops._examples.source import Local, let
 from dynops._opcheck import child as children
 from dynops._opcheck import gradients, jobs
-from dynops._opcheck.calls import Call, Way
+from dynops._opcheck.calls import ExampleCall, Mode
 from dynops._opcheck.child import Child, DiedError, HungError
 from dynops._opcheck.jobs import RAN, Outcome
-from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, Finding, Report
+from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, Finding, OpcheckReport
 from dynops._opcheck.slips import slips
-from dynops._schema import records, source
+from dynops._schema import records
 from dynops._schema.gradients import ABSENT, NONE, in_registry
-from dynops._schema.script import Script
-from dynops._schema.source import Local, let
 from dynops._schema.spec import Spec
+from dynops._tf import no_autograph
 
 R = TypeVar("R")
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
-_SECONDS_IN_ALL = 22.0  # after which no more slips are tried in functions
+_SLIPS_IN_FUNCTIONS = 400  # each must be traced, which takes many times as long as an eager call
 _SECONDS_TO_WAIT = 1.0  # for an op that may wait by design
 _REPEATS = 20  # of an eager call, to tell whether it is random
 _SECONDS_BETWEEN_LINES = 5.0  # of progress
@@ -45,8 +45,8 @@ _print = source.builtin("print")
 _importlib: Any = source.Imported("importlib", "import importlib", "importlib")
 
 
-@untraced
-def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> Report:
+@no_autograph
+def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> OpcheckReport:
     """Tries an op's examples, and small slips in them, and reports crashes, hangs, and wrong shapes and gradients.
 
     The calls run in child processes, on the CPU. Those load the libraries in `load` and import the modules in
@@ -58,9 +58,8 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
     libraries = [*map(_loading.located, [load] if isinstance(load, str | os.PathLike) else load)]
     modules = [imports] if isinstance(imports, str) else [*imports]
     _loading.load(libraries, modules)
-    spec = builder_of(public.resolved(op))._site.spec
+    spec = builder_of(public.resolved(op))._spec
     examples_of(spec)
-    until = time.monotonic() + _SECONDS_IN_ALL
     preamble = [*map(source.tf.load_op_library, libraries), *map(_importlib.import_module, modules)]
     prepare = functools.partial(jobs.prepare, libraries, modules, spec.name, records.of(spec.name).checks)
     with children.started(prepare) as child:
@@ -73,63 +72,62 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
             raise CheckError(
                 f"{spec.name} has no gradient in a new process. Name the module that registers it in imports=."
             )
-        check = Check(child, spec, preamble)
+        check = OpChecker(child, spec, preamble)
         check.try_examples()
-        check.try_slips(check.slips(), (Way.EAGER, Way.KNOWN), until)
+        check.try_slips(check.slips(), (Mode.EAGER, Mode.KNOWN), _SLIPS_IN_FUNCTIONS)
         return check.report()
 
 
-class Check:
+class OpChecker:
     """One run over one op."""
 
     def __init__(self, child: Child, spec: Spec, preamble: Sequence[Any] = ()) -> None:
         self._child, self._spec, self._preamble = child, spec, preamble
         self._findings: dict[tuple[str, str], Finding] = {}
+        self._first_slips: dict[tuple[str, str], str] = {}  # of each finding
         self._unchecked: list[str] = []
         self._misshapen: set[int] = set()  # outputs that are so on an example, of which slips tell nothing new
         self._slips = self._gradients = 0
 
     @functools.cached_property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ExampleCall]:
         """The examples, but for any that kills."""
         examples = examples_of(self._spec)
         found = (self._survived(functools.partial(jobs.taken_apart, e), e.script(), "") for e in examples)
         return [*filter(None, found)]
 
-    def slips(self) -> list[Call]:
+    def slips(self) -> list[ExampleCall]:
         return [slip for call in self.calls for slip in slips(call)]
 
     def try_examples(self) -> None:
         for call in self.calls:
             self._try_example(call)
 
-    def try_slips(self, calls: list[Call], ways: Sequence[Way], until: float = math.inf) -> None:
-        """`until` is when to give up on ways other than the first, by `time.monotonic`."""
+    def try_slips(self, calls: list[ExampleCall], modes: Sequence[Mode], limit: int | None = None) -> None:
+        """Tries them all in the first mode. In each other mode it tries `limit` of them, the same ones on every run."""
         self._slips += len(calls)
-        # In functions they are shuffled, so that every argument has its turn before the time is up.
-        shuffled = random.Random(0).sample(calls, len(calls))
-        pairs = [(call, way) for way in ways for call in (calls if way is ways[0] else shuffled)]
-        for done, (call, way) in enumerate(self._with_progress(pairs)):
-            if way is not ways[0] and time.monotonic() > until:
-                self._unchecked.append(f"{len(pairs) - done} of the slips {way.value}, for lack of time.")
-                return
+        drawn = random.Random(0).sample(calls, len(calls))[:limit]
+        pairs = [(call, modes[0]) for call in calls] + [(call, mode) for mode in modes[1:] for call in drawn]
+        if left_out := len(calls) - len(drawn):
+            self._unchecked += [f"{left_out} of the slips {mode.value}, where {limit} are drawn." for mode in modes[1:]]
+        for call, mode in self._with_progress(pairs):
             if (HANG, call.argument) not in self._findings:  # each would take long
-                self._compare_shapes(call, {way: self.outcome(call, way)})
+                self._compare_shapes(call, {mode: self.outcome(call, mode)})
 
-    def report(self) -> Report:
+    def report(self) -> OpcheckReport:
         findings = tuple(sorted(self._findings.values(), key=lambda finding: KINDS.index(finding.kind)))
         counts = len(examples_of(self._spec)), self._slips, self._gradients
-        return Report(self._spec.name, not findings, findings, *counts, tuple(dict.fromkeys(self._unchecked)))
+        return OpcheckReport(self._spec.name, not findings, findings, *counts, tuple(dict.fromkeys(self._unchecked)))
 
-    def outcome(self, call: Call, way: Way, with_arrays: bool = False) -> Outcome:
-        script = call.script(way)
+    def outcome(self, call: ExampleCall, mode: Mode, with_arrays: bool = False) -> Outcome:
+        script = call.script(mode)
         job = functools.partial(jobs.attempt, script, with_arrays)
-        return self._survived(job, script, f" {way.value}" * (way is not Way.EAGER), call) or Outcome(CRASH)
+        return self._survived(job, script, "" if mode is Mode.EAGER else f" {mode.value}", call) or Outcome(CRASH)
 
-    def _survived(self, job: Callable[[], R], script: Script, where: str, call: Call | None = None) -> R | None:
+    def _survived(self, job: Callable[[], R], script: Script, where: str, call: ExampleCall | None = None) -> R | None:
         """The job's result; or None, and a finding."""
         argument, slip = (call.argument, call.slip) if call else ("", "")
-        may_wait = bool(slip) and self._may_wait(call)
+        may_wait = call is not None and bool(slip) and _may_wait(call.example)
         seconds, death, caveat = _SECONDS_TO_WAIT if may_wait else children.SECONDS, None, ""
         while True:
             was_alone = self._child.is_fresh
@@ -150,31 +148,21 @@ class Check:
         self._find(HANG if isinstance(death, HungError) else CRASH, argument, slip, message, script)
         return None
 
-    @functools.cached_property
-    def _waiting(self) -> set[Any]:
-        found = set()
-        for example in examples_of(self._spec):
-            if any(records.of(op).running.waits for op in re.findall(r"\bops\.(\w+)", example.script().text())):
-                found.add(example)
-        return found
-
-    def _may_wait(self, call: Call | None) -> bool:
-        return call is not None and call.example in self._waiting
-
     def _find(self, kind: str, argument: str, slip: str, message: str, script: Script) -> None:
         """Only the first of a kind for each argument has its own script."""
         first = self._findings.get((kind, argument))
         if first is None:
             text = Script([*self._preamble, *script.items]).text()
             self._findings[kind, argument] = Finding(kind, argument, message, text)
-        elif slip and slip not in (*first.others, *re.findall(re.escape(slip) + "(?=[.:])", first.message)):
+            self._first_slips[kind, argument] = slip
+        elif slip and slip not in (self._first_slips[kind, argument], *first.others):
             self._findings[kind, argument] = dataclasses.replace(first, others=(*first.others, slip))
 
-    def _try_example(self, call: Call) -> None:
-        ways = [Way.KNOWN] if call.example.in_graph else list(Way)
-        outcomes = {way: self.outcome(call, way, True) for way in ways}
+    def _try_example(self, call: ExampleCall) -> None:
+        modes = [Mode.KNOWN] if call.example.in_graph else list(Mode)
+        outcomes = {mode: self.outcome(call, mode, True) for mode in modes}
         self._compare_shapes(call, outcomes)
-        first = outcomes.pop(Way.EAGER, None)
+        first = outcomes.pop(Mode.EAGER, None)
         if first is None or first.kind != RAN:
             self._unchecked.append("graph results and gradients, for an example that does not run eagerly.")
             return
@@ -184,18 +172,18 @@ class Check:
             _difference(*pair) for outcome in outcomes.values() for pair in zip(first.arrays, outcome.arrays)
         )
         for _ in range(_REPEATS if is_suspect and steady else 1):
-            again = self.outcome(call, Way.EAGER, True).arrays
+            again = self.outcome(call, Mode.EAGER, True).arrays
             steady = [at for at in steady if at < len(again) and not _difference(first.arrays[at], again[at])]
         if len(steady) < len(first.arrays):
             self._unchecked.append("graph results and gradients, for outputs that differ from one run to the next.")
-        for way, outcome in outcomes.items():
-            self._compare_results(call, way, first, outcome, steady)
+        for mode, outcome in outcomes.items():
+            self._compare_results(call, mode, first, outcome, steady)
         self._try_gradients(
             call, [at for at in steady if first.arrays[at] is not None and first.arrays[at].dtype.kind in "fc"]
         )
 
-    def _compare_shapes(self, call: Call, outcomes: dict[Way, Outcome]) -> None:
-        for way, outcome in outcomes.items():
+    def _compare_shapes(self, call: ExampleCall, outcomes: dict[Mode, Outcome]) -> None:
+        for mode, outcome in outcomes.items():
             for at, (stated, shape) in enumerate(zip(outcome.stated, outcome.shapes)):
                 if not (tf.TensorShape(stated).is_compatible_with(shape) or (call.slip and at in self._misshapen)):
                     self._misshapen |= set() if call.slip else {at}
@@ -205,42 +193,44 @@ class Check:
                     )
                     shapes = Local("function").outputs[at].shape, source.tf.nest.flatten(Local("outputs"))[at].shape
                     self._find(
-                        SHAPE, call.argument, call.slip, message, Script([*call.script(way).items, _print(*shapes)])
+                        SHAPE, call.argument, call.slip, message, Script([*call.script(mode).items, _print(*shapes)])
                     )
 
-    def _compare_results(self, call: Call, way: Way, eager: Outcome, graph: Outcome, steady: list[int]) -> None:
-        problem = None
+    def _compare_results(
+        self, call: ExampleCall, mode: Mode, eager: Outcome, graph: Outcome, steady: list[int]
+    ) -> None:
+        difference = None
         if graph.kind == RAN:
             differences = ((at, _difference(eager.arrays[at], graph.arrays[at])) for at in steady)
-            problem = next((f"{self._output(at)} {words} {way.value}" for at, words in differences if words), None)
-        elif graph.kind == CRASH or way is not Way.KNOWN:  # some ops need to know a shape or a value while tracing
+            difference = next((f"{self._output(at)} {words} {mode.value}" for at, words in differences if words), None)
+        elif graph.kind == CRASH or mode is not Mode.KNOWN:  # some ops need to know a shape or a value while tracing
             return
-        elif any(slot.dtype in jobs.HANDLES for _, slot in call.slots()):
+        elif any(tensor.dtype in jobs.HANDLES for _, tensor in call.tensors()):
             self._unchecked.append("calls in a tf.function, which does not take a handle that was made outside it.")
         else:
-            problem = f"an example runs eagerly, but {way.value} it raises {graph.message.rstrip('.')}"
-        if problem:
+            difference = f"an example runs eagerly, but {mode.value} it raises {graph.message.rstrip('.')}"
+        if difference:
             items = [
-                *call.scene(),
+                *call.setup(),
                 let("eager", call.made()),
-                *call.in_function(way),
+                *call.in_function(mode),
                 _print(Local("eager"), Local("outputs")),
             ]
-            self._find(GRAPH, "", "", f"{problem[0].upper()}{problem[1:]}.", Script(items))
+            self._find(GRAPH, "", "", f"{difference[0].upper()}{difference[1:]}.", Script(items))
 
-    def _try_gradients(self, call: Call, outputs: list[int]) -> None:
-        slots = dict(call.slots())
-        names = [name for name, slot in slots.items() if slot.dtype.is_floating or slot.dtype.is_complex]
+    def _try_gradients(self, call: ExampleCall, outputs: list[int]) -> None:
+        tensors = dict(call.tensors())
+        names = [name for name, tensor in tensors.items() if tensor.dtype.is_floating or tensor.dtype.is_complex]
         if not (outputs and names) or (state := in_registry(self._spec.name)) == NONE:
             return
         if state == ABSENT and not records.of(self._spec.name).running.fallback:
             self._unchecked.append("the gradient, since none is registered.")
             return
-        if any(slot.variable or slot.dtype == tf.resource for slot in slots.values()):
+        if any(tensor.variable or tensor.dtype == tf.resource for tensor in tensors.values()):
             self._unchecked.append("the gradient, since the op takes a resource.")
             return
         for name in names:
-            if slots[name].dtype not in gradients.DTYPES or slots[name].array is None:
+            if tensors[name].dtype not in gradients.DTYPES or tensors[name].array is None:
                 self._unchecked.append(f"the gradient for '{name}', which needs a small example of float32 or float64.")
                 continue
             for at in outputs:
@@ -264,6 +254,10 @@ class Check:
                 print(f"opcheck {self._spec.name}: {done} of {len(calls)} calls", file=sys.stderr, flush=True)
                 shown = time.monotonic()
             yield call
+
+
+def _may_wait(example: Example) -> bool:
+    return any(records.of(op).running.waits for op in example.ops_called)
 
 
 def _difference(eager: Any, graph: Any) -> str | None:

@@ -1,6 +1,6 @@
 """A child process that calls functions for us, under limits, and is replaced when it dies.
 
-A process that has run an op has threads, and cannot fork. So a keeper (`keeper.py`) imports TensorFlow once, runs
+A process that has run an op has threads, and cannot fork. So a server (`fork_server.py`) imports TensorFlow once, runs
 nothing, and forks each child.
 """
 
@@ -25,8 +25,9 @@ R = TypeVar("R")
 SECONDS = 12.0  # for one call; with oneDNN, an allocation that cannot succeed waits for ten
 GIBIBYTES = 4
 _SECONDS_TO_START = 300.0
-# Collecting garbage would take a sixth of the time that TensorFlow's import does.
-_KEEPER = "import gc, sys; gc.disable(); from dynops._opcheck import keeper; keeper.main(*sys.argv[1:])"
+# TensorFlow imports in half the time if no garbage is collected and Keras is left until someone asks for it.
+_SERVER = """import gc, sys; gc.disable(); sys.modules["keras"] = None; import tensorflow; del sys.modules["keras"]
+from dynops._opcheck import fork_server; fork_server.main(*sys.argv[1:])"""
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",  # the parent may hold all of a GPU's memory
     "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -47,8 +48,8 @@ class HungError(DiedError):
 class Child:
     """`prepare` is called first in each new process."""
 
-    def __init__(self, keeper: Connection, log: Path, prepare: Callable[[], Any]) -> None:
-        self._keeper, self._log, self._prepare = keeper, log, prepare
+    def __init__(self, server: Connection, log: Path, prepare: Callable[[], Any]) -> None:
+        self._server, self._log, self._prepare = server, log, prepare
         self.is_fresh = True
 
     def call(self, function: Callable[..., R], *arguments: Any, seconds: float = SECONDS) -> R:
@@ -64,13 +65,13 @@ class Child:
 
     def renew(self) -> None:
         if not self.is_fresh:
-            self._keeper.send(None)
+            self._server.send(None)
             self.is_fresh = True
 
     def _ask(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Any:
         try:
-            self._keeper.send((pickle.dumps((function, arguments)), seconds))
-            answer = self._keeper.recv()
+            self._server.send((pickle.dumps((function, arguments)), seconds))
+            answer = self._server.recv()
         except (EOFError, ConnectionError):
             raise CheckError(f"opcheck cannot start its child processes{self._last_words()}.") from None
         if isinstance(answer, bytes):
@@ -93,27 +94,31 @@ class Child:
         return "".join(f" ({_text.clip(line, 200)})" for line in (fatal or lines)[-1:])
 
 
+def _start_server(connection: Connection, folder: str, log: Path) -> "subprocess.Popen[bytes]":
+    with log.open("ab") as stderr:
+        return subprocess.Popen(
+            [sys.executable, "-c", _SERVER, str(connection.fileno()), str(GIBIBYTES << 30), folder],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=stderr,
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            pass_fds=[connection.fileno()],
+            start_new_session=True,  # so that Ctrl-C reaches only us, and one signal ends them all
+        )
+
+
 @contextlib.contextmanager
 def started(prepare: Callable[[], Any]) -> Iterator[Child]:
     if not hasattr(os, "fork"):
         raise CheckError("opcheck needs a system that can fork a process, such as Linux.")
-    path = os.pathsep.join(map(os.path.abspath, sys.path))
     ours, theirs = multiprocessing.Pipe()
     with ours, tempfile.TemporaryDirectory(prefix="dynops-opcheck-") as folder:
         log = Path(folder, "stderr")
-        with theirs, log.open("ab") as stderr:
-            keeper = subprocess.Popen(
-                [sys.executable, "-c", _KEEPER, str(theirs.fileno()), str(GIBIBYTES << 30), folder],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=stderr,
-                env=os.environ | _ENVIRONMENT | {"PYTHONPATH": path},
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # so that Ctrl-C reaches only us, and one signal ends them all
-            )
+        with theirs:
+            server = _start_server(theirs, folder, log)
         try:
             yield Child(ours, log, prepare)
         finally:
             with contextlib.suppress(ProcessLookupError):
-                os.killpg(keeper.pid, signal.SIGKILL)
-            keeper.wait()
+                os.killpg(server.pid, signal.SIGKILL)
+            server.wait()

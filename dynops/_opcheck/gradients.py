@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _text
-from dynops._opcheck.calls import Call, Slot
-from dynops._schema import registry, source
-from dynops._schema.script import Script
-from dynops._schema.source import Local, let
+from dynops._examples import source
+from dynops._examples.script import Script
+from dynops._examples.source import Local, let
+from dynops._opcheck.calls import ExampleCall, TensorInput
+from dynops._schema import registry
 
 MAX_ELEMENTS = 1000  # of an input and an output together; each costs a call or two
 DTYPES = (tf.float32, tf.float64, tf.complex64, tf.complex128)  # narrower floats have too few digits for a difference
@@ -26,29 +27,29 @@ class Disagreement(NamedTuple):
     script: Script
 
 
-def _function(call: Call, name: str, output: int) -> Any:
+def _function(call: ExampleCall, name: str, output: int) -> Any:
     outputs = registry.get(call.example.op).outputs
     is_single = len(outputs) == 1 and not (outputs[0].is_list or call.needs_builder)
     return source.function([name], call.made() if is_single else source.tf.nest.flatten(call.made())[output])
 
 
-def script(call: Call, name: str, output: int) -> Script:
+def script(call: ExampleCall, name: str, output: int) -> Script:
     both = let("both", source.tf.test.compute_gradient(_function(call, name, output), [Local(name)]))
     shown = source.builtin("print")("registered:", both[0][0], "numerical:", both[1][0], sep="\n")
-    return Script([*call.scene(), shown])
+    return Script([*call.setup(), shown])
 
 
-def _points_near(call: Call, name: str) -> Iterator[Call]:
+def _points_near(call: ExampleCall, name: str) -> Iterator[ExampleCall]:
     """A kink or a tie at one point is not at the others."""
-    slot, rng = dict(call.slots())[name], np.random.default_rng(0)
+    tensor, rng = dict(call.tensors())[name], np.random.default_rng(0)
     for _ in range(2):
-        shift = rng.uniform(0.3, 1, slot.array.shape) * rng.choice([-1, 1], slot.array.shape) * _SHIFT
-        moved = np.round(slot.array + shift * np.maximum(abs(slot.array), 0.3), 4)
-        other = Slot(slot.dtype, np.asarray(moved, slot.array.dtype))
-        yield call.with_slot(slot, other)
+        shift = rng.uniform(0.3, 1, tensor.array.shape) * rng.choice([-1, 1], tensor.array.shape) * _SHIFT
+        moved = np.round(tensor.array + shift * np.maximum(abs(tensor.array), 0.3), 4)
+        other = TensorInput(tensor.dtype, np.asarray(moved, tensor.array.dtype))
+        yield call.with_tensor(tensor, other)
 
 
-def disagreement(call: Call, name: str, output: int) -> Disagreement | str | bool:
+def disagreement(call: ExampleCall, name: str, output: int) -> Disagreement | str | bool:
     """For one output with respect to one tensor. True if they agree, False if there is none, or why none can tell."""
     function, point = _prepared(call, name, output)
     try:
@@ -77,12 +78,12 @@ def disagreement(call: Call, name: str, output: int) -> Disagreement | str | boo
     return wrong[0] if len(wrong) >= min(2, len(found)) else True
 
 
-def _prepared(call: Call, name: str, output: int) -> tuple[Any, Any]:
-    names = Script([*call.scene(), let("function", _function(call, name, output))]).run()
+def _prepared(call: ExampleCall, name: str, output: int) -> tuple[Any, Any]:
+    names = Script([*call.setup(), let("function", _function(call, name, output))]).run()
     return names["function"], names[name]
 
 
-def _compared(call: Call, name: str, output: int) -> str | None:
+def _compared(call: ExampleCall, name: str, output: int) -> str | None:
     function, point = _prepared(call, name, output)
     result = np.asarray(function(point))
     # A difference of two results has the rounding errors of both, and of the steps on the way to each.

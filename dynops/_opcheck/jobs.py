@@ -10,14 +10,15 @@ import tensorflow as tf
 from dynops import _cache, _loading, _text
 from dynops._check import derive
 from dynops._errors import CheckError, Error
-from dynops._opcheck.calls import Call, Slot
+from dynops._examples import source
+from dynops._examples.example import MAX_ELEMENTS, Example, written
+from dynops._examples.script import Script
+from dynops._opcheck.calls import ExampleCall, TensorInput
 from dynops._opcheck.child import GIBIBYTES, DiedError
 from dynops._schema import attrs as attr_values
-from dynops._schema import records, registry, source
-from dynops._schema.example import MAX_ELEMENTS, Example, written
+from dynops._schema import records, registry
 from dynops._schema.gradients import in_registry
 from dynops._schema.records import Checks
-from dynops._schema.script import Script
 
 RAN, REFUSED, RAISED = "ran", "refused", "raised"  # by dynops, and by TensorFlow
 HANDLES = (tf.resource, tf.variant)
@@ -37,7 +38,7 @@ def prepare(libraries: Sequence[str], modules: Sequence[str], op: str = "", chec
     _loading.load(libraries, modules)
     if checks and registry.find(op):
         records.add(op, checks)
-        _cache.outdate()
+        _cache.records_changed()
     tf.add(0, 0)  # the first op starts the runtime, which is no time of the op under test
     gc.freeze()
 
@@ -68,12 +69,12 @@ def attempt(script: Script, with_arrays: bool = False) -> Outcome:
     )
 
 
-def _array(tensor: Any) -> Any:
+def _array(tensor: tf.Tensor) -> Any:
     value = tf.get_static_value(tensor)
     return None if value is None else np.array(value, object if tensor.dtype == tf.string else None)
 
 
-def taken_apart(example: Example) -> Call:
+def taken_apart(example: Example) -> ExampleCall:
     """Runs the example, to learn what its values become."""
     spec = registry.get(example.op)
     try:
@@ -84,28 +85,32 @@ def taken_apart(example: Example) -> Call:
         raise CheckError(f"{spec.name}: an example does not run. {_text.failure(error, 600)}") from None
     inst = names["inst"]
 
-    def slot(name: str, tensor: tf.Tensor, expression: Any, value: Any) -> Slot:
+    def described(name: str, tensor: tf.Tensor, expression: Any, value: Any) -> TensorInput:
         if tensor.dtype == tf.resource and _is_variable(value):
-            return Slot(value.dtype, variables[id(value)], variable=source.name_of(expression) or f"{name}_variable")
+            return TensorInput(
+                value.dtype, variables[id(value)], variable=source.name_of(expression) or f"{name}_variable"
+            )
         array = None if tensor.dtype in HANDLES else _array(tensor)
         if array is None or (array.size > MAX_ELEMENTS and expression is not None):
-            return Slot(tensor.dtype, None, expression)
+            return TensorInput(tensor.dtype, None, expression)
         if any(map(source.is_assigned, source.within(expression))):  # such as the name of a resource, new in each run
-            return Slot(tensor.dtype, array, source.tf.convert_to_tensor(expression, written(tensor.dtype, name)))
-        return Slot(tensor.dtype, array)
+            return TensorInput(
+                tensor.dtype, array, source.tf.convert_to_tensor(expression, written(tensor.dtype, name))
+            )
+        return TensorInput(tensor.dtype, array)
 
-    inputs: dict[str, Slot | list[Slot]] = {}
+    inputs: dict[str, TensorInput | list[TensorInput]] = {}
     for arg in spec.inputs:
         name, tensors = arg.keyword, list(inst.op.inputs)[inst._node.input_spans[arg.name]]
         expression: Any = example.inputs.get(name)
         value = given.get(name)
         if not arg.is_list:
-            inputs[name] = slot(name, tensors, expression, None if tf.nest.is_nested(value) else value)
+            inputs[name] = described(name, tensors, expression, None if tf.nest.is_nested(value) else value)
             continue
         values = value if isinstance(value, list | tuple) else []
         del tensors[len(values) if _has_functions(example) else len(tensors) :]  # a builder adds what they capture
         inputs[name] = [
-            slot(f"{name}_{at}", tensor, *((expression[at], values[at]) if at < len(values) else (None, None)))
+            described(f"{name}_{at}", tensor, *((expression[at], values[at]) if at < len(values) else (None, None)))
             for at, tensor in enumerate(tensors)
         ]
 
@@ -123,7 +128,7 @@ def taken_apart(example: Example) -> Call:
         attrs = {attr.keyword: attrs[attr.keyword] for attr in spec.explicit_attrs if attr.keyword in attrs}
     later = list(names)[list(names).index("inst") :]
     datasets = tuple(name for name in later if isinstance(names[name], tf.data.Dataset))
-    return Call(example, inputs, attrs, plain, needs_builder, datasets)
+    return ExampleCall(example, inputs, attrs, plain, needs_builder, datasets)
 
 
 def _is_variable(value: Any) -> bool:

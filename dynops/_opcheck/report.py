@@ -18,7 +18,7 @@ class Finding:
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
-class Report(Displayable):
+class OpcheckReport(Displayable):
     """docs/your-own-ops.md explains the fields."""
 
     op: str
@@ -34,6 +34,6 @@ class Report(Displayable):
         tried = [_text.count(getattr(self, f"{noun}s"), noun) for noun in ("example", "slip", "gradient")]
         blocks: list[Block] = [Title(f"{self.op}: {verdict} in {_text.listing(tried, 'and')}")]
         for finding in self.findings:
-            also = f"\nLikewise when {_text.listing(finding.others, 'or', 5)}." * bool(finding.others)
+            also = f"\nLikewise when {_text.listing(finding.others, 'or', 5)}." if finding.others else ""
             blocks += [f"{finding.kind}: {finding.message}{also}", Code(finding.call.rstrip())]
         return blocks + (["\n".join(f"Not checked: {line}" for line in self.unchecked)] if self.unchecked else [])

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _text
-from dynops._opcheck.calls import Call, Slot
+from dynops._examples.example import written
+from dynops._opcheck.calls import ExampleCall, TensorInput
 from dynops._schema import registry
-from dynops._schema.example import written
 from dynops._schema.spec import Attr
 
 Slips = Iterator[tuple[str, Any]]
@@ -22,10 +22,10 @@ _SMALL = 12  # in a longer tensor or list, only the two ends slip
 _NAMES = ("seed", "debug_", "shared_name", "container")  # attrs for which any value does, or that reach outside
 
 
-def slips(call: Call) -> Iterator[Call]:
+def slips(call: ExampleCall) -> Iterator[ExampleCall]:
     for keyword, given in call.inputs.items():
         label = f"'{keyword}'"
-        for words, other in _of_list(label, given, _of_slot) if isinstance(given, list) else _of_slot(label, given):
+        for words, other in _of_list(label, given, _of_tensor) if isinstance(given, list) else _of_tensor(label, given):
             yield dataclasses.replace(call, inputs={**call.inputs, keyword: other}, argument=keyword, slip=words)
     for attr in registry.get(call.example.op).explicit_attrs:
         keyword = attr.keyword
@@ -50,30 +50,31 @@ def _places(count: int) -> tuple[int, ...]:
     return tuple(range(count)) if count <= _SMALL else (0, count - 1)
 
 
-def _wrong_elements(slot: Slot, item: Any) -> list[Any]:
-    if slot.dtype in (tf.int32, tf.int64):
-        return [number for number in _wrong_integers(item) if slot.dtype.min <= number <= slot.dtype.max]
-    if slot.array.size > 2:  # it is data, and no setting
+def _wrong_elements(tensor: TensorInput, item: Any) -> list[Any]:
+    if tensor.dtype in (tf.int32, tf.int64):
+        return [number for number in _wrong_integers(item) if tensor.dtype.min <= number <= tensor.dtype.max]
+    if tensor.array.size > 2:  # it is data, and no setting
         return []
-    others = _FLOATS if slot.dtype.is_floating else [b""] if slot.dtype == tf.string else []
-    return [other for other in ([not item] if slot.dtype == tf.bool else others) if other != item]
+    others = _FLOATS if tensor.dtype.is_floating else [b""] if tensor.dtype == tf.string else []
+    return [other for other in ([not item] if tensor.dtype == tf.bool else others) if other != item]
 
 
-def _of_slot(label: str, slot: Slot) -> Slips:
-    if (array := slot.array) is None:
+def _of_tensor(label: str, tensor: TensorInput) -> Slips:
+    if (array := tensor.array) is None:
         return
-    slot = slot._replace(made_by=None)
-    filler = array if array.size else np.full(1, b"" if slot.dtype == tf.string else 0, array.dtype)
+    tensor = tensor._replace(made_by=None)
+    filler = array if array.size else np.full(1, b"" if tensor.dtype == tf.string else 0, array.dtype)
     for shape in _wrong_shapes(array.shape):
         resized = np.resize(filler, shape).astype(array.dtype).reshape(shape)
-        yield f"{label} has shape {list(shape)}", slot._replace(array=resized)
-    for dtype in _OTHER_DTYPES.get(slot.dtype, ()):
-        yield f"{label} is {dtype.name}", slot._replace(dtype=dtype, array=array.astype(dtype.as_numpy_dtype))
+        yield f"{label} has shape {list(shape)}", tensor._replace(array=resized)
+    for dtype in _OTHER_DTYPES.get(tensor.dtype, ()):
+        yield f"{label} is {dtype.name}", tensor._replace(dtype=dtype, array=array.astype(dtype.as_numpy_dtype))
     for at in _places(array.size):
-        for other in _wrong_elements(slot, array.item(at)):
+        for other in _wrong_elements(tensor, array.item(at)):
             changed = array.copy()
             changed.flat[at] = other
-            yield f"{f'element {at} of ' * bool(array.ndim)}{label} is {other!r}", slot._replace(array=changed)
+            what = f"element {at} of {label}" if array.ndim else label
+            yield f"{what} is {other!r}", tensor._replace(array=changed)
 
 
 def _of_list(label: str, items: list[Any], of_item: Callable[[str, Any], Slips]) -> Slips:

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from dynops._api.library import Entry, relation
-from dynops._dispatch.substitute import substitute
+from dynops._dispatch.adapter import as_fallback
 from dynops._errors import CheckError
 from dynops._schema import records, registry
-from dynops._schema.records import Checks, Docs, Flaw, Part, Running, Twin
+from dynops._schema.records import AttrAsInput, Checks, Docs, Flaw, Part, Running
 from dynops._schema.spec import Spec
 from dynops._terms.term import Term
 
@@ -28,10 +28,14 @@ class OwnEntry(Entry):
     def same_length(self, *names: str, spare: str = "") -> "OwnEntry":
         return self._add(lambda spec: Checks(relations=(relation(spec, names, spare),)))
 
-    def twin(self, op: str, *attrs: str, **renamed: str) -> "OwnEntry":
+    def as_inputs_of(self, op: str, *attrs: str, **renamed: str) -> "OwnEntry":
         """`op` takes these attrs as inputs, under the same names or under other ones."""
         return self.add(
-            Docs(twins=tuple(Twin(attr, op, name) for attr, name in (*zip(attrs, attrs), *renamed.items())))
+            Docs(
+                attrs_as_inputs=tuple(
+                    AttrAsInput(attr, op, name) for attr, name in (*zip(attrs, attrs), *renamed.items())
+                )
+            )
         )
 
     def flaw(self, findings: str, text: str) -> "OwnEntry":
@@ -71,11 +75,11 @@ def library(*ops: str) -> OwnEntry:
 
 
 def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
-    """Enters the decorated function in an op's record. With `when`, it is a detour."""
+    """Enters the decorated function in an op's record. With `when`, it serves the calls for which that holds."""
 
     def enter(function: F) -> F:
-        made = substitute(op, function, **options)
-        library(op).add(Running(detour=made) if "when" in options else Running(fallback=made))
+        made = as_fallback(op, function, **options)
+        library(op).add(Running(conditional_fallback=made) if "when" in options else Running(fallback=made))
         return function
 
     return enter

@@ -1,28 +1,6 @@
-"""Importing this fills the records of TensorFlow's own ops."""
+"""Importing this fills the records of TensorFlow's own ops, from each module in this folder but the examples."""
 
-from dynops._oplib import (  # noqa: F401
-    arrays,
-    boosted_trees,
-    contained,
-    convolution,
-    datasets,
-    files,
-    flaws,
-    functions,
-    gpu,
-    learning,
-    legacy,
-    media,
-    models,
-    packages,
-    parsing,
-    pipelines,
-    pooling,
-    quantized,
-    ragged,
-    resources,
-    sparse,
-    strings,
-    twins,
-    xla,
-)
+from dynops._loading import import_folder
+
+for _folder in ("dynops._oplib", "dynops._oplib.boosted_trees", "dynops._oplib.gpu"):
+    import_folder(_folder)

@@ -27,7 +27,7 @@ def between(term: Term, low: Any, high: Any, why: str) -> Needs:
     return needs((least(term) >= low) & (most(term) <= high), why=why)
 
 
-class Checks:
+class Assertions:
     """Whatever passes through `after` waits for all the checks that were made before."""
 
     def __init__(self, op: str) -> None:

@@ -1,7 +1,5 @@
 """Where the ops come from that TensorFlow does not register, told by their names."""
 
-from typing import Any
-
 from dynops._schema import records
 from dynops._schema.records import Origin
 
@@ -10,48 +8,48 @@ _CONTRIB = (
     "It comes from tf.contrib, which no library has any more. "
     "Export the model again without it, or keep it on TensorFlow 1.15."
 )
-_SOURCES: tuple[Any, ...] = (
-    (
+records.origins[:] = [
+    Origin(
         r"^Addons>",
         "It comes from tensorflow-addons, which has ended and imports only beside TensorFlow 2.15 or earlier. "
         "Export the model again without it, or keep it on that version.",
     ),
-    (
+    Origin(
         r"^Sentencepiece(Encode(Sparse|Dense)|Decode|GetPiece(Size|Type)|PieceToId|IdToPiece)$",
         "It comes from tf-sentencepiece, which has no build for a current TensorFlow. tensorflow-text lacks this op, "
         "so export the model again with its SentencepieceTokenizer.",
     ),
-    (
+    Origin(
         r"^MLC[A-Z]",
         "It was built into Apple's fork of TensorFlow 2.4 for macOS, and no library has it. "
         "Build the model again on stock TensorFlow, load its weights, and export that.",
     ),
-    (r"^IO>", _INSTALL.format("tensorflow-io", "tensorflow_io")),
-    (r"^TFRA>", _INSTALL.format("tensorflow-recommenders-addons", "tensorflow_recommenders_addons")),
-    (r"^Scann>", _INSTALL.format("scann", "scann")),
-    (r"^SimpleML", _INSTALL.format("tensorflow-decision-forests (TF-DF)", "tensorflow_decision_forests")),
-    (r"^Horovod", _INSTALL.format("horovod", "horovod.tensorflow"), True),
-    (r"^Tfq", _INSTALL.format("tensorflow-quantum", "tensorflow_quantum")),
-    (
+    Origin(r"^IO>", _INSTALL.format("tensorflow-io", "tensorflow_io")),
+    Origin(r"^TFRA>", _INSTALL.format("tensorflow-recommenders-addons", "tensorflow_recommenders_addons")),
+    Origin(r"^Scann>", _INSTALL.format("scann", "scann")),
+    Origin(r"^SimpleML", _INSTALL.format("tensorflow-decision-forests (TF-DF)", "tensorflow_decision_forests")),
+    Origin(r"^Horovod", _INSTALL.format("horovod", "horovod.tensorflow"), only_trains=True),
+    Origin(r"^Tfq", _INSTALL.format("tensorflow-quantum", "tensorflow_quantum")),
+    Origin(
         r"^(Range(En|De)code|(Create)?Entropy(En|De)code|CreateRange|PmfToQuantizedCdf|UnboundedIndexRange)",
         _INSTALL.format("tensorflow-compression", "tensorflow_compression"),
     ),
-    (
+    Origin(
         r"^(DecodeProtoSparse|EquiJoin|RunLengthBefore|DecodeProtoMap)",
         _INSTALL.format("struct2tensor", "struct2tensor"),
     ),
-    (
+    Origin(
         r"^(TRTEngineOp|.*TRTResource)",
         "It comes from TF-TRT, which needs TensorRT. Use the model from before that conversion.",
     ),
-    (r"^TFLite_", "It is for the TensorFlow Lite converter only. Export the model again for TensorFlow."),
-    (
+    Origin(r"^TFLite_", "It is for the TensorFlow Lite converter only. Export the model again for TensorFlow."),
+    Origin(
         r"^(TFText>|Tf?[sS]entencepiece|Sentence(piece|Fragments)|Wordpiece|Fast(Wordpiece|Bert)|CaseFoldUTF8|NormalizeUTF8"
         r"|RegexSplitWithOffsets|(Whitespace|UnicodeScript|SplitMerge)Tokeniz|TokenizerFromLogits|ConstrainedSequence"
         r"|MaxSpanningTree|RougeL|FindSourceOffsets)",
         _INSTALL.format("tensorflow-text", "tensorflow_text"),
     ),
-    (
+    Origin(
         r"^(GatherTree|ImageProjectiveTransform$|ImageConnectedComponents|AdjustHsvInYiq|BipartiteMatch|Resampler"
         r"|SingleImageRandomDotStereograms|PeriodicResample|SparseFeatureCross|Reinterpret|ZeroInitializer|MaxBytesInUse"
         r"|BytesInUse|GradientTrees|Quantile|TreeEnsemble|DecisionTree|TreePredictions|FertileStats|StatsAccumulator"
@@ -59,5 +57,4 @@ _SOURCES: tuple[Any, ...] = (
         r"|BucketizeWithInputBoundaries)",
         _CONTRIB,
     ),
-)
-records.origins[:] = [Origin(*source) for source in _SOURCES]
+]

@@ -64,7 +64,7 @@ if ONEDNN:  # without it, their kernels do nothing
         "With oneDNN, its kernel ends the process on a valid call in a graph. It does not run eagerly."
     )
 
-_HOLLOW = (
+_NOOP = (
     "ConcatV2 Conv2D Conv2DAndRelu Conv2DAndReluAndRequantize Conv2DAndRequantize Conv2DPerChannel Conv2DWithBias "
     "Conv2DWithBiasAndRelu Conv2DWithBiasAndReluAndRequantize Conv2DWithBiasAndRequantize Conv2DWithBiasSumAndRelu "
     "Conv2DWithBiasSignedSumAndReluAndRequantize Conv2DWithBiasSumAndReluAndRequantize DepthwiseConv2D "
@@ -73,9 +73,9 @@ _HOLLOW = (
     "MatMulWithBiasAndRequantize"
 )
 _ONLY_FOR_ONEDNN = library(
-    *(f"Quantized{name}" for name in _HOLLOW.split()), "_FusedBatchNormEx _FusedDepthwiseConv2dNative"
+    *(f"Quantized{name}" for name in _NOOP.split()), "_FusedBatchNormEx _FusedDepthwiseConv2dNative"
 )
-_ONLY_FOR_ONEDNN.add(Running(has_hollow_kernels=not ONEDNN, needs_onednn=True))
+_ONLY_FOR_ONEDNN.add(Running(has_noop_kernels=not ONEDNN, needs_onednn=True))
 
 
 def _dequantize_nothing(input: tf.Tensor, *ranges: tf.Tensor, dtype: tf.DType) -> tf.Tensor:

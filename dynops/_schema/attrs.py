@@ -9,7 +9,7 @@ import array
 import functools
 import math
 import numbers
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,6 @@ from typeguard import TypeCheckError, check_type
 from dynops import _text, _tf
 from dynops._errors import AttrError, DTypeError
 from dynops._schema import records, registry
-from dynops._schema.records import Twin
 from dynops._schema.spec import Attr, Spec
 
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b"}  # other kinds name their own field
@@ -174,20 +173,24 @@ def _wrong_kind(spec: Spec, attr: Attr, label: str, expected: str, value: Any) -
     got, advice = _text.brief(value), ""
     if tf.is_tensor(value):
         got = "a tensor" if tf.is_symbolic_tensor(value) else f"a {type(value).__name__} of shape {value.shape}"
-        advice = _twins(spec, attr)
+        advice = _ops_with_it_as_input(spec, attr)
     return AttrError(f"{spec.name}: {label} must be {expected}, not {got}.{advice}")
 
 
-def _twins(spec: Spec, attr: Attr) -> str:
+def _ops_with_it_as_input(spec: Spec, attr: Attr) -> str:
     """Which ops take an attr as an input: the first other version that does, and those in the record."""
-    versions = [
-        Twin(attr.name, t.name, attr.name) for t in registry.twins(spec) if attr.name in (a.name for a in t.inputs)
-    ]
-    recorded = [twin for twin in records.of(spec.name).docs.twins if twin.attr == attr.name and registry.known(twin.op)]
+    others = (other for other in registry.versions(spec) if attr.name in (arg.name for arg in other.inputs))
+    found = [(other.name, attr.name) for other in others][:1]
+    recorded = records.of(spec.name).docs.attrs_as_inputs
+    found += [(op, taken_as) for name, op, taken_as in recorded if name == attr.name and registry.known(op)]
     return "".join(
-        f" {op} takes it as {'an input' if name == attr.name else f'the input {name!r}'}."
-        for _, op, name in versions[:1] + recorded
+        f" {op} takes it as {'an input' if name == attr.name else f'the input {name!r}'}." for op, name in found
     )
+
+
+def flat_for_eager(spec: Spec, attrs: Mapping[str, Any], names: Iterable[str]) -> tuple[Any, ...]:
+    """Some of the attrs as the eager runtime takes them: a name, its value, the next name, and so on."""
+    return tuple(item for name in names for item in (name, to_eager(spec.attrs[name], attrs[name])))
 
 
 def _check_item(spec: Spec, attr: Attr, value: Any, label: str) -> None:

@@ -76,11 +76,11 @@ def compiles(spec: Spec, attrs: Mapping[str, Any]) -> bool:
     return kernels.accepts(kernels.on_xla(kernels.of(spec.name)), attrs)
 
 
-def compiled_twins(spec: Spec) -> Iterator[Spec]:
+def compiled_versions(spec: Spec) -> Iterator[Spec]:
     """Other versions of the op that XLA can compile, if it cannot compile this one."""
     kernels.register_xla()
-    if (twins := registry.twins(spec)) and not kernels.on_xla(kernels.of(spec.name)):
-        yield from (twin for twin in twins if kernels.on_xla(kernels.of(twin.name)))
+    if (others := registry.versions(spec)) and not kernels.on_xla(kernels.of(spec.name)):
+        yield from (other for other in others if kernels.on_xla(kernels.of(other.name)))
 
 
 def removal_advice(spec: Spec) -> str:
@@ -93,9 +93,9 @@ def refuse_removed(spec: Spec) -> None:
         raise RemovedError(f"{spec.name} was removed from TensorFlow. {removal_advice(spec)}")
 
 
-def refuse_hollow(spec: Spec, attrs: Mapping[str, Any]) -> None:
+def refuse_noop(spec: Spec, attrs: Mapping[str, Any]) -> None:
     """The runtime refuses a call that has no kernel, but not one whose kernel does nothing."""
-    if records.of(spec.name).running.has_hollow_kernels and (reason := missing(spec, attrs)):
+    if records.of(spec.name).running.has_noop_kernels and (reason := missing(spec, attrs)):
         raise NoKernelError(reason)
 
 
@@ -118,7 +118,7 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
         return None
     devices = sorted(kernels.local_devices())
     usable, place = kernels.on(everywhere, devices), _text.listing(devices)
-    if kernels.accepts(filter(kernels.is_hollow, everywhere), attrs):
+    if kernels.accepts(filter(kernels.is_noop, everywhere), attrs):
         return f"{spec.name} has only a kernel that does nothing. It runs with oneDNN: set TF_ENABLE_ONEDNN_OPTS=1."
     if not usable:
         others = sorted({k.device_type for k in everywhere if not k.device_type.startswith("XLA")} - {*devices})

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from dynops._schema.spec import Arg, Spec, python_name, spellings
+from dynops._schema.spec import Arg, Spec, spellings
+from dynops._text import python_name
 
 SPARSE, RAGGED = tf.SparseTensor, tf.RaggedTensor
 _NESTED = "nested_splits"

@@ -51,12 +51,12 @@ def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> li
     types = set(devices)
     if types - {XLA}:
         types.add("DEFAULT")  # serves every real device that has no kernel of its own
-    return [k for k in kernels if k.device_type in types and k.label == label and not is_hollow(k)]
+    return [k for k in kernels if k.device_type in types and k.label == label and not is_noop(k)]
 
 
-def is_hollow(kernel: Kernel) -> bool:
+def is_noop(kernel: Kernel) -> bool:
     """Whether it does nothing, and so leaves its outputs empty."""
-    return records.of(kernel.op).running.has_hollow_kernels and _tf.does_nothing(kernel)
+    return records.of(kernel.op).running.has_noop_kernels and _tf.does_nothing(kernel)
 
 
 def on_xla(kernels: Iterable[Kernel]) -> list[Kernel]:

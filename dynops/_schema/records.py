@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import tensorflow as tf
 
-from dynops._schema.example import Example
+from dynops._examples.example import Example
 from dynops._terms.term import Operator, Requirement, Term
 
 
@@ -31,21 +31,21 @@ class Strings(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Substitute:
-    """What runs in place of a kernel. `_dispatch/substitute.py` makes one of a function."""
+class Fallback:
+    """A function of other ops that runs in place of a kernel. `_dispatch/adapter.py` makes one."""
 
     function: Callable[..., Any]
     body: Callable[..., list[tf.Tensor]]  # from a node and its flat inputs to its flat outputs
     requires: tuple[Requirement, ...] = ()  # the body checks them itself, so they hold in upgraded models too
     also_refuses: tuple[Requirement, ...] = ()  # what its function checks in other words, so a model can be judged
-    when: Term | None = None  # for a detour: the calls that must take it
-    # A detour is taken in a graph of raw_ops too, whose nodes are otherwise TensorFlow's, if `when` is unknown there.
+    when: Term | None = None  # the calls that take it, if it is conditional
+    # If `when` is unknown while tracing, a builder's graph asks it at run time. With this, a graph of raw_ops does too.
     is_vital: bool = False
     compiles: bool = True  # under XLA, as far as we know
     has_gradient: bool = True  # from its float inputs to its float outputs, as far as we know
     infers_shapes: bool = True  # by the op's shape function, in a graph
     unstorable: str = ""  # why no stored model can hold it
-    yields: bool = False  # to a user's fallback for the same op
+    is_final: bool = False  # another fallback for the op is an error, and does not replace it
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,10 +68,10 @@ class Checks:
 class Running:
     """How a call runs."""
 
-    fallback: Substitute | None = None  # for a kernel that is missing
-    detour: Substitute | None = None  # for calls that the kernel gets wrong
+    fallback: Fallback | None = None  # for a kernel that is missing
+    conditional_fallback: Fallback | None = None  # for calls that the kernel gets wrong
     family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
-    has_hollow_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
+    has_noop_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
     needs_onednn: bool = False  # without oneDNN, it has such kernels
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
     initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset
@@ -90,7 +90,7 @@ class Callee(NamedTuple):
 
     inputs: str  # the list input that it is called with, to which its captures are added; "" for none
     output_types: str = ""  # the type list that its results must have
-    leading: Callable[[Any], Any] | None = None  # from the outline of a call, the specs of the arguments before those
+    leading: Callable[[Any], Any] | None = None  # from a PendingCall to the specs of the arguments before those
     feeds: str = ""  # the list input, or the func attr, whose place its first results take in the next step
     gives: tf.DType | None = None  # if it returns a Python number
 
@@ -103,12 +103,12 @@ class Builders:
     fillers: Mapping[str, tf.DType] = dataclasses.field(default_factory=dict)  # for each entry of an unset list attr
     typed_by: Mapping[str, str] = dataclasses.field(default_factory=dict)  # a tensor attr's type attr
     callees: Mapping[str, Callee] = dataclasses.field(default_factory=dict)
-    elements: Callable[[Any], Any] | None = None  # from the outline of a call, what `output_types` and so on describe
+    elements: Callable[[Any], Any] | None = None  # from a PendingCall to the spec of its dataset's elements
     splits_rows: str = ""  # the dataset input whose elements the op takes apart along their first axis
     batch: str = ""  # if this input is a scalar, ragged outputs have no outer dimension
 
 
-class Twin(NamedTuple):
+class AttrAsInput(NamedTuple):
     """Another op, which takes an attr as an input."""
 
     attr: str
@@ -132,7 +132,7 @@ class Docs:
     gradient: str = ""  # its state, where TensorFlow's registry misleads
     notes: tuple[str, ...] = ()
     flaws: tuple[Flaw, ...] = ()
-    twins: tuple[Twin, ...] = ()
+    attrs_as_inputs: tuple[AttrAsInput, ...] = ()
     examples: tuple[Example, ...] = ()  # read them with `examples`
 
 

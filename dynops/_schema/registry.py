@@ -11,7 +11,8 @@ import tensorflow as tf
 from dynops import _text, _tf
 from dynops._errors import UnknownOpError
 from dynops._schema import records
-from dynops._schema.spec import Spec, parse, python_name
+from dynops._schema.spec import Spec, parse
+from dynops._text import python_name
 
 _op_defs: dict[str, Any] = {}
 _size = 0
@@ -63,7 +64,7 @@ def find(name: str) -> Spec | None:
     return known(name) if may_exist and name in _refresh() else None
 
 
-def twins(spec: Spec) -> list[Spec]:
+def versions(spec: Spec) -> list[Spec]:
     """The other versions of an op that are in use, the earliest first: MaxPoolV2 for MaxPool."""
     stem = re.sub(r"V\d$", "", spec.name)
     others = filter(None, (known(stem + suffix) for suffix in ("", "V2", "V3", "V4", "V5")))

@@ -2,24 +2,17 @@
 
 import dataclasses
 import functools
-import keyword
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from dynops import _tf
-
-_RESERVED = frozenset({"new", "add_control_input", "build", "build_instance", "op", "name", "scope"})
+from dynops._text import python_name
 
 Shape = Sequence[int | None] | None
 Span = int | slice
 """Where an argument lies among an operation's flat inputs or outputs: a slice if it is a list."""
-
-
-def python_name(name: str) -> str:
-    """The name of an op, argument or attr as it is written in Python."""
-    return name + "_" if name in _RESERVED or keyword.iskeyword(name) else name.replace(">", "_")
 
 
 class Arg(NamedTuple):
@@ -33,6 +26,16 @@ class Arg(NamedTuple):
     type_list_attr: str
     is_ref: bool
     is_list: bool
+
+    @property
+    def dtype_attr(self) -> str:
+        """The attr that holds its dtype or dtypes; "" if the OpDef fixes them."""
+        return self.type_attr or self.type_list_attr
+
+    @property
+    def length_attr(self) -> str:
+        """The attr that tells how long a list is; "" for one tensor."""
+        return self.number_attr or self.type_list_attr
 
 
 class Attr(NamedTuple):
@@ -90,7 +93,7 @@ class Spec:
         return deprecation.explanation if 0 < deprecation.version <= tf.version.GRAPH_DEF_VERSION else None
 
 
-def parse(op_def: Any, wrapper: Callable[..., Any] | None) -> Spec:
+def parse(op_def: _tf.OpDef, wrapper: Callable[..., Any] | None) -> Spec:
     """Reads an OpDef. Only the wrapper's parameters tell which arguments tf.raw_ops renames."""
     input_defs, attr_defs = list(op_def.input_arg), list(op_def.attr)
     inferred = {name for a in input_defs for name in (a.type_attr, a.number_attr, a.type_list_attr)}

@@ -79,7 +79,7 @@ def _combined(how: Operator, first: Any, second: Any) -> Any:
     return Term(how, (first, second))
 
 
-class Binder:
+class TermBinder:
     """Binds terms to one node."""
 
     def __init__(self, node: Any) -> None:

@@ -1,6 +1,5 @@
-"""Much of TensorFlow's Python library at work. It prints what each part computes, as JSON."""
+"""Much of TensorFlow's Python library at work."""
 
-import json
 import tempfile
 
 import keras
@@ -117,7 +116,7 @@ def session():
         return [run.run([loss, step], {x: [1.0, -1.0]})[0] for _ in range(3)]
 
 
-if __name__ == "__main__":
+def results():
     parts = (training, data, ragged, sparse, linalg, image, tables_and_checkpoints, vectorized_and_random, session)
     flat = {part.__name__: tf.nest.flatten(part(), expand_composites=True) for part in parts}
-    print(json.dumps({name: [repr(np.asarray(value).tolist()) for value in values] for name, values in flat.items()}))
+    return {name: [repr(np.asarray(value).tolist()) for value in values] for name, values in flat.items()}

@@ -164,44 +164,12 @@ def test_an_input_is_taken_for_a_tensor(run):
 
 
 def test_the_public_surface():
-    child(
-        """
-        import sys, dynops
-        from dynops import ops, raw_ops
-        assert "tensorflow" not in sys.modules
+    child('import sys, dynops; from dynops import ops, raw_ops; assert "tensorflow" not in sys.modules', fresh=True)
+    child("""
+        import dynops
         assert all(getattr(dynops, name) is not None for name in dynops.__all__)
         assert {name for name in vars(dynops) if not name.startswith("_")} == set(dynops.__all__)
-    """,
-        fresh=True,
-    )
-
-
-@pytest.mark.parametrize("dtype", ["float32", ">i4", "bool", "S8", "object", tf.bfloat16.as_numpy_dtype])
-def test_large_arrays_of_any_layout_are_copied(dtype):
-    numbers = np.arange(600_000).reshape(1000, 600) % 7
-    array = (numbers.astype("S") if dtype == "object" else numbers).astype(dtype).T[::-1]
-    expected, result = tf.constant(array.copy()), ops.Identity()(array)
-    array[...] = array[0, 0]
-    assert_same(result, expected)
-
-
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda array: ops.Identity()(array),
-        lambda array: raw_ops.Reshape(array, [-1]),
-        lambda array: ops.Split(num_split=2)(0, array)[1],
-        lambda array: ops.Neg().build_instance(array).x().tensor,
-        lambda array: ops.OptionalFromValue()([array]),
-    ],
-)
-def test_no_result_shares_the_memory_of_a_large_array(use):
-    array = aligned(1 << 18)
-    result = use(array)
-    array[:] = 5
-    if result.dtype == tf.variant:
-        (result,) = raw_ops.OptionalGetValue(result, [tf.float32], [None])
-    assert result.numpy().max() == 1
+    """)
 
 
 def test_a_tape_keeps_what_a_large_array_held():

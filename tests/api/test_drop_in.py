@@ -3,13 +3,14 @@
 import array
 import collections
 import os
+import pickle
 import random
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import assert_same, child, thorough
-from samples import samples
+from samples import Sample, samples
 
 import dynops
 from dynops import ops, raw_ops
@@ -140,6 +141,28 @@ def outcome(module, call, context, forms):
         return error
 
 
+def exit_if_refused(call, context, forms):
+    os._exit(isinstance(outcome(tf.raw_ops, call, context, forms), Exception))
+
+
+def runs_on_tensorflow(call, context, forms):
+    """Asked in a child process, since TensorFlow may die of a call that a requirement refuses."""
+    source = (
+        "import pickle, sys; from api.test_drop_in import *; exit_if_refused(*pickle.loads(bytes.fromhex(sys.argv[1])))"
+    )
+    try:
+        child(source, pickle.dumps((call, context, forms)).hex())
+    except AssertionError:
+        return False
+    return True
+
+
+def test_that_child_tells_what_tensorflow_runs():
+    sound = Sample("AddV2", {"x": np.ones(2), "y": np.ones(2)}, {})
+    assert runs_on_tensorflow(sound, "eager", ["tensor"] * 2)
+    assert not runs_on_tensorflow(sound._replace(inputs={"x": np.ones(2), "y": np.ones(3)}), "eager", ["tensor"] * 2)
+
+
 # A longer search: DRAWS=20000 pytest tests/api/test_drop_in.py -k drawn
 @pytest.mark.parametrize("seed", range(4))
 def test_drawn_ops_forms_and_contexts(seed):
@@ -154,7 +177,9 @@ def test_drawn_ops_forms_and_contexts(seed):
         forms = [rng.choice(choices) if rng.random() < 0.6 else "tensor" for _ in tf.nest.flatten(call.inputs)]
         got = outcome(raw_ops, call, context, forms)
         if isinstance(got, dynops.Error) and any(r.why in str(got) for r in records.of(call.op).checks.requirements):
-            continue  # TensorFlow may die of it; tests/evidence.py shows what it does
+            if runs_on_tensorflow(call, context, forms):
+                differences.append(f"{call.op} {context} {forms}: only dynops refuses: {got}")
+            continue
         want = outcome(tf.raw_ops, call, context, forms)
         compared += 1
         try:

@@ -56,7 +56,7 @@ INTERRUPTED = """
 """
 
 
-@pytest.mark.parametrize("closeness", [5, thorough(12)])
+@pytest.mark.parametrize("closeness", [3, thorough(12)])
 def test_first_uses_that_are_interrupted_end_as_those_that_are_not(closeness):
     undisturbed = INTERRUPTED.replace("sys.settrace(trace)", "pass").replace("assert attempt > 20", "pass")
     assert child(INTERRUPTED, closeness) == child(undisturbed)

@@ -18,7 +18,7 @@ def restored():
     yield
     records._records.clear()
     records._records.update(before)
-    _cache.outdate()
+    _cache.records_changed()
 
 
 def test_a_requirement_reaches_warm_calls_and_builders_that_exist(run):

@@ -115,7 +115,7 @@ def test_and_where_the_indices_are_known_only_at_run_time(mode, shape):
             call(rows)
 
 
-def test_the_nodes_of_checks_and_of_a_substitute_have_different_names():
+def test_the_nodes_of_checks_and_of_a_fallback_have_different_names():
     def cross(dense):
         return ops.SparseCrossHashed()(dense_inputs=[dense], num_buckets=100, strong_hash=True, salt=[1, 2])
 

@@ -57,7 +57,15 @@ def test_a_real_ipython_completes_and_shows_help(tmp_path, monkeypatch):
         "PAGER": "cat",
     }.items():
         monkeypatch.setenv(name, value)
-    arguments = ["-m", "IPython", "--no-banner", "--colors=nocolor", "-i", "-c", "from dynops import ops; ops.MatMul"]
+    arguments = [
+        "-m",
+        "IPython",
+        "--no-banner",
+        "--colors=nocolor",
+        "-i",
+        "-c",
+        "import preloaded; from dynops import ops; ops.MatMul",
+    ]
     terminal = pexpect.spawn(sys.executable, arguments, encoding="utf-8", timeout=120, dimensions=(200, 120))
     try:
         terminal.expect(r"In \[")

@@ -7,9 +7,10 @@ import tensorflow as tf
 from helpers import thorough
 
 import dynops
+from dynops._examples import source
+from dynops._examples.script import Script
 from dynops._opcheck import jobs
-from dynops._schema import gradients, records, registry, source
-from dynops._schema.script import Script
+from dynops._schema import gradients, records, registry
 
 
 def is_float(value):
@@ -19,8 +20,8 @@ def is_float(value):
 def tape_gives(example):
     """Whether a tape gives any gradient. None if the example has no floats on one side, or needs a graph."""
     call = jobs.taken_apart(example)
-    names = Script([*call.scene(), source.let("call", source.function([], call.made()))]).run()
-    sources = [names[name] for name, _ in call.slots() if is_float(names[name])]
+    names = Script([*call.setup(), source.let("call", source.function([], call.made()))]).run()
+    sources = [names[name] for name, _ in call.tensors() if is_float(names[name])]
     if not sources:
         return None
     with tf.GradientTape() as tape:
@@ -36,14 +37,14 @@ def tape_gives(example):
         return None
 
 
-@pytest.mark.parametrize("part", [0, *map(thorough, range(1, 8))])
+@pytest.mark.parametrize("part", [0, *map(thorough, range(1, 16))])
 def test_over_the_examples(part, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     specs = map(registry.get, registry.listed())
     names = [spec.name for spec in specs if spec.outputs and "Dataset" not in spec.name]
     random.Random(0).shuffle(names)
     verdicts = {}
-    for op in names[part::8]:
+    for op in names[part::16]:
         examples = (example for example in records.examples(op) if example.is_built_in and not example.in_graph)
         if found := set(map(tape_gives, examples)) - {None}:
             verdicts[op] = any(found)

@@ -33,7 +33,7 @@ def test_text_from_the_data_stays_text():
         lambda sizes: ops.MaxPool(strides=[1, sizes[1], 1, 1]),
     ],
 )
-def test_a_tensor_for_an_attr_names_the_twin(call):
+def test_a_tensor_for_an_attr_names_the_op_that_takes_it(call):
     with pytest.raises(dynops.AttrError, match=r"not a tensor\. MaxPoolV2 takes it as an input"):
         tf.function(call)(tf.constant([1] * 4))
 
@@ -49,7 +49,7 @@ def test_a_tensor_for_an_attr_names_the_twin(call):
         ("FakeQuantWithMinMaxArgs", "num_bits", r"not a tensor\.$"),
     ],
 )
-def test_a_twin_may_have_any_name(op, attr, words):
+def test_that_op_may_have_any_name(op, attr, words):
     with tf.Graph().as_default(), pytest.raises(dynops.AttrError, match=words):
         getattr(ops, op)(**{attr: tf.constant(1)})
 
@@ -73,7 +73,7 @@ def test_a_value_that_refuses_to_convert_says_why():
     """)
 
 
-def test_an_op_that_xla_lacks_names_the_twin():
+def test_an_op_that_xla_lacks_names_another_version():
     def largest(x):
         return ops.SegmentMax()(x, [0])
 

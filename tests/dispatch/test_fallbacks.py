@@ -135,10 +135,10 @@ def test_a_first_call_in_a_thread_that_outlives_the_main_one():
 
         threading.Thread(target=work).start()
     """
-    assert child(source, fresh=True) == "1\n"
+    assert child(source) == "1\n"
 
 
-def test_a_users_fallback_goes_before_one_that_came_with_a_later_release():
+def test_which_of_our_fallbacks_a_users_may_replace():
     child("""
         import pytest, tensorflow as tf
         import dynops
@@ -150,10 +150,10 @@ def test_a_users_fallback_goes_before_one_that_came_with_a_later_release():
 
 
 def test_a_builder_with_a_tensor_attr_is_traced_once(monkeypatch):
-    from dynops._dispatch import tracing
+    from dynops._dispatch import functions
 
-    jobs, trace = [], tracing._trace
-    monkeypatch.setattr(tracing, "_trace", lambda job: jobs.append(job) or trace(job))
+    jobs, trace = [], functions._trace
+    monkeypatch.setattr(functions, "_trace", lambda job: jobs.append(job) or trace(job))
     const = ops.Const(value=[1, 2])
     assert [const().numpy().tolist() for _ in range(3)] == [[1, 2]] * 3 and len(jobs) == 1
 

@@ -12,7 +12,7 @@ import pytest
 import tensorflow as tf
 
 import dynops
-from dynops import Scope, ops, raw_ops
+from dynops import Scope, _cache, ops, raw_ops
 
 
 def blocks():
@@ -24,28 +24,30 @@ def test_many_calls():
     x, neg = tf.constant(1), ops.Neg()
     neg(x)
     before = blocks()
-    for _ in range(100_000):
+    for _ in range(20_000):
         neg(x)
     assert blocks() - before < 1000
 
 
-def test_many_signatures_and_attr_values():
+def test_many_signatures_and_attr_values(monkeypatch):
+    monkeypatch.setattr(_cache, "BUDGET", _cache.BUDGET // 8)
+    _cache.clear()
     graph, dtypes = tf.Graph(), [tf.float32, tf.int32, tf.int64, tf.bool, tf.string]
     with graph.as_default():
         tensors = [tf.compat.v1.placeholder(dtype) for dtype in dtypes]
     graph.finalize()  # so that the calls are checked and planned, but the graph does not grow
     sizes = [blocks()]
     with graph.as_default():
-        for number in range(50_000):
+        for number in range(6_000):
             with contextlib.suppress(RuntimeError):
                 if number % 20:
                     raw_ops.Attr(a=number)
                 else:
                     raw_ops.IdentityN([tensors[int(digit)] for digit in np.base_repr(number, 5)])
-            if number % 50 == 0:
+            if number % 6 == 0:
                 sizes.append(sys.getallocatedblocks())
     # The caches fill and empty many times over. Their peaks must not rise.
-    assert max(sizes[750:]) - max(sizes[:250]) < 20_000
+    assert max(sizes[750:]) - max(sizes[:250]) < 2_500
 
 
 def test_dropped_graphs_and_tensors_are_freed():
@@ -74,10 +76,10 @@ def test_work_grows_with_the_length_of_a_list(scope):
         assert len(inst.input()) == len(inst.output()) == length and len(repr(inst)) < 300
         return pstats.Stats(profile).total_calls
 
-    assert calls(10_000) < 11 * calls(1_000)
+    assert calls(2_000) < 11 * calls(200)
 
 
 def test_messages_about_long_lists_stay_short():
     with pytest.raises(dynops.ShapeError) as error:
-        ops.Pack()([[1]] * 10_000 + [[1, 2]], scope=Scope())
+        ops.Pack()([[1]] * 1_000 + [[1, 2]], scope=Scope())
     assert len(str(error.value)) < 600

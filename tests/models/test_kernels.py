@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, child
+from helpers import child
 from models.making import VECTOR, save, v1
 
 import dynops
@@ -130,7 +130,7 @@ def test_an_upgrade_made_here_runs_without_onednn(tmp_path):
         folder = pathlib.Path(sys.argv[1])
         np.savez(folder / "got", **results(folder / "new.pb", [*convolutions(), *layouts()]))
     """
-    child(source, tmp_path, TF_ENABLE_ONEDNN_OPTS="0", PYTHONPATH=str(ROOT / "tests"))
+    child(source, tmp_path, onednn=False)
     everything = tf.function(lambda inputs: [case[1](*given) for case, given in zip(cases, inputs)], jit_compile=True)
     with np.load(tmp_path / "got.npz") as got:
         for (name, _, _), want in zip(cases, everything([inputs for _, _, inputs in cases])):

@@ -6,7 +6,7 @@ import keras
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from helpers import child, command, python
+from helpers import child, command, command_in_a_child
 from models.making import edited, nodes, save, snapshot
 
 import dynops
@@ -225,8 +225,8 @@ def test_unreadable_paths_get_one_line(broken, tmp_path):
 
 
 def test_exit_statuses(broken, hopeless, tmp_path):
-    checked = python("-m", "dynops", "check", broken, "--json")
-    assert checked.returncode == 1 and json.loads(checked.stdout)["problems"][0]["count"] == 3
+    status, printed = command_in_a_child("check", broken, "--json")
+    assert status == 1 and json.loads(printed)["problems"][0]["count"] == 3
     assert command("upgrade", hopeless, tmp_path / "copy").returncode == 1
     upgraded = command("upgrade", broken, tmp_path / "copy")
     assert upgraded.returncode == 0 and "replaced 4 nodes" in upgraded.stdout

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import child, python
+from helpers import child, command_in_a_child
 from models.making import V1, V2, VECTOR, X, assert_stops_as_said, bucketize, changed, edit, export, outputs, save, v1
 from oplib.boosted_trees.scenario import ensemble, leaves, split
 
@@ -233,8 +233,8 @@ def test_an_unknown_op_names_its_package(op, words, tmp_path):
 def test_the_command_imports_a_users_fallback(tmp_path):
     changed(export(tmp_path / "old", tf.tanh), "Tanh", renamed("RiscCeil"))
     (tmp_path / "mine.py").write_text("import dynops\ndynops.fallback('RiscCeil')(lambda x: x + 1)\n")
-    done = python("-m", "dynops", "upgrade", "old", "new", "--import", "mine", "--clear-devices", cwd=tmp_path)
-    assert done.returncode == 0 and outputs(tmp_path / "new")[V1] == [1.5, 2.5, 3.5]
+    status, _ = command_in_a_child("upgrade", "old", "new", "--import", "mine", "--clear-devices", cwd=tmp_path)
+    assert status == 0 and outputs(tmp_path / "new")[V1] == [1.5, 2.5, 3.5]
 
 
 def test_an_upgrade_whose_result_cannot_run_is_not_written(tmp_path):

@@ -1,20 +1,23 @@
 """opcheck on TensorFlow's own ops. The whole survey is tests/survey.py; see docs/errors.md."""
 
+import contextlib
 import functools
 import json
 import os
 import random
+import select
 import signal
 import time
 
 import pytest
+from forks import start_opchecks_server
 from helpers import ROOT, child, command, python
 from survey import new_findings, ops_with_examples
 
 from dynops._opcheck import child as children
 from dynops._opcheck import jobs
-from dynops._opcheck.calls import Way
-from dynops._opcheck.checking import Check
+from dynops._opcheck.calls import Mode
+from dynops._opcheck.checking import OpChecker
 from dynops._schema import registry
 
 
@@ -24,11 +27,15 @@ def survey(*options, onednn="1"):
 
 @pytest.fixture(scope="module")
 def process():
-    with children.started(functools.partial(jobs.prepare, (), ())) as started:
-        yield started
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(children, "_start_server", start_opchecks_server)
+        with children.started(functools.partial(jobs.prepare, (), ())) as started:
+            patch.undo()
+            yield started
 
 
-def test_the_command_and_its_status():
+def test_the_command_and_its_status(monkeypatch):
+    monkeypatch.setattr(children, "_start_server", start_opchecks_server)
     done = command("opcheck", "FractionalAvgPool", "--json")
     report = json.loads(done.stdout)
     assert done.returncode == 1 and [finding["kind"] for finding in report["findings"]][:1] == ["shape"]
@@ -40,7 +47,8 @@ def test_the_command_and_its_status():
 
 def test_an_example_that_does_not_run_is_an_error():
     printed = child("""
-        import dynops
+        import dynops, forks
+        forks.make_opcheck_start_quickly()
         dynops.library("Cholesky").example(input=[1.0])
         try:
             dynops.opcheck("Cholesky")
@@ -52,7 +60,7 @@ def test_an_example_that_does_not_run_is_an_error():
 
 @pytest.mark.parametrize("op", ["Relu", "Max", "Xlogy", "RandomShuffle", "Log", "TopKV2", "MapDataset"])
 def test_kinks_ties_and_chance_are_no_findings(op, process):
-    check = Check(process, registry.get(op))
+    check = OpChecker(process, registry.get(op))
     check.try_examples()
     assert check.report().ok
 
@@ -74,29 +82,36 @@ def test_an_interrupt_leaves_no_process_and_no_folder():
     with pytest.raises(KeyboardInterrupt), children.started(os.getpid) as process:
         pid, folder = process.call(os.getpid), process.call(os.getcwd)
         raise KeyboardInterrupt
-    time.sleep(0.2)
-    status = f"/proc/{pid}/status"
-    assert not os.path.exists(folder) and not (os.path.exists(status) and "zombie" not in open(status).read())  # noqa: SIM115
+    assert not os.path.exists(folder)
+    with contextlib.suppress(ProcessLookupError):  # it is gone already
+        assert select.select([os.pidfd_open(pid)], [], [], 100)[0]
+
+
+def test_the_slips_in_functions_are_bounded_by_a_count(process):
+    check = OpChecker(process, registry.get("Neg"))
+    slips = check.slips()
+    check.try_slips(slips, [Mode.EAGER, Mode.KNOWN], limit=2)
+    assert check.report().unchecked == (f"{len(slips) - 2} of the slips in a tf.function, where 2 are drawn.",)
 
 
 def test_a_seeded_sample_of_slips(process):
     draw = random.Random(0)
     for op in draw.sample(ops_with_examples(), 10):
         process.renew()
-        check = Check(process, registry.get(op))
+        check = OpChecker(process, registry.get(op))
         slips = check.slips()
-        check.try_slips(draw.sample(slips, min(8, len(slips))), [Way.EAGER, Way.KNOWN])
+        check.try_slips(draw.sample(slips, min(8, len(slips))), [Mode.EAGER, Mode.KNOWN])
         assert not new_findings(check.report())
 
 
 @pytest.mark.thorough
-@pytest.mark.parametrize(("onednn", "ways"), [("1", ("eager", "known", "ranks")), ("0", ("eager",))])
-def test_a_seeded_sample_of_the_survey(onednn, ways):
-    done = survey("--ops", 30, "--slips", 12, "--seed", onednn, *(f"--way={way}" for way in ways), onednn=onednn)
+@pytest.mark.parametrize(("onednn", "modes"), [("1", ("eager", "known", "ranks")), ("0", ("eager",))])
+def test_a_seeded_sample_of_the_survey(onednn, modes):
+    done = survey("--ops", 30, "--slips", 12, "--seed", onednn, *(f"--mode={mode}" for mode in modes), onednn=onednn)
     assert done.returncode == 0 and done.stdout.startswith("30 ops"), done.stdout + done.stderr[-1000:]
 
 
 @pytest.mark.thorough
 def test_the_survey_sees_a_death():
-    done = survey("--only", "^LRNGrad$", "--tensorflow", "--only-slips", "--way", "eager")
+    done = survey("--only", "^LRNGrad$", "--tensorflow", "--only-slips", "--mode", "eager")
     assert done.returncode == 1 and "LRNGrad crash: The process dies" in done.stdout

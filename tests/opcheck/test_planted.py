@@ -26,15 +26,19 @@ def _(op, grad):
 
 CHECK = """
 import dataclasses, json, os, sys
-import dynops
+import dynops, forks
 from dynops import terms
 from dynops._opcheck import child
+from dynops._oplib.builds import ONEDNN
 
 folder, op, options, additions = sys.argv[1:]
 os.chdir(folder)
 sys.path.append(".")
-child.SECONDS = 1.5
-os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"  # whose allocator would wait for longer than that
+child.SECONDS = 2 if op == "Careless" and not additions else child.SECONDS  # it hangs
+if ONEDNN:  # whose allocator would wait for longer than that
+    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+else:
+    forks.make_opcheck_start_quickly()
 exec(additions)
 try:
     report = dynops.opcheck(op, **{"load": "planted.so", "imports": ["planted_records"]} | json.loads(options))
@@ -85,7 +89,7 @@ def test_crashes_hangs_and_shapes(folder):
     assert "SIGABRT (Check failed" in found["crash", "times"]["message"]
     assert "'times' is -1" in found["crash", "times"]["others"]
     assert found["crash", "room"]["message"] == "The process needs more than 4 GiB of memory, when 'room' is 8."
-    assert found["hang", "pause"]["message"] == "The process gives no answer in 1.5 seconds, when 'pause' is -3."
+    assert found["hang", "pause"]["message"] == "The process gives no answer in 2 seconds, when 'pause' is -3."
     assert report["unchecked"] == ["the gradient, since none is registered."]
     assert not report["ok"] and "&#x27;pause&#x27; is -3" in report["html"]
     assert pasted(folder, found["shape", "times"]) == "(2,) (4,)\n"

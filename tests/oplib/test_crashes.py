@@ -1,6 +1,9 @@
 """Calls that kill the interpreter on tf.raw_ops. Each runs in a child process."""
 
-from helpers import child
+import pytest
+from helpers import child, thorough
+
+from dynops._oplib.builds import ONEDNN
 
 
 def test_strong_hash_of_int64_dense_columns():
@@ -36,7 +39,8 @@ def test_strong_hash_of_int64_dense_columns():
     """)
 
 
-def test_wrong_shapes_are_refused():
+@pytest.mark.parametrize("onednn", [ONEDNN, thorough(not ONEDNN)])
+def test_wrong_shapes_are_refused(onednn):
     source = """
         import pytest, tensorflow as tf
         import dynops
@@ -66,7 +70,7 @@ def test_wrong_shapes_are_refused():
         assert traced(empty).shape == [0, 2]
         assert traced(tf.bitcast(tf.constant([[1, -2]], tf.int8), tf.qint8)).numpy().tolist() == [[1, -2]]
     """
-    child(source, TF_ENABLE_ONEDNN_OPTS="1")
+    child(source, onednn=onednn)
 
 
 def test_attrs_that_break_a_shape_function_are_refused_and_the_graph_stays_usable():

@@ -1,27 +1,42 @@
 """Each requirement has a call that does harm in TensorFlow, and that dynops refuses. tests/evidence.py finds them."""
 
-import os
+import json
 
 import pytest
-from helpers import ROOT, child, thorough
+from helpers import child, thorough
 
-REFUSED = """
-import collections, evidence
+from dynops._oplib.builds import ONEDNN
+
+# These calls are slips in examples that run only with oneDNN, such as those with channels first.
+NEED_ONEDNN = {
+    ("AvgPool", "4"),
+    ("AvgPoolGrad", "4"),
+    ("Conv2DBackpropFilter", "4"),
+    ("Conv2DBackpropInput", "6"),
+    ("Conv3DBackpropInputV2", "4"),
+    ("DepthwiseConv2dNativeBackpropFilter", "4"),
+    ("DepthwiseConv2dNativeBackpropInput", "4"),
+    ("MaxPool", "6"),
+    ("RequantizePerChannel", "1"),
+}
+TRY_ALL = """
+import collections, json, sys, evidence
 from dynops._opcheck import jobs
 from dynops._schema import records, registry
 
-by_op, count = collections.defaultdict(list), 0
+by_op, found = collections.defaultdict(list), collections.defaultdict(list)
 for row in evidence.recorded().values():
     if registry.known(row.op) and row.requirement in evidence.requirements(row.op):
         by_op[row.op].append(row)
-for op, rows in by_op.items():
+for op, rows in list(by_op.items())[:: int(sys.argv[1])]:
     numbers = {int(row.example) for row in rows}
     slips = evidence.slips_of(op, [jobs.taken_apart(e) for n, e in enumerate(records.examples(op), 1) if n in numbers])
     for row in rows:
-        call = slips.get((row.example, row.slip.partition(evidence.AND)[0]))  # the examples differ between builds
-        if call := call and (evidence.with_second(call).get(row.slip) if evidence.AND in row.slip else call):
-            count += row.requirement in evidence.broken_by(op, evidence.guarded_script(call))
-print(count / sum(map(len, by_op.values())))
+        call = slips.get((row.example, row.slip.partition(evidence.AND)[0]))
+        call = call and (evidence.with_second(call).get(row.slip) if evidence.AND in row.slip else call)
+        is_refused = call and row.requirement in evidence.broken_by(op, evidence.checked_script(call))
+        found["refused" if is_refused else "let through" if call else "not made"].append([op, row.example])
+print(json.dumps(found))
 """
 
 
@@ -38,12 +53,10 @@ def test_every_requirement_has_its_call():
     """)
 
 
-@pytest.mark.parametrize("onednn", ["1", thorough("0")])
-def test_each_of_those_calls_is_refused(onednn):
+@pytest.mark.parametrize(("onednn", "every"), [(ONEDNN, 3), thorough(True, 1), thorough(False, 1)])
+def test_each_of_those_calls_is_refused(onednn, every):
     """One that got through would end the child."""
-    assert (
-        float(
-            child(REFUSED, TF_ENABLE_ONEDNN_OPTS=onednn, PYTHONPATH=os.pathsep.join(map(str, [ROOT, ROOT / "tests"])))
-        )
-        > 0.9
-    )
+    found = json.loads(child(TRY_ALL, every, onednn=onednn))
+    assert found.get("let through", []) == [] and len(found["refused"]) > 380 // every
+    not_made, excused = set(map(tuple, found.get("not made", []))), set() if onednn else NEED_ONEDNN
+    assert not_made == excused if every == 1 else not_made <= excused

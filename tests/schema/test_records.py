@@ -20,8 +20,8 @@ def test_records_name_ops_and_arguments_that_exist():
     for op, record in records._records.items():
         spec = registry.get(op)
         known = {item.name for item in (*spec.inputs, *spec.attrs.values())}
-        for twin in record.docs.twins:
-            assert twin.attr in spec.attrs and twin.input in {arg.name for arg in registry.get(twin.op).inputs}, op
+        for attr, other, taken_as in record.docs.attrs_as_inputs:
+            assert attr in spec.attrs and taken_as in {arg.name for arg in registry.get(other).inputs}, op
         assert {*record.layers.harmless, *record.builders.callees, *record.builders.typed_by} <= known, op
 
 
@@ -80,7 +80,7 @@ def test_without_onednn_a_kernel_that_does_nothing_is_no_kernel():
 
         typed = (k for k in kernels.registered() if k.device_type == "CPU" and not k.label and registry.known(k.op))
         found = [k for k in typed if all(c.allowed_values.list.type for c in k.constraint) and _tf.does_nothing(k)]
-        assert {k.op for k in found if registry.get(k.op).outputs and not kernels.is_hollow(k)} == set()
+        assert {k.op for k in found if registry.get(k.op).outputs and not kernels.is_noop(k)} == set()
         assert dynops.describe("QuantizedMatMulWithBiasAndDequantize").status == "no kernel"
 
         image, ranges = tf.zeros([1] * 4, tf.quint8), [0.0, 1.0] * 2
@@ -91,4 +91,4 @@ def test_without_onednn_a_kernel_that_does_nothing_is_no_kernel():
                 call(image, tf.zeros([1] * 4, tf.qint8), *ranges)
         assert ops.QuantizedConv2D(**options).build(image, tf.zeros([1] * 4, tf.qint8), *ranges, scope=Scope())
     """
-    child(source, TF_ENABLE_ONEDNN_OPTS="0")
+    child(source, onednn=False)

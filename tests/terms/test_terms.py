@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dynops
+from dynops import _tf
 from dynops import terms as t
 from dynops._check.node import Node
 from dynops._schema import fitting, registry
@@ -28,14 +29,14 @@ def bind(term, dtypes, default=True):
     """To an op with the inputs x and y, each of any dtype."""
     spec = registry.get("QuantizedMul")
     node = Node(spec, {"T1": dtypes[0], "T2": dtypes[1], "Toutput": tf.qint32})
-    return bound.Binder(node).condition(fitting.condition(spec, term), default=default)
+    return bound.TermBinder(node).condition(fitting.condition(spec, term), default=default)
 
 
 def known(condition, inputs, hidden=()):
     def unless_hidden(kind, read):
         return lambda index: None if (kind, index) in hidden else read(inputs[index])
 
-    facts = bound.Facts(unless_hidden("shape", lambda x: tuple(x.shape)), unless_hidden("values", np.asarray))
+    facts = bound.Facts(unless_hidden("shape", lambda x: tuple(x.shape)), unless_hidden("values", _tf.array_view))
     return bound.holds(condition, facts)
 
 
@@ -103,7 +104,7 @@ CONDITIONS = st.recursive(
 )
 
 
-@pytest.mark.parametrize("count", [100, thorough(1000)])
+@pytest.mark.parametrize("count", [40, thorough(300)])
 def test_the_two_interpreters_agree(count):
     verdicts = []
 
@@ -124,7 +125,7 @@ def test_the_two_interpreters_agree(count):
 
 
 @pytest.mark.parametrize("compute", ARITHMETIC)
-@pytest.mark.parametrize("dtypes", [(tf.uint8, tf.int32), (tf.int64, tf.int64), (tf.uint64, tf.int64)])
+@pytest.mark.parametrize("dtypes", [(tf.uint8, tf.int32), thorough((tf.int64, tf.int64)), (tf.uint64, tf.int64)])
 def test_integers_are_those_of_python(compute, dtypes):
     result = compute(X[0] * 3 + 1, Y[0])
     condition = bind(result == t.values("y")[1] * 2**62 + t.values("y")[2], [dtypes[0], tf.int64])

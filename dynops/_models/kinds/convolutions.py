@@ -12,7 +12,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._check.node import Node
-from dynops._dispatch.substitute import Body as Inner
+from dynops._dispatch.adapter import FlatFunction
 from dynops._models import graphs, probing
 from dynops._models.faults import NEVER, RUN, Fault, Repair
 from dynops._models.graphs import Body
@@ -22,6 +22,7 @@ from dynops._models.rewrite import Rewriter
 from dynops._schema import attrs as attr_values
 from dynops._schema import records, registry
 from dynops._schema.records import Convolution
+from dynops._tf import NodeDef
 
 MAX_GROUPS = 4096  # each becomes a node
 _HEEDS_DILATIONS_FROM = 1395  # the graph version of TensorFlow 2.12, whose depthwise kernel refuses what it cannot do
@@ -80,7 +81,7 @@ def _forget_shapes(graph: ModelGraph, rewriter: Rewriter, faults: list[Fault]) -
             pending += ((where, user.name) for where, user, _ in graph.walker.users(body, name))
 
 
-def _of_groups(graph: ModelGraph, body: Body, stored: Any, node: Node, plain: Node) -> Fault | None:
+def _of_groups(graph: ModelGraph, body: Body, stored: NodeDef, node: Node, plain: Node) -> Fault | None:
     known = _record(node)
     if known.is_depthwise:
         return None
@@ -111,7 +112,7 @@ def _layout(node: Node) -> records.Layout:
     return records.of(node.spec.name).models.layout or records.Layout()
 
 
-def _is_fused(graph: ModelGraph, body: Body, node: Any) -> bool | None:
+def _is_fused(graph: ModelGraph, body: Body, node: NodeDef) -> bool | None:
     """Whether the graph's optimizer fuses the node with what reads it. None if that depends on what it prunes."""
     found, pending, seen = [], [(body, node.name)], set()
     while pending:
@@ -134,7 +135,7 @@ class _Splitting:
     def for_groups(self, groups: int) -> "_Splitting":
         return _Splitting(groups)
 
-    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: Inner) -> list[tf.Tensor]:
+    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         """All that it takes and gives is divided along the last axis."""
         single = Node(node.spec, node.attrs | {"groups": 1} if "groups" in node.attrs else node.attrs)
 
@@ -154,7 +155,7 @@ class _Undilating:
     def for_groups(self, groups: int) -> "_Undilating":
         return self
 
-    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: Inner) -> list[tf.Tensor]:
+    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         known, rank = _record(node), probing.rank_of(node.attrs)
         given = {arg.name: tensor for (arg, _), tensor in zip(node.places, inputs)}
         forward = functools.partial(_forward, node, registry.get(known.forward or node.spec.name), rank, inner)
@@ -170,7 +171,7 @@ class _Undilating:
         return list(tf.gradients(forward(given[known.image], given[known.filter]), given[sizes], upstream))
 
 
-def _forward(node: Node, spec: Any, rank: int, inner: Inner, image: tf.Tensor, taps: tf.Tensor) -> tf.Tensor:
+def _forward(node: Node, spec: Any, rank: int, inner: FlatFunction, image: tf.Tensor, taps: tf.Tensor) -> tf.Tensor:
     attrs = node.attrs
     image, taps = (tf.ensure_shape(tensor, [None] * rank) for tensor in (image, taps))
     rates, strides = attrs["dilations"][1:-1], attrs["strides"][1:-1]

@@ -6,7 +6,6 @@ The repairs only write the same model in a way that loaders can read.
 import functools
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from dynops import _text
 from dynops._models import forms, graphs, paths
@@ -14,6 +13,7 @@ from dynops._models.faults import NEVER, RUN, Fault, of_model
 from dynops._models.forms import GraphFile
 from dynops._models.graphs import Body
 from dynops._models.model_graph import ModelGraph
+from dynops._tf import NodeDef
 
 TABLE_READERS = ("InitializeTableFromTextFile", "InitializeTableFromTextFileV2")
 _PATH_INPUTS = {"ReadFile": 0} | dict.fromkeys(TABLE_READERS, 1)
@@ -43,7 +43,7 @@ def find(graph: ModelGraph) -> Iterator[Fault]:
             yield graph.at(fault, body, node)
 
 
-def outside_paths(graph: ModelGraph, body: Body, node: Any) -> list[str]:
+def outside_paths(graph: ModelGraph, body: Body, node: NodeDef) -> list[str]:
     """Those that a node reads, as far as they are constants and no assets."""
     if len(node.input) <= (position := _PATH_INPUTS.get(node.op, len(node.input))):
         return []

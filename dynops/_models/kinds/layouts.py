@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._check.node import Node
-from dynops._dispatch.substitute import Body
+from dynops._dispatch.adapter import FlatFunction
 from dynops._models import graphs, probing
 from dynops._models.faults import PLACEMENT, RUN, Fault
 from dynops._models.model_graph import ModelGraph
@@ -47,7 +47,7 @@ class _Transposing:
     def for_groups(self, groups: int) -> "_Transposing":
         return self
 
-    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: Body) -> list[tf.Tensor]:
+    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         layout, rank = records.of(node.spec.name).models.layout, probing.rank_of(node.attrs)
         assert layout
         order = [0, *range(2, rank), 1]

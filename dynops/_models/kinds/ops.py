@@ -1,6 +1,6 @@
 """Ops that are unknown, removed or without a kernel, and attrs that are wrong.
 
-The repair puts an equivalent or a fallback in the node's place. It is offered only if the node has the inputs and
+The repair puts a fallback or the op's new name in the node's place. It is offered only if the node has the inputs and
 attrs that the replacement was written for, and if that takes all that is known of the node's shapes and constants.
 """
 
@@ -8,10 +8,10 @@ from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 from dynops import _text, _tf
-from dynops._check.guard import Guard
 from dynops._check.node import stored_attrs
+from dynops._check.requirements import BoundRequirements
 from dynops._errors import CheckError
-from dynops._models import dropping, equivalents, graphs
+from dynops._models import dropping, fallbacks, graphs
 from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, replacing
 from dynops._models.graphs import Body
 from dynops._models.kinds import layouts
@@ -19,9 +19,10 @@ from dynops._models.model_graph import ModelGraph
 from dynops._models.rewrite import Renaming
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, kernels, records, registry
-from dynops._schema.records import Substitute
+from dynops._schema.records import Fallback
 from dynops._schema.spec import Attr, Spec
 from dynops._terms.bound import Facts
+from dynops._tf import NodeDef
 
 _ANY_OP = "If it is a custom op, pass --load LIBRARY.so or --import MODULE. If it is new, use a later TensorFlow."
 _REWRITTEN = ("AccumulateNV2",)  # before placement, so they need no kernel
@@ -47,38 +48,38 @@ def find(graph: ModelGraph) -> Iterator[Fault]:
 class _Replacement:
     """What may take the place of the nodes that have one op and the same attrs."""
 
-    def __init__(self, first: Any, replacement: Substitute | Renaming) -> None:
+    def __init__(self, first: Any, replacement: Fallback | Renaming) -> None:
         self.repair = replacing(replacement)
-        self._spec = registry.known(first.op) or equivalents.UNREGISTERED.get(first.op)
-        self._requires = replacement.requires + replacement.also_refuses if isinstance(replacement, Substitute) else ()
-        self._guards: dict[int, Guard | None] = {}  # by the number of inputs
+        self._spec = registry.known(first.op) or fallbacks.UNREGISTERED.get(first.op)
+        self._requires = replacement.requires + replacement.also_refuses if isinstance(replacement, Fallback) else ()
+        self._required: dict[int, BoundRequirements | None] = {}  # by the number of inputs
         self._passed: set[Hashable] = set()
 
-    def misfit(self, graph: ModelGraph, body: Body, node: Any) -> str:
+    def misfit(self, graph: ModelGraph, body: Body, node: NodeDef) -> str:
         """Why it cannot take this node's place, as a sentence; or ""."""
         if self._spec is None:  # a later TensorFlow has dropped the OpDef of a removed op
             return ""
         inputs = graphs.data_inputs(node)
         try:
-            if len(inputs) not in self._guards:
-                self._guards[len(inputs)] = self._guard(self._spec, node)
-            if (guard := self._guards[len(inputs)]) is None:
+            if len(inputs) not in self._required:
+                self._required[len(inputs)] = self._bind(self._spec, node)
+            if (required := self._required[len(inputs)]) is None:
                 names = _text.listing((arg.name for arg in self._spec.inputs), "and")
                 return f"Only the version that takes {names} can be repaired, and this node has other inputs or attrs."
-            shapes = [graph.shape(body, tensor) for tensor in inputs] if guard.checks else []
-            values = {index: graph.constant(body, inputs[index]) for index in guard.values_read}
+            shapes = [graph.shape(body, tensor) for tensor in inputs] if required.remaining else []
+            values = {index: graph.constant(body, inputs[index]) for index in required.values_read}
             key = (*shapes, *(value if value is None else value.tobytes() for value in values.values()))
             if key not in self._passed:
-                guard.check(Facts(shapes.__getitem__, values.get))
+                required.check(Facts(shapes.__getitem__, values.get))
                 self._passed.add(key)
             return ""
         except CheckError as error:
             return f"Its fallback does not take it: {str(error).removeprefix(f'{node.op}: ')}"
 
-    def _guard(self, spec: Spec, stored: Any) -> Guard | None:
+    def _bind(self, spec: Spec, stored: NodeDef) -> BoundRequirements | None:
         has_other_attrs = any(name[:1] != "_" and name not in spec.attrs for name in stored.attr)
-        node = None if has_other_attrs and spec.name in equivalents.UNREGISTERED else graphs.valid(stored, spec)
-        return None if node is None else Guard(node, self._requires)
+        node = None if has_other_attrs and spec.name in fallbacks.UNREGISTERED else graphs.valid(stored, spec)
+        return None if node is None else BoundRequirements(node, self._requires)
 
 
 def _constants(body: Body) -> set[str]:
@@ -95,26 +96,25 @@ class _Judge:
         self._producer, self._kernels = graph.meta_graph.graph_def.versions.producer, graph.kernels
         self._verdicts: dict[Any, list[Judgement]] = {}
 
-    def of(self, node: Any, compiled: Collection[bool]) -> list[Judgement]:
+    def of(self, node: NodeDef, compiled: frozenset[bool]) -> list[Judgement]:
         """`compiled` says whether the node runs under XLA, outside it, or both."""
         # Of a tensor, which may be large, only the presence matters. Private attrs but the label do not.
-        attrs = sorted(
-            (name, b"" if value.HasField("tensor") else value.SerializeToString())
-            for name, value in node.attr.items()
-            if name[:1] != "_" or name == "_kernel"
-        )
-        key = (node.op, frozenset(compiled), *attrs)
+        protos = node.attr
+        names = sorted([name for name in protos if name[:1] != "_" or name == "_kernel"])
+        values = [b"" if (value := protos[name]).HasField("tensor") else value.SerializeToString() for name in names]
+        key = (node.op, compiled, *names, *values)
         if key not in self._verdicts:
             self._verdicts[key] = [
-                (fault, None if way is None else _Replacement(node, way)) for fault, way in self._of_op(node, compiled)
+                (fault, None if replacement is None else _Replacement(node, replacement))
+                for fault, replacement in self._of_op(node, compiled)
             ]
         return self._verdicts[key]
 
-    def _of_op(self, node: Any, compiled: Collection[bool]) -> Iterator[tuple[Fault, Substitute | Renaming | None]]:
+    def _of_op(self, node: NodeDef, compiled: Collection[bool]) -> Iterator[tuple[Fault, Fallback | Renaming | None]]:
         op, spec = node.op, registry.known(node.op)
         if spec is None or spec.name != op:
             detail = f"It is not registered. {records.origin(op).advice or _ANY_OP}"
-            yield Fault(op, "unknown op", detail, IMPORT), equivalents.BY_OP.get(op) if spec is None else None
+            yield Fault(op, "unknown op", detail, IMPORT), fallbacks.BY_OP.get(op) if spec is None else None
             return
         for name in node.attr:
             if name not in spec.attrs and not name.startswith("_"):
@@ -129,8 +129,8 @@ class _Judge:
         yield from self._of_kernel(spec, node, layouts.as_repaired(op, attrs), compiled)
 
     def _of_kernel(
-        self, spec: Spec, node: Any, attrs: dict[str, Any], compiled: Collection[bool]
-    ) -> Iterator[tuple[Fault, Substitute | Renaming | None]]:
+        self, spec: Spec, node: NodeDef, attrs: dict[str, Any], compiled: Collection[bool]
+    ) -> Iterator[tuple[Fault, Fallback | Renaming | None]]:
         op, running, registered = spec.name, records.of(spec.name).running, self._kernels[spec.name]
         label = node.attr["_kernel"].s.decode(errors="replace") if "_kernel" in node.attr else ""
         status = availability.status(spec, attrs, registered, label, self._producer)
@@ -138,13 +138,13 @@ class _Judge:
         runs_natively = status in (availability.NATIVE, availability.GRAPH_ONLY)
         if spec.removal is not None:
             stage = IMPORT if spec.op_def.deprecation.version <= self._producer else OUTDATED
-            replacement = equivalents.BY_OP.get(op) or fallback
+            replacement = fallbacks.BY_OP.get(op) or fallback
             yield Fault(op, "removed", availability.removal_advice(spec), stage), replacement
             if stage == IMPORT or runs_natively or replacement:
                 return
         compiles = kernels.accepts(kernels.on_xla(registered), attrs)
         if True in compiled and not compiles and (runs_natively or (fallback and not fallback.compiles)):
-            others = "".join(f"use {other.name}, or " for other in availability.compiled_twins(spec))
+            others = "".join(f"use {other.name}, or " for other in availability.compiled_versions(spec))
             detail = f"XLA cannot compile it. Before you export again, {others}leave out jit_compile=True."
             yield Fault(op, "no XLA kernel", detail), None
         elif not (runs_natively or op in _REWRITTEN or (compiles and False not in compiled)):
@@ -157,11 +157,11 @@ class _Judge:
                 yield Fault(op, "no kernel", "It runs here, but not on CPU builds without oneDNN.", NEVER), None
 
 
-def _invalid(spec: Spec, attr: Attr, node: Any) -> str | None:
+def _invalid(spec: Spec, attr: Attr, node: NodeDef) -> str | None:
     if attr.name not in node.attr:
         return f"It lacks the attr '{attr.name}', which has no default." if attr.default is None else None
     proto = node.attr[attr.name]
-    if proto.WhichOneof("value") not in (attr_values.field(attr), *[None] * attr.is_list):
+    if proto.WhichOneof("value") != attr_values.field(attr) and (proto.WhichOneof("value") or not attr.is_list):
         return f"Its attr '{attr.name}' is no {attr.type}."
     if attr.kind in ("string", "int", "type") and (attr.allowed or attr.minimum is not None):
         try:

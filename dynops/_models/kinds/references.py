@@ -7,19 +7,19 @@ and its own input. That is what the first run of the source gave, unless a value
 import collections
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import tensorflow as tf
 
 from dynops import _text, _tf
 from dynops._check.node import stored_attrs
-from dynops._dispatch.substitute import substitute
+from dynops._dispatch.adapter import as_fallback
 from dynops._models import dropping, graphs
 from dynops._models.faults import EXPORT, IMPORT, Fault, Repair, replacing
 from dynops._models.model_graph import ModelGraph
 from dynops._models.rewrite import Renaming, Rewriter
 from dynops._schema import registry
 from dynops._schema import spec as specs
+from dynops._tf import NodeDef
 
 _WHAT = (
     "It wants a reference to a variable (such as float_ref), but gets a value: the graph was frozen with its updates "
@@ -52,7 +52,7 @@ def _scattering(op: str, scatter: Callable[..., tf.Tensor]) -> Repair | None:
         updates = tf.broadcast_to(updates, tf.concat([tf.shape(indices), tf.shape(ref)[1:]], 0))  # it may be a scalar
         return scatter(ref, indices[..., tf.newaxis], updates)
 
-    return replacing(substitute(op, function))
+    return replacing(as_fallback(op, function))
 
 
 _RENAMED = {"AssignAdd": "AddV2", "AssignSub": "Sub", "CountUpTo": "Identity", **_FORWARDS}
@@ -60,7 +60,7 @@ _REPAIRS: dict[str, Repair | None] = {
     **{op: replacing(Renaming(other)) for op, other in _RENAMED.items()},
     "Assign": _assign,
     "StridedSliceAssign": replacing(Renaming("TensorStridedSliceUpdate")),
-    "IsVariableInitialized": replacing(substitute("IsVariableInitialized", lambda ref: tf.constant(True))),
+    "IsVariableInitialized": replacing(as_fallback("IsVariableInitialized", lambda ref: tf.constant(True))),
     **{op: _scattering(op, tf.tensor_scatter_nd_update) for op in ("ScatterUpdate", "ScatterNdUpdate")},
     **{op: _scattering(op, tf.tensor_scatter_nd_add) for op in ("ScatterAdd", "ScatterNdAdd")},
     **{op: _scattering(op, tf.tensor_scatter_nd_sub) for op in ("ScatterSub", "ScatterNdSub")},
@@ -83,7 +83,7 @@ def find(graph: ModelGraph) -> Iterator[Fault]:
         yield dropping.if_possible(graph, graph.at(fault, graph.top, node))
 
 
-def _are_refs(node: Any, side: str) -> list[bool]:
+def _are_refs(node: NodeDef, side: str) -> list[bool]:
     """For each flat input or output. Empty if that cannot be told."""
     if (spec := registry.known(node.op)) is None:
         return []
@@ -166,7 +166,7 @@ class _Order:
     def _origin(self, variable: str) -> str:
         return graphs.source(self._graph.walker.unchanged(self._graph.top, variable))
 
-    def _passes_on(self, node: Any, source: str, faulty: set[str]) -> bool:
+    def _passes_on(self, node: NodeDef, source: str, faulty: set[str]) -> bool:
         if node.op in ("Merge", "RefMerge"):
             return True
         is_first = graphs.source(node.input[0]) == source

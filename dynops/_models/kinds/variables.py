@@ -15,6 +15,7 @@ from dynops._models import graphs, paths
 from dynops._models.faults import Fault, of_model
 from dynops._models.graphs import Body
 from dynops._models.model_graph import ModelGraph
+from dynops._tf import NodeDef
 
 _SHARD = re.compile(r".*\.data-\d+-of-(\d+)")
 
@@ -93,7 +94,7 @@ def _wanted(graph: ModelGraph, restore_op: set[str]) -> Iterator[_Wanted]:
                 yield _Wanted(key, dtype, shape)
 
 
-def _flag(node: Any, name: str) -> bool:
+def _flag(node: NodeDef, name: str) -> bool:
     return name not in node.attr or bool(node.attr[name].b)
 
 

@@ -1,14 +1,5 @@
 """The 29 BoostedTrees ops, whose kernels TensorFlow had up to 2.8. See docs/boosted-trees.md."""
 
-from dynops._oplib.boosted_trees import (  # noqa: F401  (each fills the records of its ops)
-    aggregate,
-    bucketize,
-    dense_splits,
-    quantiles,
-    sparse_aggregate,
-    sparse_split,
-    training,
-)
 from dynops._oplib.builds import ASSUMES_RANK
 from dynops._oplib.entry import library
 from dynops._terms.vocabulary import rank

@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import ROWS, as_many, fitting
-from dynops._oplib.entry import fallback_for
+from dynops._oplib.boosted_trees.checks import ROWS, as_many, fitting, stateless_fallback
 from dynops._oplib.needs import between, laid_out, needs
 from dynops._terms.vocabulary import attr, dim, length, size, values
 
@@ -59,10 +58,9 @@ def _block_sums(slots: tf.Tensor, buckets: tf.Tensor, stats: tf.Tensor, size: in
     return tf.reshape(tf.transpose(blocks, [1, 0, 2]), [count, -1, size])[:, :dims]
 
 
-@fallback_for(
+@stateless_fallback(
     "BoostedTreesAggregateStats",
     has_gradient=False,
-    compiles=False,
     requires=(
         *fitting(_SPLITS, _BUCKETS + 2),
         *ROWS,
@@ -90,10 +88,9 @@ def aggregate_stats(
     return tf.transpose(tf.cast(sums, tf.float32), [2, 1, 3, 0])
 
 
-@fallback_for(
+@stateless_fallback(
     "BoostedTreesMakeStatsSummary",
     has_gradient=False,
-    compiles=False,
     requires=(
         *needs(length("bucketized_features_list") > 0, why="There is nothing else to sum over."),
         *fitting(_SPLITS, _BUCKETS, length("bucketized_features_list"), 2),

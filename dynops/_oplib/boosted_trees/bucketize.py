@@ -2,13 +2,14 @@
 
 import tensorflow as tf
 
-from dynops._oplib.entry import fallback_for
+from dynops._oplib.boosted_trees.checks import stateless_fallback
 from dynops._oplib.needs import laid_out, needs
 from dynops._terms.vocabulary import dim, rank, size
 
 
-@fallback_for(
+@stateless_fallback(
     "BoostedTreesBucketize",
+    compiles=True,
     requires=(
         *laid_out("bucket_boundaries", "boundary"),
         *needs(

@@ -5,9 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import scoring
-from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, alike, elements
+from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, alike, elements, stateless_fallback
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
-from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Needs, laid_out, needs
 from dynops._terms.term import Term, leading
 from dynops._terms.vocabulary import dim, is_nan, length, size, values, when
@@ -91,7 +90,7 @@ def _best_splits(
     return [node + first, gains, feature, dim, threshold, *contribs, direction]
 
 
-@fallback_for("BoostedTreesCalculateBestFeatureSplit", compiles=False, requires=_is_summary("stats_summary"))
+@stateless_fallback("BoostedTreesCalculateBestFeatureSplit", requires=_is_summary("stats_summary"))
 def best_feature_split(
     node_id_range: tf.Tensor, stats_summary: tf.Tensor, *penalties: tf.Tensor, logits_dimension: int, split_type: str
 ) -> list[tf.Tensor]:
@@ -101,9 +100,8 @@ def best_feature_split(
     return outputs
 
 
-@fallback_for(
+@stateless_fallback(
     "BoostedTreesCalculateBestFeatureSplitV2",
-    compiles=False,
     requires=(
         *_is_summary("stats_summaries_list", is_list=True),
         *laid_out("split_types", "feature"),
@@ -144,9 +142,8 @@ def _abort(reason: str, result: tf.Tensor) -> tf.Tensor:
         return tf.identity(result)
 
 
-@fallback_for(
+@stateless_fallback(
     "BoostedTreesCalculateBestGainsPerFeature",
-    compiles=False,
     requires=(
         *laid_out("stats_summary_list", "node, bucket, stat"),
         *alike("stats_summary_list"),

@@ -7,7 +7,7 @@ import tensorflow as tf
 from dynops._oplib.boosted_trees import messages, resources
 from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import changing_fallback, stateful_fallback
-from dynops._oplib.needs import Checks
+from dynops._oplib.needs import Assertions
 
 MAX_DEPTH = 4096
 _FIELDS = {"trees": tf.string, "tree_weights": tf.float32, "tree_metadata": tf.string, "growing_metadata": tf.string}
@@ -199,7 +199,7 @@ def spliced(old: Ensemble, start: tf.Tensor, new: Ensemble) -> Ensemble:
 
 
 def _given(op: str, stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
-    checks = Checks(op)
+    checks = Assertions(op)
     stamp, serialized = scalar(stamp), scalar(serialized)
     checks.require(_is_well_formed(serialized), "Unable to parse tree ensemble proto in 'tree_ensemble_serialized'")
     return parsed(*checks.after(stamp, serialized))

@@ -8,7 +8,7 @@ from dynops._oplib.boosted_trees import ensemble as ensembles
 from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS
 from dynops._oplib.boosted_trees.ensemble import Ensemble
 from dynops._oplib.boosted_trees.resources import stateful_fallback
-from dynops._oplib.needs import Checks, needs
+from dynops._oplib.needs import Assertions, needs
 from dynops._terms.vocabulary import attr, rank
 
 FEATURES = needs(
@@ -30,7 +30,7 @@ def side_by_side(features: list[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
     return tf.transpose(tf.concat(matrices, 1)), tf.gather(tf.stack(tf.shape_n(matrices)), 1, axis=1)
 
 
-def used_columns(checks: Checks, ensemble: Ensemble, counts: tf.Tensor) -> tf.Tensor:
+def used_columns(checks: Assertions, ensemble: Ensemble, counts: tf.Tensor) -> tf.Tensor:
     """Where each column that the ensemble reads is among all. It waits for the checks that prediction needs."""
     feature = tf.clip_by_value(ensemble.features, 0, tf.size(counts) - 1)
     is_there = (
@@ -70,7 +70,7 @@ def _leaves(ensemble: Ensemble, buckets: tf.Tensor) -> tf.Tensor:
     "BoostedTreesPredict", requires=FEATURES + needs(attr("logits_dimension") >= 0, why="It is a dim of the result.")
 )
 def predict(handle: tf.Tensor, features: list[tf.Tensor], logits_dimension: int) -> tf.Tensor:
-    checks = Checks("BoostedTreesPredict")
+    checks = Assertions("BoostedTreesPredict")
     ensemble = ensembles.read(handle)
     buckets, counts = side_by_side(features)
     checks.require(tf.size(buckets, tf.int64) <= MAX_ELEMENTS, f"'bucketized_features' has over {MAX_ELEMENTS:,} ids")

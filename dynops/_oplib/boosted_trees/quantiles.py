@@ -8,7 +8,8 @@ import tensorflow as tf
 from dynops._oplib.boosted_trees import resources, summaries
 from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
-from dynops._oplib.needs import Checks, between, laid_out, needs
+from dynops._oplib.boosted_trees.summaries import Array
+from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._terms.vocabulary import attr, values
 
 MAX_STREAMS = MAX_BUCKETS = 1_000_000
@@ -26,7 +27,7 @@ class Streams(NamedTuple):
     counts: Any = (tf.int32, 1)  # of each stream's boundaries
 
 
-def _read(checks: Checks, handle: tf.Tensor, count: int, name: str) -> Streams:
+def _read(checks: Assertions, handle: tf.Tensor, count: int, name: str) -> Streams:
     state = resources.read(handle, Streams())
     found = tf.size(state.counts)
     checks.require(tf.equal(found, count), f"'{name}' is for {count} streams, but the resource has", found)
@@ -55,15 +56,15 @@ def create(handle: tf.Tensor, epsilon: tf.Tensor, num_streams: tf.Tensor, max_el
 # Its shape function wrongly wants a scalar for the first stream.
 @changing_fallback(f"{_RESOURCE}Deserialize", infers_shapes=False, requires=laid_out("bucket_boundaries", "boundary"))
 def deserialize(handle: tf.Tensor, boundaries: list[tf.Tensor]) -> None:
-    checks = Checks(f"{_RESOURCE}Deserialize")
+    checks = Assertions(f"{_RESOURCE}Deserialize")
     state = _read(checks, handle, len(boundaries), "bucket_boundaries")
     counts = tf.concat(tf.shape_n(boundaries), 0)
     resources.write(handle, state._replace(boundaries=tf.concat(boundaries, 0), counts=counts))
 
 
 @stateful_fallback(f"{_RESOURCE}GetBucketBoundaries")
-def get_boundaries(handle: tf.Tensor, num_features: int) -> Any:
-    state = _read(Checks(f"{_RESOURCE}GetBucketBoundaries"), handle, num_features, "num_features")
+def get_boundaries(handle: tf.Tensor, num_features: int) -> list[tf.Tensor]:
+    state = _read(Assertions(f"{_RESOURCE}GetBucketBoundaries"), handle, num_features, "num_features")
     return _split(state.boundaries, state.counts, num_features)
 
 
@@ -71,16 +72,16 @@ def _split(joined: tf.Tensor, counts: tf.Tensor, number: int) -> list[tf.Tensor]
     return list(tf.raw_ops.SplitV(value=joined, size_splits=counts, axis=0, num_split=number)) if number else []
 
 
-def _unpacked(rows: Any, sizes: Any) -> list[list[summaries.Summary]]:
+def _unpacked(rows: Array, sizes: Array) -> list[list[summaries.Summary]]:
     parts = iter(np.split(rows, np.cumsum(sizes)))
     return [[next(parts) for _ in levels] for levels in sizes]
 
 
-def _joined(parts: list[Any], empty: Any) -> list[Any]:
+def _joined(parts: list[Array], empty: Array) -> list[Array]:
     return [np.concatenate([empty, *parts]), np.array([len(part) for part in parts], np.int32)]
 
 
-def _batch_summaries(weights: Any, epsilon: Any, *features: Any) -> list[Any]:
+def _batch_summaries(weights: Array, epsilon: Array, *features: Array) -> list[Array]:
     found = []
     for position, feature in enumerate(features):
         values = np.ravel(feature)
@@ -98,12 +99,12 @@ def _batch_summaries(weights: Any, epsilon: Any, *features: Any) -> list[Any]:
     unstorable=resources.IN_PYTHON,
     requires=(*single("epsilon"), *needs((_EPSILON >= 0) & (_EPSILON < 1), why=_IS_SHARE)),
 )
-def make_summaries(features: list[tf.Tensor], weights: tf.Tensor, epsilon: tf.Tensor) -> Any:
+def make_summaries(features: list[tf.Tensor], weights: tf.Tensor, epsilon: tf.Tensor) -> list[tf.Tensor]:
     inputs = [weights, scalar(epsilon), *features]
     return resources.in_python("BoostedTreesMakeQuantileSummaries", _batch_summaries, inputs, [_MATRIX] * len(features))
 
 
-def _added(epsilon: Any, max_elements: Any, rows: Any, sizes: Any, *given: Any) -> list[Any]:
+def _added(epsilon: Array, max_elements: Array, rows: Array, sizes: Array, *given: Array) -> list[Array]:
     streams, size = _unpacked(rows, sizes), summaries.block_size(float(epsilon), int(max_elements))
     for position, (stream, summary) in enumerate(zip(streams, given)):
         if np.shape(summary)[1:] != (4,) or not np.isfinite(summary[:, 1:]).all() or np.isnan(summary).any():
@@ -117,19 +118,19 @@ def _added(epsilon: Any, max_elements: Any, rows: Any, sizes: Any, *given: Any) 
 
 @changing_fallback(f"{_RESOURCE}AddSummaries", unstorable=resources.IN_PYTHON)
 def add_summaries(handle: tf.Tensor, given: list[tf.Tensor]) -> None:
-    checks = Checks(f"{_RESOURCE}AddSummaries")
+    checks = Assertions(f"{_RESOURCE}AddSummaries")
     state = _read(checks, handle, len(given), "summaries")
     rows, sizes = resources.in_python(checks.op, _added, [*state[:4], *given], [_MATRIX, (tf.int32, 2)])
     resources.write(handle, state._replace(rows=rows, sizes=sizes))
 
 
-def _totals(rows: Any, sizes: Any) -> list[Any]:
+def _totals(rows: Array, sizes: Array) -> list[Array]:
     return _joined(list(map(summaries.total, _unpacked(rows, sizes))), summaries.EMPTY)
 
 
 @changing_fallback("BoostedTreesFlushQuantileSummaries", unstorable=resources.IN_PYTHON)
-def flush_summaries(handle: tf.Tensor, num_features: int) -> Any:
-    checks = Checks("BoostedTreesFlushQuantileSummaries")
+def flush_summaries(handle: tf.Tensor, num_features: int) -> list[tf.Tensor]:
+    checks = Assertions("BoostedTreesFlushQuantileSummaries")
     state = _read(checks, handle, num_features, "num_features")
     rows, counts = resources.in_python(checks.op, _totals, [state.rows, state.sizes], [_MATRIX, (tf.int32, 1)])
     with tf.control_dependencies([rows]):
@@ -137,7 +138,7 @@ def flush_summaries(handle: tf.Tensor, num_features: int) -> Any:
     return _split(rows, counts, num_features)
 
 
-def _boundaries(rows: Any, sizes: Any, count: Any, are_quantiles: Any) -> list[Any]:
+def _boundaries(rows: Array, sizes: Array, count: Array, are_quantiles: Array) -> list[Array]:
     if not 2 <= count <= MAX_BUCKETS:
         raise RefusalError(f"num_buckets must be 2 to {MAX_BUCKETS}, but is {count}")
     choose = summaries.quantiles if are_quantiles else summaries.boundaries
@@ -146,7 +147,7 @@ def _boundaries(rows: Any, sizes: Any, count: Any, are_quantiles: Any) -> list[A
 
 @changing_fallback(f"{_RESOURCE}Flush", unstorable=resources.IN_PYTHON, requires=single("num_buckets"))
 def flush(handle: tf.Tensor, num_buckets: tf.Tensor, generate_quantiles: bool) -> None:
-    checks, state = Checks(f"{_RESOURCE}Flush"), resources.read(handle, Streams())
+    checks, state = Assertions(f"{_RESOURCE}Flush"), resources.read(handle, Streams())
     inputs = [state.rows, state.sizes, scalar(num_buckets), tf.constant(generate_quantiles)]
     boundaries, counts = resources.in_python(checks.op, _boundaries, inputs, [(tf.float32, 1), (tf.int32, 1)])
     resources.write(handle, _emptied(state)._replace(boundaries=boundaries, counts=counts))

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._oplib.entry import fallback_for, library
-from dynops._oplib.needs import Checks
+from dynops._oplib.needs import Assertions
 from dynops._schema.records import Running
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,7 +21,7 @@ S = TypeVar("S", bound=tuple[Any, ...])
 
 def stateful_fallback(op: str, **options: Any) -> Any:
     """Programs may have given these ops fallbacks of their own, which keep their place."""
-    return fallback_for(op, compiles=False, yields=True, **options)
+    return fallback_for(op, compiles=False, **options)
 
 
 def changing_fallback(op: str, **options: Any) -> Callable[[F], F]:
@@ -52,7 +52,7 @@ def changing_fallback(op: str, **options: Any) -> Callable[[F], F]:
 
 
 def define(kind: str, handle_op: str, is_initialized_op: str, *others: str) -> None:
-    """Enters the two ops that every resource has, and ties all of its ops together."""
+    """Enters the two ops that every resource has, and makes all of its ops one family."""
 
     @stateful_fallback(handle_op)
     def handle(container: str, shared_name: str | bytes) -> tf.Tensor:
@@ -128,6 +128,6 @@ def in_python(op: str, function: Callable[..., Any], inputs: Sequence[Any], outp
     enums = tf.constant([dtype.as_datatype_enum for dtype in dtypes], tf.int32)
     token = _registered(function)[0]
     refusal, *results = tf.raw_ops.PyFunc(input=[enums, *inputs], token=token, Tout=[tf.string, *dtypes])
-    checks = Checks(op)
+    checks = Assertions(op)
     checks.require_none(refusal)
     return [tf.ensure_shape(result, [None] * rank) for result, (_, rank) in zip(checks.after(*results), outputs)]

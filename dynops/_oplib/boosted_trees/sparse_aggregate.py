@@ -3,17 +3,15 @@
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import sequences
-from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS, ROWS, as_many, elements, fitting
-from dynops._oplib.entry import fallback_for
-from dynops._oplib.needs import Checks, between, laid_out, needs
+from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS, ROWS, as_many, elements, fitting, stateless_fallback
+from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._terms.vocabulary import attr, column, dim, most, size, values
 
 _INDICES, _DIMS = values("feature_indices"), values("feature_shape")[1]
 
 
-@fallback_for(
+@stateless_fallback(
     "BoostedTreesSparseAggregateStats",
-    compiles=False,
     requires=(
         *fitting(attr("max_splits")),
         *fitting(attr("num_buckets") + 1),
@@ -40,7 +38,7 @@ def sparse_aggregate_stats(
     max_splits: int,
     num_buckets: int,
 ) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    checks = Checks("BoostedTreesSparseAggregateStats")
+    checks = Assertions("BoostedTreesSparseAggregateStats")
     buckets, (_, dims) = feature_values, elements(feature_shape, 2)
     rows, columns = tf.unstack(feature_indices, num=2, axis=1)
 

@@ -8,8 +8,10 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-Summary = Any
+Array = NDArray[Any]
+Summary = Array
 VALUE, WEIGHT, LOW, HIGH = range(4)
 EMPTY = np.zeros((0, 4), np.float32)
 
@@ -23,7 +25,7 @@ def block_size(epsilon: float, max_elements: int) -> int:
     return size
 
 
-def exact(values: Any, weights: Any) -> Summary:
+def exact(values: Array, weights: Array) -> Summary:
     distinct, positions = np.unique(values, return_inverse=True)
     sums = np.zeros(len(distinct), np.float32)
     np.add.at(sums, positions, weights)
@@ -31,12 +33,12 @@ def exact(values: Any, weights: Any) -> Summary:
     return np.stack([distinct, sums, ranks[:-1], ranks[1:]], 1)
 
 
-def _after(summary: Summary) -> Any:
+def _after(summary: Summary) -> Array:
     """The least rank of whatever follows each row."""
     return summary[:, LOW] + summary[:, WEIGHT]
 
 
-def _before(summary: Summary) -> Any:
+def _before(summary: Summary) -> Array:
     """The greatest rank of whatever precedes each row."""
     return summary[:, HIGH] - summary[:, WEIGHT]
 
@@ -91,7 +93,7 @@ def total(stream: list[Summary]) -> Summary:
     return found
 
 
-def of_batch(values: Any, weights: Any, epsilon: float) -> Summary:
+def of_batch(values: Array, weights: Array, epsilon: float) -> Summary:
     size = block_size(epsilon, len(values) + 1)
     step, is_kept = min(2 * size, len(values) + 1), weights > 0
     values, weights = values[is_kept], weights[is_kept]
@@ -101,7 +103,7 @@ def of_batch(values: Any, weights: Any, epsilon: float) -> Summary:
     return total(stream)
 
 
-def boundaries(summary: Summary, count: int) -> Any:
+def boundaries(summary: Summary, count: int) -> Array:
     if not len(summary):
         return summary[:, VALUE]
     slack = summary[1:, HIGH] - summary[1:, LOW] - summary[1:, WEIGHT]
@@ -112,7 +114,7 @@ def boundaries(summary: Summary, count: int) -> Any:
     return summary[:, VALUE]
 
 
-def quantiles(summary: Summary, count: int) -> Any:
+def quantiles(summary: Summary, count: int) -> Array:
     if not len(summary):
         return summary[:, VALUE]
     ranks = 2 * (np.arange(count, dtype=np.float32) * summary[-1, HIGH] / np.float32(count - 1))

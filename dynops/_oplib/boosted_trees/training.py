@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from google.protobuf.message import Message
 
 from dynops._oplib.boosted_trees import ensemble as ensembles
 from dynops._oplib.boosted_trees import messages, predict, resources, trees
 from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.boosted_trees.scoring import Scorer
-from dynops._oplib.needs import Checks, laid_out, needs
+from dynops._oplib.boosted_trees.summaries import Array
+from dynops._oplib.needs import Assertions, laid_out, needs
 from dynops._terms.vocabulary import attr, length, size
 
 
@@ -24,7 +26,7 @@ def _change(
     *outputs: tuple[tf.DType, int],
 ) -> Any:
     """Gives a function the ensemble of the `last` trees, or of all. It returns the new one, then its other outputs."""
-    checks, old = Checks(op), ensembles.read(handle)
+    checks, old = Assertions(op), ensembles.read(handle)
     checks.require_none(old.fault)
     (count,) = checks.after(tf.size(old.trees))
     start = tf.zeros_like(count) if last is None else tf.maximum(count - last, 0)
@@ -34,7 +36,7 @@ def _change(
     return results
 
 
-def _centred(serialized: Any, weights: Any) -> list[Any]:
+def _centred(serialized: Array, weights: Array) -> list[Any]:
     ensemble = trees.parse(serialized)
     goes_on = True
     if not ensemble.trees:
@@ -70,7 +72,7 @@ def center_bias(
 _CANDIDATE_PARTS = ("node_ids", "gains", "feature_ids", "dimension_ids", "thresholds", "split_types")
 
 
-def _updated(serialized: Any, max_depth: Any, rate: Any, pruning: Any, logits: Any, *groups: Any) -> list[Any]:
+def _updated(serialized: Array, max_depth: Array, rate: Array, pruning: Array, logits: Any, *groups: Any) -> list[Any]:
     """`groups` has, for each group of candidates in turn, the parts named above and the two sides' contribs."""
     candidates: list[trees.Candidate] = []
     for start in range(0, len(groups), 8):
@@ -135,7 +137,7 @@ def _walk(
     op: str, handle: tf.Tensor, first: Any, features: Any, function: Any, inputs: list[Any], *outputs: Any
 ) -> Any:
     """Gives a function the trees from `first` on and the features, once they are known to fit each other."""
-    checks, ensemble = Checks(op), ensembles.read(handle)
+    checks, ensemble = Assertions(op), ensembles.read(handle)
     buckets, counts = predict.side_by_side(features)
     start = tf.maximum(tf.minimum(first, tf.size(ensemble.trees) - 1), 0)
     with tf.control_dependencies([predict.used_columns(checks, ensemble, counts)]):
@@ -143,12 +145,12 @@ def _walk(
         return resources.in_python(op, function, given, outputs)
 
 
-def _column_reader(buckets: Any, counts: Any) -> Callable[[Any], Any]:
+def _column_reader(buckets: Array, counts: Array) -> Callable[[Any], Any]:
     starts = np.cumsum(counts) - counts
     return lambda split: buckets[starts[split.feature_id] + split.dimension_id]
 
 
-def _resumed(ensemble: Any, first: int, tree: int, node: int, logits: int) -> tuple[int, Any]:
+def _resumed(ensemble: Message, first: int, tree: int, node: int, logits: int) -> tuple[int, Any]:
     """Where a cached row goes on, and what to add to that tree's leaf. Trees are counted from `first`."""
     if not 0 <= tree < len(ensemble.trees):
         raise RefusalError(f"cached_tree_ids has {first + tree}, but there are {first + len(ensemble.trees)} trees")
@@ -164,7 +166,7 @@ def _resumed(ensemble: Any, first: int, tree: int, node: int, logits: int) -> tu
     return found, change - trees.value(ensemble.trees[tree].nodes[found], logits)
 
 
-def _is_reachable(tree: Any, wanted: int) -> bool:
+def _is_reachable(tree: Message, wanted: int) -> bool:
     """Only what the root leads to is known to be sound."""
     order, seen = [0], {0}
     for at in order:
@@ -175,7 +177,7 @@ def _is_reachable(tree: Any, wanted: int) -> bool:
 
 
 def _predicted(
-    serialized: Any, first: Any, buckets: Any, counts: Any, tree_ids: Any, node_ids: Any, logits: Any
+    serialized: Array, first: Any, buckets: Array, counts: Array, tree_ids: Any, node_ids: Any, logits: Any
 ) -> list[Any]:
     ensemble, count, logits = trees.parse(serialized), buckets.shape[1], int(logits)
     if np.shape(tree_ids) != (count,) or np.shape(node_ids) != (count,):
@@ -188,7 +190,7 @@ def _predicted(
     column_of, first = _column_reader(buckets, counts), int(first)
     tree_ids = tree_ids - first
 
-    def add(tree: int, start: int, rows: Any, correction: Any) -> None:
+    def add(tree: int, start: int, rows: Array, correction: Array | int) -> None:
         nodes = ensemble.trees[tree].nodes
         for _, at, part in trees.descents(ensemble.trees[tree], start, rows, column_of):
             if nodes[at].HasField("leaf"):
@@ -216,7 +218,7 @@ def training_predict(
     return _walk("BoostedTreesTrainingPredict", handle, tf.reduce_min(tree_ids), features, _predicted, inputs, *outputs)
 
 
-def _explained(serialized: Any, first: Any, buckets: Any, counts: Any) -> list[Any]:
+def _explained(serialized: Array, first: Any, buckets: Array, counts: Array) -> list[Any]:
     ensemble, count = trees.parse(serialized), buckets.shape[1]
     if not ensemble.trees:
         raise RefusalError("the ensemble has no trees")

@@ -4,29 +4,31 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from google.protobuf.message import Message
 
 from dynops._oplib.boosted_trees import messages
 from dynops._oplib.boosted_trees.resources import RefusalError
+from dynops._oplib.boosted_trees.summaries import Array
 
 PRE_PRUNING, POST_PRUNING = 1, 2
 _SPLIT_TYPES = (b"INEQUALITY_DEFAULT_LEFT", b"INEQUALITY_DEFAULT_RIGHT", b"EQUALITY_DEFAULT_RIGHT")
 _TIE = 1e-15
 
 
-def parse(serialized: Any) -> Any:
+def parse(serialized: Array) -> Message:
     return messages.class_of("TreeEnsemble").FromString(np.asarray(serialized, object).item())
 
 
-def serialized(message: Any) -> Any:
+def serialized(message: Message) -> Array:
     return np.array(message.SerializeToString(), object)
 
 
-def split_of(node: Any) -> Any:
+def split_of(node: Message) -> Message:
     """None for a leaf."""
     return None if node.HasField("leaf") else getattr(node, node.WhichOneof("kind") or "dense_split")
 
 
-def value(node: Any, logits: int | None = None) -> Any:
+def value(node: Message, logits: int | None = None) -> Array:
     """A leaf's values, or those that a split had as a leaf. With `logits`, there must be that many."""
     leaf = node.leaf if node.HasField("leaf") else node.metadata.original_leaf
     found = np.array(leaf.vector.value if leaf.HasField("vector") else [leaf.scalar], np.float32)
@@ -35,20 +37,20 @@ def value(node: Any, logits: int | None = None) -> Any:
     return found
 
 
-def _set_value(leaf: Any, values: Any) -> None:
+def _set_value(leaf: Message, values: Any) -> None:
     if len(values) == 1:
         leaf.scalar = values[0]
     else:
         leaf.vector.value.extend(values)
 
 
-def add_tree(ensemble: Any, values: Sequence[float]) -> None:
+def add_tree(ensemble: Message, values: Sequence[float] | Array) -> None:
     _set_value(ensemble.trees.add().nodes.add().leaf, values)
     ensemble.tree_weights.append(1.0)
     ensemble.tree_metadata.add()
 
 
-def descents(tree: Any, start: int, rows: Any, column_of: Any) -> Iterator[tuple[Any, int, Any]]:
+def descents(tree: Message, start: int, rows: Array, column_of: Any) -> Iterator[tuple[Any, int, Any]]:
     """Each step of some rows down from a node, parents first: the node left or None, the one entered, the rows."""
     pending = [(None, start, rows)]
     while pending:
@@ -82,7 +84,7 @@ def _best(candidates: Sequence[Candidate]) -> list[Candidate]:
     return [best[node] for node in sorted(best)]
 
 
-def grow(ensemble: Any, candidates: Sequence[Candidate], max_depth: int, pruning: int, logits: int) -> None:
+def grow(ensemble: Message, candidates: Sequence[Candidate], max_depth: int, pruning: int, logits: int) -> None:
     """Adds a layer to the last tree."""
     growth, trees, about = ensemble.growing_metadata, ensemble.trees, ensemble.tree_metadata
     if len(about) < len(trees):
@@ -109,7 +111,7 @@ def grow(ensemble: Any, candidates: Sequence[Candidate], max_depth: int, pruning
         add_tree(ensemble, [0.0] * logits)
 
 
-def _split(tree: Any, candidate: Candidate, count: int) -> None:
+def _split(tree: Message, candidate: Candidate, count: int) -> None:
     if not (0 <= candidate.node < count and tree.nodes[candidate.node].HasField("leaf")):
         raise RefusalError(f"node_ids has {candidate.node}, which is no leaf of the last tree")
     if candidate.split_type not in _SPLIT_TYPES:
@@ -133,7 +135,7 @@ def _split(tree: Any, candidate: Candidate, count: int) -> None:
         _set_value(tree.nodes.add().leaf, before + contribs)
 
 
-def _prune(tree: Any, metadata: Any, logits: int) -> None:
+def _prune(tree: Message, metadata: Message, logits: int) -> None:
     """Turns each split of negative gain over two leaves back into a leaf, from the bottom up."""
     nodes = tree.nodes
     order, seen = [0], {0}

@@ -3,25 +3,6 @@
 An op's first example is the one that is shown. Later ones take opcheck to other branches of its kernel.
 """
 
-from dynops._oplib.examples import (  # noqa: F401
-    arrays,
-    boosted_trees,
-    control,
-    datasets,
-    elementwise,
-    files,
-    gpu,
-    iterators,
-    linalg,
-    media,
-    networks,
-    parsing,
-    quantized,
-    queues,
-    ragged,
-    random,
-    sparse,
-    strings,
-    tables,
-    variables,
-)
+from dynops._loading import import_folder
+
+import_folder(__name__)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from dynops._examples.source import builtin, dynops, let, ops, tf
 from dynops._oplib.datasets import UNWRITABLE
 from dynops._oplib.examples.files import FIXED, LINES, PATTERN, RECORDS, written
 from dynops._oplib.examples.kit import example, inst, int64, new_path, noted, sparse
 from dynops._oplib.examples.parsing import FEATURES, RECORD
 from dynops._schema import registry
-from dynops._schema.source import builtin, dynops, let, ops, tf
 
 Dataset = tf.data.Dataset
 NUMBERS = Dataset.range(6)
@@ -18,15 +18,14 @@ _AUTO = noted(-1, "tf.data.AUTOTUNE")
 
 
 def _dataset(names: str, *inputs: Any, shown: Any = lambda dataset: dataset, **keywords: Any) -> None:
-    """`Take:V2` stands for TakeDatasetV2. An op's Experimental twin gets the example too."""
-    stems = (name.partition(":") for name in names.split())
-    own = [f"{stem}Dataset{suffix}" for stem, _, suffix in stems]
-    for op in (*own, *filter(_has_twin, (f"Experimental{op}" for op in own))):
+    """An op's Experimental version gets the example too."""
+    own = names.split()
+    for op in (*own, *filter(_is_registered, (f"Experimental{op}" for op in own))):
         made = dynops.dataset(ops.NonSerializableDataset()(inst.handle()) if op in UNWRITABLE else inst)
         example(op, *inputs, after=(let("dataset", shown(made)),), **keywords)
 
 
-def _has_twin(op: str) -> bool:
+def _is_registered(op: str) -> bool:
     return op != "ExperimentalMapDataset" and registry.known(op) is not None  # that one runs only on a GPU
 
 
@@ -34,14 +33,16 @@ def _first(dataset: Any) -> Any:
     return dataset.take(3)
 
 
-_dataset("Range", 0, 10, 3)
-_dataset("Random Random:V2", 1, 2, ops.DummySeedGenerator()(), shown=_first)
-_dataset("Tensor", [[1, 2, 3], "film"], remark="One element, with these parts.")
-_dataset("TensorSlice", [[1, 2], ["film", "food"]], remark="One element for each row of the parts.")
-_dataset("List", [10, 20, 30])
-_dataset("SparseTensorSlice", sparse([[1, 0, 2], [0, 3, 0]]), remark="The indices, values and shape of each row.")
+_dataset("RangeDataset", 0, 10, 3)
+_dataset("RandomDataset RandomDatasetV2", 1, 2, ops.DummySeedGenerator()(), shown=_first)
+_dataset("TensorDataset", [[1, 2, 3], "film"], remark="One element, with these parts.")
+_dataset("TensorSliceDataset", [[1, 2], ["film", "food"]], remark="One element for each row of the parts.")
+_dataset("ListDataset", [10, 20, 30])
 _dataset(
-    "Generator",
+    "SparseTensorSliceDataset", sparse([[1, 0, 2], [0, 3, 0]]), remark="The indices, values and shape of each row."
+)
+_dataset(
+    "GeneratorDataset",
     [],
     [],
     [],
@@ -52,12 +53,18 @@ _dataset(
     remark="next_func is called for each element, with what init_func returned, until it raises OutOfRangeError.",
 )
 
-_dataset("TextLine", LINES, "", noted(0, "the default"))
-_dataset("FixedLengthRecord FixedLengthRecord:V2", FIXED, 0, 3, 0, noted(0, "the default"), "")
-_dataset("TFRecord TFRecord:V2", [RECORDS], "", noted(0, "the default"), noted([0], "where to begin in each file"))
-_dataset("MatchingFiles", PATTERN)
+_dataset("TextLineDataset", LINES, "", noted(0, "the default"))
+_dataset("FixedLengthRecordDataset FixedLengthRecordDatasetV2", FIXED, 0, 3, 0, noted(0, "the default"), "")
 _dataset(
-    "CSV CSV:V2",
+    "TFRecordDataset TFRecordDatasetV2",
+    [RECORDS],
+    "",
+    noted(0, "the default"),
+    noted([0], "where to begin in each file"),
+)
+_dataset("MatchingFilesDataset", PATTERN)
+_dataset(
+    "CSVDataset CSVDatasetV2",
     written("people.csv", "age,tag\n29,film\n,food\n"),
     "",
     1024,
@@ -70,7 +77,7 @@ _dataset(
     [],
 )
 _dataset(
-    "Sql",
+    "SqlDataset",
     "sqlite",
     noted(":memory:", "or the path of a database"),
     "SELECT 29, 'film' UNION SELECT 31, 'food'",
@@ -78,45 +85,58 @@ _dataset(
     output_shapes=[[], []],
 )
 
-_dataset("Take Skip", NUMBERS, 2)
-_dataset("Repeat", _OTHERS, 2)
-_dataset("Shard", NUMBERS, 3, 1, remark="Every third element, from element 1.")
-_dataset("AutoShard", NUMBERS, 2, 1, remark="Worker 1 of 2. With no files to share out, it gets every other element.")
-_dataset("Sampling", Dataset.range(20), 0.25, 1, 2)
-_dataset("Unique", Dataset.from_tensor_slices([4, 7, 4, 1, 7]))
-_dataset("IgnoreErrors", Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number))
-_dataset("Concatenate", NUMBERS, _OTHERS)
-_dataset("Zip", [NUMBERS, _OTHERS], remark="It ends with the shortest.")
-_dataset("DirectedInterleave", noted(Dataset.from_tensor_slices(int64([0, 1, 1, 0])), "whose turn"), [NUMBERS, _OTHERS])
-_dataset("WeightedFlatMap", [Dataset.range(3), _OTHERS], [0.5, 0.5])
+_dataset("TakeDataset SkipDataset", NUMBERS, 2)
+_dataset("RepeatDataset", _OTHERS, 2)
+_dataset("ShardDataset", NUMBERS, 3, 1, remark="Every third element, from element 1.")
 _dataset(
-    "ChooseFastest", [NUMBERS, NUMBERS.map(lambda x: x)], num_experiments=2, remark="Two ways to the same elements."
+    "AutoShardDataset", NUMBERS, 2, 1, remark="Worker 1 of 2. With no files to share out, it gets every other element."
+)
+_dataset("SamplingDataset", Dataset.range(20), 0.25, 1, 2)
+_dataset("UniqueDataset", Dataset.from_tensor_slices([4, 7, 4, 1, 7]))
+_dataset("IgnoreErrorsDataset", Dataset.from_tensor_slices(["1", "x", "3"]).map(tf.strings.to_number))
+_dataset("ConcatenateDataset", NUMBERS, _OTHERS)
+_dataset("ZipDataset", [NUMBERS, _OTHERS], remark="It ends with the shortest.")
+_dataset(
+    "DirectedInterleaveDataset",
+    noted(Dataset.from_tensor_slices(int64([0, 1, 1, 0])), "whose turn"),
+    [NUMBERS, _OTHERS],
+)
+_dataset("WeightedFlatMapDataset", [Dataset.range(3), _OTHERS], [0.5, 0.5])
+_dataset(
+    "ChooseFastestDataset",
+    [NUMBERS, NUMBERS.map(lambda x: x)],
+    num_experiments=2,
+    remark="Two ways to the same elements.",
 )
 _SEEDS = {"seed": 1, "seed2": 2, "seed_generator": ops.DummySeedGenerator()()}
-_dataset("Shuffle Shuffle:V3", NUMBERS, noted(6, "as large as the dataset, for a full shuffle"), **_SEEDS)
-_dataset("Shuffle:V2", NUMBERS, 6, let("seeds", ops.AnonymousSeedGenerator()(1, 2, True)).handle)
-_dataset("ShuffleAndRepeat ShuffleAndRepeat:V2", _OTHERS, 3, count=2, **_SEEDS)
-_dataset("GlobalShuffle", NUMBERS, **_SEEDS, remark="It needs no buffer, but a dataset that can be read in any order.")
+_dataset("ShuffleDataset ShuffleDatasetV3", NUMBERS, noted(6, "as large as the dataset, for a full shuffle"), **_SEEDS)
+_dataset("ShuffleDatasetV2", NUMBERS, 6, let("seeds", ops.AnonymousSeedGenerator()(1, 2, True)).handle)
+_dataset("ShuffleAndRepeatDataset ShuffleAndRepeatDatasetV2", _OTHERS, 3, count=2, **_SEEDS)
+_dataset(
+    "GlobalShuffleDataset", NUMBERS, **_SEEDS, remark="It needs no buffer, but a dataset that can be read in any order."
+)
 
-_dataset("Batch Batch:V2 ParallelBatch", NUMBERS, 4, num_parallel_calls=2, drop_remainder=False)
-_dataset("PaddedBatch PaddedBatch:V2", _RAGGED, 3, noted([[-1]], "as long as the longest"), [int64(-1)], False)
-_dataset("DenseToSparseBatch", _RAGGED, 2, [3])
-_dataset("Unbatch", NUMBERS.batch(4))
-_dataset("Rebatch", NUMBERS.batch(6), 2, remark="Each batch is divided among two replicas.")
-_dataset("Rebatch:V2", NUMBERS.batch(6), noted([1, 2], "taken in turn"), False)
-_dataset("SlidingWindow", NUMBERS, 3, 2, 1)
-_dataset("Window", NUMBERS, 3, 2, 1, True, shown=lambda made: made.flat_map(lambda window: window.batch(3)))
+_dataset("BatchDataset BatchDatasetV2 ParallelBatchDataset", NUMBERS, 4, num_parallel_calls=2, drop_remainder=False)
+_dataset(
+    "PaddedBatchDataset PaddedBatchDatasetV2", _RAGGED, 3, noted([[-1]], "as long as the longest"), [int64(-1)], False
+)
+_dataset("DenseToSparseBatchDataset", _RAGGED, 2, [3])
+_dataset("UnbatchDataset", NUMBERS.batch(4))
+_dataset("RebatchDataset", NUMBERS.batch(6), 2, remark="Each batch is divided among two replicas.")
+_dataset("RebatchDatasetV2", NUMBERS.batch(6), noted([1, 2], "taken in turn"), False)
+_dataset("SlidingWindowDataset", NUMBERS, 3, 2, 1)
+_dataset("WindowDataset", NUMBERS, 3, 2, 1, True, shown=lambda made: made.flat_map(lambda window: window.batch(3)))
 example("WindowOp", [int64(1), int64(2)], after=(let("dataset", dynops.dataset(inst)),), remark="A window of elements.")
 
 _PARALLEL = {"num_parallel_calls": 2, "other_arguments": []}
-_dataset("Map ParallelMap ParallelMap:V2", NUMBERS, f=lambda x: x * x, **_PARALLEL)
-_dataset("MapAndBatch", NUMBERS, f=lambda x: x * x, batch_size=4, drop_remainder=False, **_PARALLEL)
-_dataset("Filter ParallelFilter", NUMBERS, predicate=lambda x: x % 2 > 0, **_PARALLEL)
-_dataset("TakeWhile", NUMBERS, predicate=lambda x: x < 3)
-_dataset("FlatMap", Dataset.range(1, 4), f=lambda n: Dataset.range(n))
+_dataset("MapDataset ParallelMapDataset ParallelMapDatasetV2", NUMBERS, f=lambda x: x * x, **_PARALLEL)
+_dataset("MapAndBatchDataset", NUMBERS, f=lambda x: x * x, batch_size=4, drop_remainder=False, **_PARALLEL)
+_dataset("FilterDataset ParallelFilterDataset", NUMBERS, predicate=lambda x: x % 2 > 0, **_PARALLEL)
+_dataset("TakeWhileDataset", NUMBERS, predicate=lambda x: x < 3)
+_dataset("FlatMapDataset", Dataset.range(1, 4), f=lambda n: Dataset.range(n))
 _dataset(
-    "Interleave ParallelInterleave ParallelInterleave:V2 ParallelInterleave:V3 ParallelInterleave:V4 "
-    "LegacyParallelInterleave:V2",
+    "InterleaveDataset ParallelInterleaveDataset ParallelInterleaveDatasetV2 ParallelInterleaveDatasetV3 "
+    "ParallelInterleaveDatasetV4 LegacyParallelInterleaveDatasetV2",
     Dataset.range(1, 4),
     f=lambda n: Dataset.from_tensors(n).repeat(3),
     cycle_length=2,
@@ -128,14 +148,14 @@ _dataset(
     remark="Two elements at a time, from two datasets in turn.",
 )
 _dataset(
-    "Scan",
+    "ScanDataset",
     NUMBERS,
     [int64(0)],
     f=lambda total, x: (total + x, total + x),
     remark="Running totals. f returns the next state, and then the element.",
 )
 _dataset(
-    "GroupByWindow",
+    "GroupByWindowDataset",
     NUMBERS,
     key_func=lambda x: x % 2,
     reduce_func=lambda key, window: window.batch(3),
@@ -143,7 +163,7 @@ _dataset(
     remark="A batch of the even numbers, and one of the odd ones.",
 )
 _dataset(
-    "GroupByReducer",
+    "GroupByReducerDataset",
     NUMBERS,
     key_func=lambda x: x % 2,
     init_func=lambda key: int64(0),
@@ -152,7 +172,7 @@ _dataset(
     remark="The sum of the even numbers, and that of the odd ones.",
 )
 _dataset(
-    "IndexFlatMap",
+    "IndexFlatMapDataset",
     Dataset.from_tensor_slices([[1, 2], [3, 4]]),
     output_cardinality=4,
     map_func=lambda row: row,
@@ -160,7 +180,7 @@ _dataset(
     remark="index_map_func tells which element, and which place in it, each index comes from.",
 )
 _dataset(
-    "ChooseFastestBranch",
+    "ChooseFastestBranchDataset",
     NUMBERS,
     1,
     1,
@@ -168,38 +188,51 @@ _dataset(
     other_arguments_lengths=[0, 0],
     num_elements_per_branch=1,
 )
-_dataset("ParseExample ParseExample:V2", Dataset.from_tensors([RECORD, b""]), 2, **FEATURES)
+_dataset("ParseExampleDataset ParseExampleDatasetV2", Dataset.from_tensors([RECORD, b""]), 2, **FEATURES)
 
 _SAME = "The elements stay as they are."
-_dataset("Prefetch", NUMBERS, _AUTO, remark=f"{_SAME} They are made ahead, on another thread.")
-_dataset("Cache Cache:V2", NUMBERS, noted("", "in memory"), ops.DummyMemoryCache()(), remark=_SAME)
-_dataset("Sleep", NUMBERS, 1000, remark=f"{_SAME} Each comes a millisecond later.")
-_dataset("MaxIntraOpParallelism PrivateThreadPool", NUMBERS, 1, remark=_SAME)
+_dataset("PrefetchDataset", NUMBERS, _AUTO, remark=f"{_SAME} They are made ahead, on another thread.")
+_dataset("CacheDataset CacheDatasetV2", NUMBERS, noted("", "in memory"), ops.DummyMemoryCache()(), remark=_SAME)
+_dataset("SleepDataset", NUMBERS, 1000, remark=f"{_SAME} Each comes a millisecond later.")
+_dataset("MaxIntraOpParallelismDataset PrivateThreadPoolDataset", NUMBERS, 1, remark=_SAME)
 _POOL = {"num_threads": 2, "display_name": "input", "shared_name": "pool"}
-_dataset("ThreadPool", NUMBERS, ops.ThreadPoolHandle(**_POOL)(), remark=_SAME)
+_dataset("ThreadPoolDataset", NUMBERS, ops.ThreadPoolHandle(**_POOL)(), remark=_SAME)
 example("ThreadPoolHandle ExperimentalThreadPoolHandle", **_POOL, remark="For ThreadPoolDataset.")
-_dataset("Model Finalize", NUMBERS, remark=f"{_SAME} tf.data adds this op itself, to tune a pipeline.")
-_dataset("NonSerializable", NUMBERS, remark=f"{_SAME} They can no longer be saved or rewritten.")
-_dataset("Options", NUMBERS, serialized_options=noted(b"\x08\x01", "deterministic"), remark=_SAME)
+_dataset("ModelDataset FinalizeDataset", NUMBERS, remark=f"{_SAME} tf.data adds this op itself, to tune a pipeline.")
+_dataset("NonSerializableDataset", NUMBERS, remark=f"{_SAME} They can no longer be saved or rewritten.")
+_dataset("OptionsDataset", NUMBERS, serialized_options=noted(b"\x08\x01", "deterministic"), remark=_SAME)
 _CHAIN = NUMBERS.map(lambda x: x + 1).batch(3)
-_dataset("Optimize", _CHAIN, ["map_and_batch_fusion"], remark=_SAME)
-_dataset("Optimize:V2", _CHAIN, ["map_and_batch_fusion"], [], [], remark=_SAME)
-_dataset("Rewrite", _CHAIN, "map_and_batch_fusion", remark=_SAME)
+_dataset("OptimizeDataset", _CHAIN, ["map_and_batch_fusion"], remark=_SAME)
+_dataset("OptimizeDatasetV2", _CHAIN, ["map_and_batch_fusion"], [], [], remark=_SAME)
+_dataset("RewriteDataset", _CHAIN, "map_and_batch_fusion", remark=_SAME)
 _dataset(
-    "AssertCardinality", NUMBERS.filter(lambda x: x < 3), 3, remark="It gives a length, and fails if that is wrong."
+    "AssertCardinalityDataset",
+    NUMBERS.filter(lambda x: x < 3),
+    3,
+    remark="It gives a length, and fails if that is wrong.",
 )
-_dataset("AssertNext", NUMBERS, ["FiniteTake"], shown=_first, remark="It fails unless these steps follow it.")
-_dataset("AssertPrev", NUMBERS, noted(['name: "RangeDataset"'], "a NameAttrList for each step"), remark=_SAME)
-_dataset("BytesProducedStats LatencyStats", NUMBERS, "numbers", remark=f"{_SAME} An aggregator gets the figures.")
-_dataset("SetStatsAggregator", NUMBERS, ops.StatsAggregatorHandle()(), "", "", remark=_SAME)
+_dataset("AssertNextDataset", NUMBERS, ["FiniteTake"], shown=_first, remark="It fails unless these steps follow it.")
+_dataset("AssertPrevDataset", NUMBERS, noted(['name: "RangeDataset"'], "a NameAttrList for each step"), remark=_SAME)
+_dataset(
+    "BytesProducedStatsDataset LatencyStatsDataset",
+    NUMBERS,
+    "numbers",
+    remark=f"{_SAME} An aggregator gets the figures.",
+)
+_dataset("SetStatsAggregatorDataset", NUMBERS, ops.StatsAggregatorHandle()(), "", "", remark=_SAME)
 
 _FOLDER = let("path", new_path("ram://demo/numbers"))
 _ONE_SHARD = {"shard_func": lambda x: 0}
 _JOINED = {"reader_func": lambda shards: shards.flat_map(lambda shard: shard)}
 _dataset(
-    "Snapshot Snapshot:V2", NUMBERS, _FOLDER, **_ONE_SHARD, **_JOINED, remark="Later passes read what the first wrote."
+    "SnapshotDataset SnapshotDatasetV2",
+    NUMBERS,
+    _FOLDER,
+    **_ONE_SHARD,
+    **_JOINED,
+    remark="Later passes read what the first wrote.",
 )
-_dataset("Save:V2", NUMBERS, _FOLDER, **_ONE_SHARD, remark="The elements are written as they pass.")
+_dataset("SaveDatasetV2", NUMBERS, _FOLDER, **_ONE_SHARD, remark="The elements are written as they pass.")
 example(
     "SaveDataset",
     NUMBERS,
@@ -207,7 +240,10 @@ example(
     **_ONE_SHARD,
     after=(let("dataset", Dataset.load(_FOLDER, tf.TensorSpec([], tf.int64))),),
 )
-_dataset("Load", _FOLDER, **INDEXES, **_JOINED, before=(NUMBERS.save(_FOLDER),))
+_dataset("LoadDataset", _FOLDER, **INDEXES, **_JOINED, before=(NUMBERS.save(_FOLDER),))
 _dataset(
-    "Snapshot", NUMBERS, _FOLDER, before=(builtin("list")(dynops.dataset(ops.SnapshotDataset()(NUMBERS, _FOLDER))),)
+    "SnapshotDataset",
+    NUMBERS,
+    _FOLDER,
+    before=(builtin("list")(dynops.dataset(ops.SnapshotDataset()(NUMBERS, _FOLDER))),),
 )

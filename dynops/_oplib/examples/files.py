@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from dynops._examples.source import Local, let, ops, tf
 from dynops._oplib.builds import before
 from dynops._oplib.examples.kit import example, grid, inst, new_path, noted
-from dynops._schema.source import Local, let, ops, tf
 
 
 def in_memory(name: str) -> Any:

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 from dynops._api.library import example_of
+from dynops._examples import source
+from dynops._examples.source import Local, Remarked, Source, let, tf
 from dynops._oplib.entry import library
-from dynops._schema import groups, source
+from dynops._schema import groups
 from dynops._schema.records import Docs
-from dynops._schema.source import Local, Remarked, Source, let, tf
 from dynops._schema.spec import Spec
 
 inst: Any = Local("inst")
@@ -46,7 +47,7 @@ def example(ops: str, /, *inputs: Any, **keywords: Any) -> None:
                 arguments[group.name if group and is_group else arg.keyword] = values.pop(0)
                 named.update(group.args if group and is_group else ())
         attrs = {attr.keyword for attr in spec.attrs.values()}
-        arguments |= {name: source.traced(value) for name, value in keywords.items() if name in attrs}
+        arguments |= {name: source.with_lambdas(value) for name, value in keywords.items() if name in attrs}
         return Docs(examples=(example_of(spec, arguments, is_built_in=True, **options),))
 
     library(ops).add_for(part)

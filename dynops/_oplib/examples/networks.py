@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from dynops._examples.source import let, ops, tf
 from dynops._oplib.builds import ONEDNN
 from dynops._oplib.examples.kit import example, grid, int64, noted, ramp, sparse
-from dynops._schema.source import let, ops, tf
 
 _IMAGE = noted(grid(1, 3, 3, 1), "[batch, height, width, channels]")
 _VOLUME = noted(grid(1, 2, 2, 3, 1), "[batch, depth, height, width, channels]")
@@ -181,13 +181,13 @@ def _windowed(rank: int, padding: str, channels_first: bool) -> None:
     def laid_out(batch: int, size: int, channels: int) -> list[int]:
         return [batch, channels, *[size] * rank] if channels_first else [batch, *[size] * rank, channels]
 
-    axes, size, suffix = "DHW"[-rank:], 3 if padding == "VALID" else 4, "3D" * (rank == 3)
+    axes, size, suffix = "DHW"[-rank:], 3 if padding == "VALID" else 4, "3D" if rank == 3 else ""
     batch, window = 4 - rank, [*[2] * rank, 2, 3]
     x, y, pooled = (ramp(*laid_out(batch, *sizes)) for sizes in ((4, 2), (size, 3), (size, 2)))
     options: dict[str, Any] = {"data_format": f"NC{axes}" if channels_first else f"N{axes}C", "padding": padding}
     options |= {"strides": [1] * (rank + 2), "ksize": laid_out(1, 2, 1), "ksizes": laid_out(1, 2, 1), "rates": [1] * 4}
     convolutions = [("Conv3D", "V2", y)] if rank == 3 else [("Conv2D", "", y)]
-    convolutions += [("DepthwiseConv2dNative", "", ramp(*laid_out(batch, size, 6)))] * (rank == 2)
+    convolutions += [("DepthwiseConv2dNative", "", ramp(*laid_out(batch, size, 6)))] if rank == 2 else []
     for op, version, result in convolutions:
         example(op, x, ramp(*window), **options)
         example(f"{op}BackpropFilter{version}", x, window, result, **options)

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from dynops._examples.source import tf
 from dynops._oplib.builds import ONEDNN
 from dynops._oplib.examples.kit import example, noted, ramp
-from dynops._schema.source import tf
 
 
 def _unsigned(rows: Any) -> Any:

@@ -1,7 +1,7 @@
 """Strings, and what is encoded in them."""
 
+from dynops._examples.source import tf
 from dynops._oplib.examples.kit import example, noted, ragged
-from dynops._schema.source import tf
 
 _WORDS = ["film", "food", "film"]
 

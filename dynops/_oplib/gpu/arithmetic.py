@@ -7,11 +7,10 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
-from dynops._oplib.needs import Checks, between, laid_out, needs
+from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values
 
 _raw = tf.raw_ops
-_fallback = functools.partial(fallback_for, yields=True)
 
 
 def _by_segments(reduce: Callable[..., tf.Tensor]) -> Any:
@@ -25,7 +24,7 @@ def _by_segments(reduce: Callable[..., tf.Tensor]) -> Any:
 
 _SEGMENTS = needs(rank("num_segments") == 0, values("num_segments") >= 0, why="It is the first dim of the result.")
 for _kind in ("Sum", "Prod", "Min", "Max"):
-    _fallback(f"Segment{_kind}V2", requires=_SEGMENTS)(
+    fallback_for(f"Segment{_kind}V2", requires=_SEGMENTS)(
         _by_segments(getattr(tf.math, f"unsorted_segment_{_kind.lower()}"))
     )
 
@@ -43,7 +42,7 @@ def _fourier(op: str) -> Any:
     is_inverse, is_real = op.startswith("I"), "R" in op
 
     def function(input: tf.Tensor, fft_length: tf.Tensor, axes: tf.Tensor, **dtypes: tf.DType) -> tf.Tensor:
-        checks, axes = Checks(op), axes % tf.maximum(tf.rank(input), 1)
+        checks, axes = Assertions(op), axes % tf.maximum(tf.rank(input), 1)
         checks.require(tf.equal(tf.size(tf.unique(axes).y), tf.size(axes)), "'axes' must not have an axis twice.", axes)
         (axes,), x, last = checks.after(axes), input, fft_length[-1:]
 
@@ -72,10 +71,10 @@ _AXES = (
 )
 for _op in ("FFTND", "IFFTND", "RFFTND", "IRFFTND"):
     # Their shape function gives the input's shape, whatever the lengths are.
-    _fallback(_op, requires=_AXES, compiles=False, infers_shapes=False)(_fourier(_op))
+    fallback_for(_op, requires=_AXES, compiles=False, infers_shapes=False)(_fourier(_op))
 
 
-@_fallback(
+@fallback_for(
     "CTCLossV2",
     requires=(
         *laid_out("inputs", "time, batch, class"),
@@ -90,7 +89,7 @@ def _ctc_loss(inputs: tf.Tensor, labels_values: tf.Tensor, **rest: Any) -> Any:
     return loss, tf.roll(gradient, 1, 2)
 
 
-@_fallback(
+@fallback_for(
     "MaxPoolGradGradWithArgmax",
     requires=(
         *(need for name in ("input", "argmax") for need in laid_out(name, "batch, height, width, channels")),

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for, library
-from dynops._oplib.needs import Checks, laid_out, needs
+from dynops._oplib.needs import Assertions, laid_out, needs
 from dynops._terms.vocabulary import dim, rank, size, values, when
 
 _raw = tf.raw_ops
 _UNSTORABLE = "A stored graph does not know the shape of a CSR matrix that its fallback makes, so it cannot be loaded."
-_fallback = functools.partial(fallback_for, yields=True, compiles=False, unstorable=_UNSTORABLE)
+_fallback = functools.partial(fallback_for, compiles=False, unstorable=_UNSTORABLE)
 
 
 class _Entries(NamedTuple):
@@ -60,7 +60,7 @@ def _entries(matrix: tf.Tensor, dtype: tf.DType) -> _Entries:
 def _pair(op: str, names: str, dtype: tf.DType, *matrices: tf.Tensor) -> list[_Entries]:
     """The entries of two matrices of one shape."""
     first, second = (_entries(matrix, dtype) for matrix in matrices)
-    checks, padded = Checks(op), (tf.pad(side.shape, [[0, 1]], constant_values=-1)[:3] for side in (first, second))
+    checks, padded = Assertions(op), (tf.pad(side.shape, [[0, 1]], constant_values=-1)[:3] for side in (first, second))
     checks.require(tf.reduce_all(tf.equal(*padded)), f"{names} must have the same shape.", first.shape, second.shape)
     return [_Entries(*checks.after(*side)) for side in (first, second)]
 
@@ -83,7 +83,7 @@ _IS_BY_BATCH = (rank("b") == 3) & (size("b") == dim("b", 0))
     "SparseMatrixMul", requires=needs(when(rank("b") > 0, _IS_BY_BATCH), why="It is a scalar, or [batch, 1, 1].")
 )
 def _multiply(a: tf.Tensor, b: tf.Tensor, T: tf.DType) -> tf.Tensor:
-    entries, checks, is_scalar = _entries(a, T), Checks("SparseMatrixMul"), tf.equal(tf.rank(b), 0)
+    entries, checks, is_scalar = _entries(a, T), Assertions("SparseMatrixMul"), tf.equal(tf.rank(b), 0)
     fits = tf.equal(tf.size(entries.shape), 3) & tf.equal(entries.shape[0], tf.size(b, tf.int64))
     checks.require(is_scalar | fits, "'b' must be a scalar, or have a factor for each matrix of 'a'.", entries.shape)
     factors = tf.gather(checks.after(tf.reshape(b, [-1]))[0], entries.indices[:, 0] * tf.cast(~is_scalar, tf.int64))

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.entry import library
-from dynops._oplib.gpu.rnn_weights import has_all_weights, layout, rnn_fallback, settled
+from dynops._oplib.entry import fallback_for, library
+from dynops._oplib.gpu.rnn_weights import has_all_weights, settled, weights_of
 from dynops._oplib.needs import Needs, laid_out, needs
 from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values, when
 
@@ -76,8 +76,8 @@ def _network(op: str, given: dict[str, Any], seed: Any) -> list[tf.Tensor]:
     x, h, c, params = (tf.cast(given[name], exact) for name in _FIRST)
     x = x if is_time_major else tf.transpose(x, [1, 0, 2])
     (steps, batch, width), units = tf.unstack(tf.shape(x)), tf.shape(h)[2]
-    directions = layout(mode, given["direction"], 0, 0, 0).directions
-    found = layout(mode, given["direction"], tf.shape(h)[0 if is_time_major else 1] // directions, units, width)
+    directions = weights_of(mode, given["direction"], 0, 0, 0).directions
+    found = weights_of(mode, given["direction"], tf.shape(h)[0 if is_time_major else 1] // directions, units, width)
     params = found.checked(op, "params", params)
     # Whatever their shape says, the kernel hands the states to cuDNN as they lie in memory, with the layers first.
     states = [tf.reshape(state, [found.layers, directions, batch, units]) for state in (h, c)[: 1 + (mode == "lstm")]]
@@ -106,7 +106,7 @@ def _network(op: str, given: dict[str, Any], seed: Any) -> list[tf.Tensor]:
     start = 0, within(x), [tf.zeros([0, batch, units], exact) for _ in states]
     loose = tf.TensorShape([]), tf.TensorShape([None] * 3), [tf.TensorShape([None] * 3) for _ in states]
     _, x, lasts = tf.while_loop(lambda at, *_: at < found.layers, layer, start, loose)
-    lasts = [tf.reshape(last, tf.shape(h)) for last in lasts] + [tf.zeros([], exact)] * (mode != "lstm")
+    lasts = [tf.reshape(last, tf.shape(h)) for last in lasts] + ([] if mode == "lstm" else [tf.zeros([], exact)])
     return [tf.cast(result, dtype) for result in (x if is_time_major else tf.transpose(x, [1, 0, 2]), *lasts)]
 
 
@@ -173,16 +173,16 @@ def _backprop_requires(op: str) -> Needs:
 def _enter(version: str) -> None:
     op, backprop = f"CudnnRNN{version}", f"CudnnRNNBackprop{version}"
 
-    @rnn_fallback(op, requires=_requires(op), also_refuses=_weights(op), compiles=False)
+    @fallback_for(op, requires=_requires(op), also_refuses=_weights(op), compiles=False)
     def forward(**given: Any) -> list[tf.Tensor]:
         drawn, has_dropout = tf.zeros([0], tf.int32), given["is_training"] and given["dropout"] > 0
         if has_dropout:
             seeds = {"seed": given["seed"], "seed2": given["seed2"]}
             drawn = _raw.RandomUniformInt(shape=[_SEED_BYTES], minval=0, maxval=256, **seeds)
         results = _network(op, given, _seed(drawn) if has_dropout else None)
-        return [*results, tf.cast(drawn, given["T"]), *[tf.zeros([0], tf.int8)] * bool(version)]
+        return [*results, tf.cast(drawn, given["T"]), *([tf.zeros([0], tf.int8)] if version else [])]
 
-    @rnn_fallback(backprop, requires=_backprop_requires(backprop), also_refuses=_weights(backprop), compiles=False)
+    @fallback_for(backprop, requires=_backprop_requires(backprop), also_refuses=_weights(backprop), compiles=False)
     def backward(**given: Any) -> list[tf.Tensor]:
         """It runs the network again, so it needs of the forward op only the seed."""
         results = _network(backprop, given, _seed(given["reserve_space"]) if given["dropout"] > 0 else None)

@@ -4,18 +4,15 @@ All matrices come first, then all biases. Each part goes by layer, and within a 
 come the gates' input matrices and then their recurrent ones, with a row for each unit; the biases have the same order.
 """
 
-import functools
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
-from dynops._oplib.needs import Checks, Needs, needs
+from dynops._oplib.needs import Assertions, Needs, needs
 from dynops._terms.vocabulary import attr, rank, size, values, when
 
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
-
-rnn_fallback = functools.partial(fallback_for, yields=True)
 
 
 def settled(op: str, width: Any, units: Any) -> Needs:
@@ -26,11 +23,11 @@ def settled(op: str, width: Any, units: Any) -> Needs:
     auto = "with 'input_mode' 'auto_select', the input must not be as wide as the state, which means 'skip_input'"
     found += needs(when(mode == "auto_select", width != units), why=why, wording=auto)
     has_projection = op.endswith(("V3", "Size")) or ("Canonical" in op and op.endswith("V2"))
-    return found + needs(*[attr("num_proj") == 0] * has_projection, why=why)
+    return found + needs(attr("num_proj") == 0, why=why) if has_projection else found
 
 
 def has_all_weights(count: Any, units: Any, width: Any, *, counts_directions: bool = False) -> Needs:
-    """What `Layout.checked` asks at run time. `count` is that of the layers, or of the layers times the directions."""
+    """What `Weights.checked` asks at run time. `count` is that of the layers, or of the layers times the directions."""
     gates = sum((attr("rnn_mode") == mode) * number for mode, number in GATES.items())
     directions = 1 + (attr("direction") == "bidirectional")
     layers = count // directions if counts_directions else count
@@ -39,7 +36,7 @@ def has_all_weights(count: Any, units: Any, width: Any, *, counts_directions: bo
     return needs(size("params") == directions * gates * units * in_each_row, why="", wording=wording)
 
 
-class Layout(NamedTuple):
+class Weights(NamedTuple):
     gates: int
     directions: int
     layers: Any
@@ -57,7 +54,7 @@ class Layout(NamedTuple):
 
     def size(self) -> tf.Tensor:
         """As int64."""
-        wide = Layout(*self[:2], *(tf.cast(number, tf.int64) for number in self[2:]))
+        wide = Weights(*self[:2], *(tf.cast(number, tf.int64) for number in self[2:]))
         return wide.matrices_before(wide.layers) + wide.layers * wide.units * self.directions * self.gates * 2
 
     def of_cell(self, params: tf.Tensor, layer: Any, direction: int) -> list[tf.Tensor]:
@@ -73,15 +70,15 @@ class Layout(NamedTuple):
 
     def checked(self, op: str, name: str, params: tf.Tensor) -> tf.Tensor:
         """The weights, once they have the right size."""
-        checks, got = Checks(op), tf.size(params, tf.int64)
+        checks, got = Assertions(op), tf.size(params, tf.int64)
         words = f"`{name}` has {{}} elements, but must have {{}} for {{}} layers of {{}} units on {{}} inputs."
         fault = tf.strings.format(words, [got, self.size(), *self[2:]])
         checks.require_none(tf.where(tf.equal(got, self.size()), "", fault))
         return checks.after(params)[0]
 
 
-def layout(rnn_mode: str, direction: str, *sizes: Any) -> Layout:
-    return Layout(GATES[rnn_mode], 1 + (direction == "bidirectional"), *sizes)
+def weights_of(rnn_mode: str, direction: str, *sizes: Any) -> Weights:
+    return Weights(GATES[rnn_mode], 1 + (direction == "bidirectional"), *sizes)
 
 
 def _sized(op: str) -> Needs:
@@ -90,16 +87,16 @@ def _sized(op: str) -> Needs:
     return scalars + settled(op, values("input_size"), values("num_units"))
 
 
-@rnn_fallback("CudnnRNNParamsSize", requires=_sized("CudnnRNNParamsSize"))
+@fallback_for("CudnnRNNParamsSize", requires=_sized("CudnnRNNParamsSize"))
 def _size(*sizes: tf.Tensor, rnn_mode: str, direction: str, S: tf.DType) -> tf.Tensor:
-    checks, size = Checks("CudnnRNNParamsSize"), layout(rnn_mode, direction, *sizes).size()
+    checks, size = Assertions("CudnnRNNParamsSize"), weights_of(rnn_mode, direction, *sizes).size()
     checks.require(size <= S.max, f"the size does not fit 'S', which is {S.name}.", size)
     return tf.cast(tf.reshape(checks.after(size)[0], [1]), S)
 
 
-def _shapes(op: str, count: int, biases: int, found: Layout) -> tuple[list[Any], tf.Tensor]:
+def _shapes(op: str, count: int, biases: int, found: Weights) -> tuple[list[Any], tf.Tensor]:
     """Of `count` matrices; and the number of units, once those are as many as the layers have."""
-    checks, each = Checks(op), 2 * found.gates * found.directions
+    checks, each = Assertions(op), 2 * found.gates * found.directions
     words = "there are {} weights and {} biases, but `num_layers` asks for {} of each: two for each gate and direction."
     fault = tf.strings.format(words, [count, biases, each * found.layers])
     checks.require_none(tf.where(tf.equal(each * found.layers, count) & (count == biases), "", fault))
@@ -109,7 +106,7 @@ def _shapes(op: str, count: int, biases: int, found: Layout) -> tuple[list[Any],
 
 
 def _to_canonical(op: str, *inputs: tf.Tensor, rnn_mode: str, direction: str, **attrs: Any) -> Any:
-    found, params = layout(rnn_mode, direction, *inputs[:3]), inputs[3]
+    found, params = weights_of(rnn_mode, direction, *inputs[:3]), inputs[3]
     weights, biases = (attrs.get(f"num_params_{part}") or attrs["num_params"] for part in ("weights", "biases"))
     shapes, units = _shapes(op, weights, biases, found)
     sizes = [*map(tf.reduce_prod, shapes), *[units] * biases]
@@ -118,9 +115,9 @@ def _to_canonical(op: str, *inputs: tf.Tensor, rnn_mode: str, direction: str, **
 
 
 def _to_params(op: str, *inputs: Any, rnn_mode: str, direction: str) -> tf.Tensor:
-    found, weights, biases = layout(rnn_mode, direction, *inputs[:3]), *inputs[3:]
+    found, weights, biases = weights_of(rnn_mode, direction, *inputs[:3]), *inputs[3:]
     shapes, units = _shapes(op, len(weights), len(biases), found)
-    checks, sizes = Checks(op), [*map(tf.reduce_prod, shapes), *[units] * len(biases)]
+    checks, sizes = Assertions(op), [*map(tf.reduce_prod, shapes), *[units] * len(biases)]
     got = [*map(tf.size, (*weights, *biases))]
     checks.require(
         tf.reduce_all(tf.equal(got, sizes)),
@@ -139,13 +136,13 @@ def _enter(op: str) -> None:
         return _to_params(op, *inputs, rnn_mode=rnn_mode, direction=direction)
 
     if op.startswith("CudnnRNNParams"):
-        rnn_fallback(
+        fallback_for(
             op,
             requires=_sized(op) + needs(rank("params") == 1, why="It is one vector."),
             also_refuses=has_all_weights(*map(values, ("num_layers", "num_units", "input_size"))),
         )(to_canonical)
     else:
-        rnn_fallback(op, requires=_sized(op))(to_params)
+        fallback_for(op, requires=_sized(op))(to_params)
 
 
 for _op in ("CudnnRNNParamsToCanonical", "CudnnRNNCanonicalToParams"):

@@ -30,6 +30,7 @@ def test_all_ops_eagerly():
     assert_all_ops_work(lambda result: result)
 
 
+@pytest.mark.thorough
 def test_all_ops_run_while_a_tape_watches_their_floats():
     with tf.GradientTape() as tape:
 

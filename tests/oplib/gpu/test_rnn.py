@@ -92,7 +92,7 @@ def test_narrow_floats(dtype):
     assert_allclose(tf.cast(got.output, tf.float64), net.expected([STEPS] * BATCH)[0], atol=0.03)
 
 
-@pytest.mark.parametrize("mode", ["lstm", "gru"])
+@pytest.mark.parametrize("mode", ["rnn_tanh", thorough("lstm"), thorough("gru")])
 def test_the_backprop_is_the_tapes_gradient_with_the_same_dropout(mode):
     net = Network(mode)
     inputs, attrs = [tf.constant(value) for value in net.inputs], net.attrs | {"dropout": 0.5}
@@ -179,7 +179,7 @@ def test_an_upgraded_model_runs_and_a_mode_that_is_not_settled_is_not_offered(tm
     assert not problem.repairable and "skip_input" in problem.detail
 
 
-def test_a_twin_for_the_gpu_is_left_as_it_is(tmp_path):
+def test_a_function_for_the_gpu_is_left_as_it_is(tmp_path):
     def marked(device, function):
         attributes = {"api_implements": "rnn", "api_preferred_device": device}
         return tf.function(function, experimental_attributes=attributes, autograph=False).get_concrete_function(VECTOR)

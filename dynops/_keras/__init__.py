@@ -1,0 +1,1 @@
+"""`dynops.layer`: an op as a Keras layer."""

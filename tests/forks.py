@@ -1,0 +1,46 @@
+"""Processes for the tests, forked from one that has imported TensorFlow and nothing else."""
+
+import contextlib
+import multiprocessing
+import os
+import types
+from pathlib import Path
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["preloaded"])
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+
+
+def _serve(connection, folder, log):
+    from dynops._opcheck import child, fork_server
+
+    os.setsid()
+    os.environ.update(child._ENVIRONMENT)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
+    fork_server.main(os.dup(connection.fileno()), child.GIBIBYTES << 30, folder)
+
+
+def start_opchecks_server(*arguments, context=FORKS):
+    """Takes the place of opcheck's `_start_server`, which imports TensorFlow, in tests of other things."""
+    process = context.Process(target=_serve, args=arguments)
+    process.start()
+    return types.SimpleNamespace(pid=process.pid, wait=process.join)
+
+
+def make_opcheck_start_quickly():
+    """The same for a test's child process. Call it first: the servers are forked from a copy that is made now."""
+    from dynops._opcheck import child
+
+    ours, theirs = multiprocessing.Pipe()
+    if os.fork() == 0:
+        ours.close()
+        with contextlib.suppress(EOFError):
+            while True:
+                theirs.send(start_opchecks_server(*theirs.recv(), context=multiprocessing.get_context("fork")).pid)
+        os._exit(0)
+
+    def start(*arguments):
+        ours.send(arguments)
+        return types.SimpleNamespace(pid=ours.recv(), wait=lambda: None)
+
+    child._start_server = start
