@@ -8,66 +8,40 @@ import typing as _typing
 
 import wrapt as _wrapt
 
-from dynops import ops, raw_ops
+from dynops import ops as ops
+from dynops import raw_ops as raw_ops
 
 if _typing.TYPE_CHECKING:
-    from dynops import terms
-    from dynops._api.builder import Builder
-    from dynops._api.datasets import dataset
-    from dynops._api.fallbacks import fallback
-    from dynops._api.inspection import attrs, instance
-    from dynops._api.inst import Input, Inst
-    from dynops._api.library import library
-    from dynops._api.scope import Scope
-    from dynops._discovery import describe, example, find, infer, search, trace
-    from dynops._errors import (
-        ArityError,
-        AttrError,
-        DTypeError,
-        Error,
-        ModelError,
-        NoKernelError,
-        ShapeError,
-        UnknownOpError,
-    )
-    from dynops._keras.layers import layer
-    from dynops._models import check_model, upgrade_model
-    from dynops._opcheck import opcheck
+    from dynops import terms as terms
+    from dynops._api.builder import Builder as Builder
+    from dynops._api.datasets import dataset as dataset
+    from dynops._api.fallbacks import fallback as fallback
+    from dynops._api.inspection import attrs as attrs
+    from dynops._api.inspection import instance as instance
+    from dynops._api.inst import Input as Input
+    from dynops._api.inst import Inst as Inst
+    from dynops._api.library import library as library
+    from dynops._api.scope import Scope as Scope
+    from dynops._discovery.description import describe as describe
+    from dynops._discovery.description import example as example
+    from dynops._discovery.finding import find as find
+    from dynops._discovery.inference import infer as infer
+    from dynops._discovery.searching import search as search
+    from dynops._discovery.tracing import trace as trace
+    from dynops._errors import ArityError as ArityError
+    from dynops._errors import AttrError as AttrError
+    from dynops._errors import DTypeError as DTypeError
+    from dynops._errors import Error as Error
+    from dynops._errors import ModelError as ModelError
+    from dynops._errors import NoKernelError as NoKernelError
+    from dynops._errors import ShapeError as ShapeError
+    from dynops._errors import UnknownOpError as UnknownOpError
+    from dynops._keras.layers import layer as layer
+    from dynops._models.check import check_model as check_model
+    from dynops._models.upgrade import upgrade_model as upgrade_model
+    from dynops._opcheck.checking import opcheck as opcheck
 
 __version__ = "0.2.0"
-__all__ = [
-    "ArityError",
-    "AttrError",
-    "Builder",
-    "DTypeError",
-    "Error",
-    "Input",
-    "Inst",
-    "ModelError",
-    "NoKernelError",
-    "Scope",
-    "ShapeError",
-    "UnknownOpError",
-    "attrs",
-    "check_model",
-    "dataset",
-    "describe",
-    "example",
-    "fallback",
-    "find",
-    "infer",
-    "instance",
-    "layer",
-    "library",
-    "opcheck",
-    "ops",
-    "raw_ops",
-    "search",
-    "terms",
-    "trace",
-    "upgrade_model",
-]
-
 _EXPORTS = {
     "_api.builder": "Builder",
     "_api.datasets": "dataset",
@@ -76,13 +50,19 @@ _EXPORTS = {
     "_api.inst": "Input Inst",
     "_api.library": "library",
     "_api.scope": "Scope",
-    "_discovery": "describe example find infer search trace",
-    "_errors": " ".join(name for name in __all__ if name.endswith("Error")),
+    "_discovery.description": "describe example",
+    "_discovery.finding": "find",
+    "_discovery.inference": "infer",
+    "_discovery.searching": "search",
+    "_discovery.tracing": "trace",
+    "_errors": "ArityError AttrError DTypeError Error ModelError NoKernelError ShapeError UnknownOpError",
     "_keras.layers": "layer",
-    "_models": "check_model upgrade_model",
-    "_opcheck": "opcheck",
+    "_models.check": "check_model",
+    "_models.upgrade": "upgrade_model",
+    "_opcheck.checking": "opcheck",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted([*_HOMES, "ops", "raw_ops", "terms"])
 
 
 def __getattr__(name: str) -> _typing.Any:

@@ -40,14 +40,8 @@ def _parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
         sub.add_argument("--load", action="append", default=[], metavar="LIBRARY.so", help="load custom ops first")
-        sub.add_argument(
-            "--import",
-            action="append",
-            default=[],
-            dest="modules",
-            metavar="MODULE",
-            help="import a module first, for its ops, records, gradients or fallbacks",
-        )
+        imported = "import a module first, for its ops, records, gradients or fallbacks"
+        sub.add_argument("--import", action="append", default=[], dest="modules", metavar="MODULE", help=imported)
         return sub
 
     show = command("show", "describe an op, with an example")

@@ -93,6 +93,8 @@ sparse_parts = operator.attrgetter("_indices", "_values", "_dense_shape")
 is_ref_dtype = operator.attrgetter("_is_ref_dtype")
 dataset_tensor = operator.attrgetter("_variant_tensor")
 has_device_scope = operator.attrgetter("_device_function_stack._stack")  # of a graph
+kernel_label_scope, attr_scope = tf.Graph._kernel_label_map, tf.Graph._attr_scope
+unbatched_spec = operator.methodcaller("_unbatch")
 has_control_scope = operator.attrgetter("_control_dependencies_stack")
 
 
@@ -223,14 +225,6 @@ def does_nothing(kernel: Any) -> bool:
     return bool(_kernel_class(node.SerializeToString()) == b"NoOp")
 
 
-def kernel_label_scope(graph: tf.Graph, op_type: str, label: str) -> Any:
-    return graph._kernel_label_map({op_type: label})
-
-
-def attr_scope(graph: tf.Graph, attrs: dict[str, Any]) -> Any:
-    return graph._attr_scope(attrs)
-
-
 def set_message(error: tf.errors.OpError, message: str) -> None:
     error._message = message
 
@@ -271,10 +265,6 @@ def function_graph(name: str, *holders: tf.Graph) -> tf.Graph | None:
 
 def batched_spec(spec: tf.TypeSpec, size: int | None) -> Any:
     return spec._batch(size)
-
-
-def unbatched_spec(spec: tf.TypeSpec) -> Any:
-    return spec._unbatch()
 
 
 def no_autograph(function: F) -> F:

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import os
+import sys
 import types
 from pathlib import Path
 
@@ -11,18 +12,20 @@ FORKS.set_forkserver_preload(["preloaded"])
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
 
 
-def _serve(connection, folder, log):
+def _serve(connection, folder, log, cwd, path):
     from dynops._opcheck import child, fork_server
 
+    os.chdir(cwd)
+    sys.path[:] = path
     os.setsid()
     os.environ.update(child._ENVIRONMENT)
     os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
     fork_server.main(os.dup(connection.fileno()), child.GIBIBYTES << 30, folder)
 
 
-def start_opchecks_server(*arguments, context=FORKS):
+def start_opchecks_server(*arguments):
     """Takes the place of opcheck's `_start_server`, which imports TensorFlow, in tests of other things."""
-    process = context.Process(target=_serve, args=arguments)
+    process = FORKS.Process(target=_serve, args=(*arguments, os.getcwd(), sys.path))
     process.start()
     return types.SimpleNamespace(pid=process.pid, wait=process.join)
 
@@ -36,11 +39,13 @@ def make_opcheck_start_quickly():
         ours.close()
         with contextlib.suppress(EOFError):
             while True:
-                theirs.send(start_opchecks_server(*theirs.recv(), context=multiprocessing.get_context("fork")).pid)
+                server = multiprocessing.get_context("fork").Process(target=_serve, args=theirs.recv())
+                server.start()
+                theirs.send(server.pid)
         os._exit(0)
 
     def start(*arguments):
-        ours.send(arguments)
+        ours.send((*arguments, os.getcwd(), sys.path))
         return types.SimpleNamespace(pid=ours.recv(), wait=lambda: None)
 
     child._start_server = start

@@ -61,12 +61,6 @@ class Builder:
             configured = configured.with_attrs(binding.attr_names, pick(tuple(attrs.values()), binding.attrs))
         self._become(configured, ())
 
-    @classmethod
-    @_tf.no_autograph
-    def new(cls: type[B]) -> B:
-        """A builder with no attr set."""
-        return cls()
-
     @_tf.no_autograph
     def add_control_input(self: B, op: Any) -> B:
         """A new builder whose operations run after `op`: an operation, a tensor or an Inst.

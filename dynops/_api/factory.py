@@ -74,7 +74,7 @@ def _bare_classes(spec: Spec) -> tuple[Any, Any]:
     """
     name, namespace = python_name(spec.name), _LAZY | {"_spec": spec, "_members": Members(_add_members)}
     builder: Any = OpClass(name, (Builder,), namespace)
-    _add(builder, "new", lambda: builder(), Builder.new.__doc__ or "", _signature((), builder))
+    _add(builder, "new", lambda: builder(), "A builder with no attr set.", _signature((), builder))
     builder.new = staticmethod(builder.new)
     return builder, OpClass(f"{name}Inst", (Inst,), namespace)
 

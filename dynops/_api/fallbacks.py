@@ -2,14 +2,12 @@
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeVar
 
 from dynops import _cache, _text
 from dynops._dispatch.adapter import Adapter, as_fallback
 from dynops._errors import CheckError
 from dynops._schema import records, registry
-
-F = TypeVar("F", bound=Callable[..., Any])
+from dynops._tf import F
 
 _lock = threading.Lock()
 

@@ -14,7 +14,6 @@ from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema import registry
 from dynops._schema.spec import Spec
-from dynops._text import python_name
 
 _MADE = (Inst, Input, tf.Operation, EagerOperation, _tf.SymbolicTensor)
 
@@ -41,7 +40,7 @@ def attrs(x: Any) -> Mapping[str, Any]:
 
 
 def _by_keyword(spec: Spec, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {python_name(name): attr_values.given(spec.attrs[name], value) for name, value in values.items()}
+    return {_text.python_name(name): attr_values.given(spec.attrs[name], value) for name, value in values.items()}
 
 
 def builder_of(op: Any) -> Builder:

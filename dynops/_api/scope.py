@@ -116,7 +116,7 @@ class Scope:
         if controls:
             enter(graph.control_dependencies(controls))
         if kernel_label:
-            enter(_tf.kernel_label_scope(graph, op_type, kernel_label))
+            enter(_tf.kernel_label_scope(graph, {op_type: kernel_label}))
         if xla_cluster:
             enter(_tf.attr_scope(graph, {"_XlaCluster": _tf.AttrValue(s=xla_cluster.encode())}))
         return op_name
@@ -131,7 +131,7 @@ def call_within(again: Callable[..., Any], builder: Builder, args: tuple[Any, ..
     """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
     op, controls = builder._configured.spec.name, builder._controls
     name, scope = (kwargs.pop(option, None) for option in OPTIONS)
-    if not builder._configured.rules.takes_scope:
+    if not isinstance(builder, Builder):
         raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
     with contextlib.ExitStack() as stack:
         if isinstance(scope, Scope):

@@ -100,7 +100,7 @@ def unstacked(configured: ConfiguredOp, given: Arguments) -> list[Any] | None:
     """
     places = zip(configured.spec.inputs, given.positions, given.signature)
     stacked = {position: arg for arg, position, found in places if arg.is_list and not isinstance(found, tuple)}
-    if not (stacked and configured.rules.unstacks):
+    if not stacked or configured.rules.is_strict:
         return None
     values = list(given.values)
     for position in stacked:

@@ -32,9 +32,8 @@ def derivable(spec: Spec) -> set[str]:
     results = {callee.output_types for callee in record.builders.callees.values()}
     if record.builders.elements:
         results |= {"output_types", "output_shapes"}
-    return (
-        lengths.derivable(spec) | results | {*record.builders.typed_by.values(), *record.builders.optional}
-    ) & spec.attrs.keys()
+    results |= {*record.builders.typed_by.values(), *record.builders.optional}
+    return (lengths.derivable(spec) | results) & spec.attrs.keys()
 
 
 def type_attrs(spec: Spec, given: Mapping[str, Any], signature: Signature) -> dict[str, Derived]:

@@ -17,7 +17,6 @@ from dynops._schema import availability, gradients, groups, kernels, prose, reco
 from dynops._schema.availability import FALLBACK, GRAPH_ONLY, NO_KERNEL, XLA_ONLY
 from dynops._schema.kernels import Kernel
 from dynops._schema.spec import Arg, Attr, Spec
-from dynops._text import python_name
 from dynops._tf import no_autograph
 
 _ADVICE = {
@@ -184,4 +183,4 @@ def _skeleton(spec: Spec, attrs: Mapping[str, Any]) -> str:
     grouped = {arg: group for group in groups.of_inputs(spec).values() for arg in group.args}
     names = {(grouped[arg].name if arg in grouped else arg.keyword): arg for arg in spec.inputs}
     inputs = [f"{name}={'[...]' if arg.is_list else '...'}" for name, arg in names.items()]
-    return call(call(f"ops.{python_name(spec.name)}", settings), inputs)
+    return call(call(f"ops.{_text.python_name(spec.name)}", settings), inputs)

@@ -20,7 +20,6 @@ from dynops._examples import example, source
 from dynops._schema import attrs as attr_values
 from dynops._schema import registry
 from dynops._schema.spec import Attr, Spec, group
-from dynops._text import python_name
 
 _SHOWN = 8  # elements of a tensor
 _WIDEST_ATTR = 400  # characters
@@ -111,7 +110,7 @@ def _line(inst: Inst, names: dict[int, str]) -> str:
         if attr.name not in defaults or not _is_same(attr, node.attrs[attr.name], defaults[attr.name])
     )
     inputs = (f"{arg.keyword}={_bracketed(item)}" for arg, item in zip(spec.inputs, shown))
-    call = f"ops.{python_name(spec.name)}({', '.join(attrs)})({', '.join(inputs)})"
+    call = f"ops.{_text.python_name(spec.name)}({', '.join(attrs)})({', '.join(inputs)})"
     own = [names.setdefault(id(tensor), f"t{len(names) + 1}") for tensor in op.outputs]
     targets = map(_bracketed, group(node.outputs, own))
     return f"{', '.join(targets)} = {call}  # {', '.join(map(_text.edge, op.outputs))}" if own else call

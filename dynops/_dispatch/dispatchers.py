@@ -10,7 +10,7 @@ from dynops._check import tokens
 from dynops._check.tokens import COMPOSITE, KIND, Signature
 from dynops._errors import DTypeError
 from dynops._schema import attrs as attr_values
-from dynops._schema.spec import Spec
+from dynops._schema.spec import Spec, flatten
 
 
 def may_take(spec: Spec, signature: Signature, inputs: Sequence[Any]) -> bool:
@@ -20,7 +20,7 @@ def may_take(spec: Spec, signature: Signature, inputs: Sequence[Any]) -> bool:
     if any(arg.is_list and not isinstance(found, tuple) for arg, found in zip(spec.inputs, signature)):
         return False
     has_others = any(token & KIND == COMPOSITE for token in tokens.leaves(signature))
-    return has_others and not any(map(tokens.is_keras_tensor, tf.nest.flatten(inputs)))
+    return has_others and not any(map(tokens.is_keras_tensor, flatten(spec.inputs, inputs)))
 
 
 def delegate(spec: Spec, attrs: Mapping[str, Any], inputs: Sequence[Any], name: str | None, as_inst: bool) -> Any:
@@ -37,6 +37,6 @@ def delegate(spec: Spec, attrs: Mapping[str, Any], inputs: Sequence[Any], name: 
     arguments |= {a.keyword: attr_values.plain(a, attrs[a.name]) for a in spec.explicit_attrs if a.name in attrs}
     try:
         return getattr(tf.raw_ops, spec.name)(**arguments, name=name)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, RecursionError) as error:
         reason = _text.printable(_text.clip(str(error), 300))
         raise DTypeError(f"{prefix}, which the op refused: {reason}") from error

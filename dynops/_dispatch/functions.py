@@ -18,7 +18,6 @@ from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Spec, flatten
 from dynops._terms import bound
-from dynops._tf import ConcreteFunction, Context
 
 Ranks = tuple[int | None, ...]
 
@@ -50,7 +49,7 @@ def traced(node: Node, body: FlatFunction, ranks: Ranks, for_gradients: bool = F
     return _trace(job) if holds_objects(node.spec) else _trace_once(job)
 
 
-def has_gradient(function: ConcreteFunction) -> bool:
+def has_gradient(function: _tf.ConcreteFunction) -> bool:
     """A tape makes a function's gradient before it calls it, and fails then. It asks for a kernel's only later."""
     if function not in _has_gradient:
         try:
@@ -114,13 +113,13 @@ def executor(plan: Plan, body: FlatFunction, condition: Any) -> Callable[..., An
     if holds_objects(plan.spec):  # what no shared cache may keep lives as long as the builder
         trace = functools.cache(trace)
 
-    def run(function: ConcreteFunction, inputs: list[tf.Tensor], name: str | None) -> list[tf.Tensor]:
+    def run(function: _tf.ConcreteFunction, inputs: list[tf.Tensor], name: str | None) -> list[tf.Tensor]:
         try:
             return list(_tf.call_flat(function, inputs) or ())
         except tf.errors.OpError as error:
             raise failures.of_fallback(plan, error, inputs, name) from None
 
-    def execute(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
+    def execute(context: _tf.Context, op: str, name: str | None, *arguments: Any) -> Any:
         if is_taken and not is_taken(arguments):
             return _tf.fast_path_execute(context, op, name, *arguments)
         inputs = flatten(plan.spec.inputs, arguments)
@@ -139,7 +138,7 @@ def executor(plan: Plan, body: FlatFunction, condition: Any) -> Callable[..., An
     return execute
 
 
-def call_node(node: Node, function: ConcreteFunction) -> tuple[str, dict[str, Any]]:
+def call_node(node: Node, function: _tf.ConcreteFunction) -> tuple[str, dict[str, Any]]:
     """The op type and the attrs of a node that calls a traced function in place of `node`."""
 
     def types(items: Sequence[tf.DType]) -> Any:

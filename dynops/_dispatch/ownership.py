@@ -16,7 +16,6 @@ from dynops._check.tokens import DATASET, KIND
 from dynops._schema import attrs as attr_values
 from dynops._schema import records
 from dynops._schema.spec import flatten
-from dynops._tf import Context
 
 _OWNED = "dynops_owned"
 _HANDLES = (tf.variant, tf.resource)
@@ -46,7 +45,7 @@ def executor(plan: Plan, execute: Callable[..., Any]) -> Callable[..., Any]:
         return execute
     handles = [index for index, (arg, _) in enumerate(plan.places) if arg.name != iterator]
 
-    def execute_and_own(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
+    def execute_and_own(context: _tf.Context, op: str, name: str | None, *arguments: Any) -> Any:
         result = execute(context, op, name, *arguments)
         inputs, outputs = flatten(spec.inputs, arguments), tf.nest.flatten(result)
         needed = [*functions, *(thing for index in handles for thing in getattr(inputs[index], _OWNED, {}).values())]

@@ -15,7 +15,6 @@ from dynops._errors import CheckError
 from dynops._examples import source
 from dynops._examples.script import Script
 from dynops._examples.source import Imported, Source
-from dynops._text import python_name
 
 MAX_ELEMENTS = 10_000  # of one tensor
 _PLAIN = (bool, int, float, complex, str, bytes, type(None))
@@ -36,7 +35,7 @@ class Example:
 
     def script(self) -> Script:
         scope = {"scope": source.let("scope", source.dynops.Scope())} if self.in_graph else {}
-        builder = getattr(source.ops, python_name(self.op))(**self.attrs)
+        builder = getattr(source.ops, _text.python_name(self.op))(**self.attrs)
         inst = source.let("inst", builder.build_instance(**self.inputs, **scope))
         session = source.tf.compat.v1.Session(graph=source.Local("scope").graph)
         fetches = [source.let("outputs", session.run(inst.op.outputs))] if self.in_graph else []

@@ -35,9 +35,8 @@ def _limited(archive: Path, members: Iterable[tuple[T, int]]) -> Iterator[T]:
     for count, (member, size) in enumerate(members, 1):
         total += size
         if total > MAX_BYTES or count > MAX_MEMBERS:
-            raise error(
-                archive, f"the archive is too large: the limit is {MAX_BYTES >> 30} GiB in {MAX_MEMBERS:,} files"
-            )
+            limit = f"{MAX_BYTES >> 30} GiB in {MAX_MEMBERS:,} files"
+            raise error(archive, f"the archive is too large: the limit is {limit}")
         yield member
 
 

@@ -1,13 +1,11 @@
 """`inputs=` and `outputs=`: a checkpoint or a frozen graph, cut down to what some of its nodes need."""
 
-import collections
 from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._check.node import stored_attrs
 from dynops._errors import ModelError
 from dynops._models import building, dropping, forms, graphs
 from dynops._models.faults import Fault
@@ -15,8 +13,6 @@ from dynops._models.forms import GraphFile, Model
 from dynops._models.graphs import Body
 from dynops._models.paths import error
 from dynops._schema import registry
-from dynops._schema import spec as specs
-from dynops._tf import MetaGraphDef, NodeDef
 
 Names = str | Iterable[str]
 
@@ -77,7 +73,7 @@ def _functions_called(library: Any) -> dict[str, set[str]]:
     return called
 
 
-def _needed(meta_graph: MetaGraphDef, top: Body, inputs: set[str], outputs: Iterable[str]) -> set[str]:
+def _needed(meta_graph: _tf.MetaGraphDef, top: Body, inputs: set[str], outputs: Iterable[str]) -> set[str]:
     """The outputs and the saver with all that they read, what fills their tables and queues, and their initializers."""
     reads = {name: [*map(graphs.source, node.input)] for name, node in top.nodes.items() if name not in inputs}
     initializers = {}
@@ -98,7 +94,7 @@ def _needed(meta_graph: MetaGraphDef, top: Body, inputs: set[str], outputs: Iter
     return kept & top.nodes.keys()
 
 
-def _is_shared_state(node: NodeDef) -> bool:
+def _is_shared_state(node: _tf.NodeDef) -> bool:
     """Whether it is a table, a queue or an iterator, which other nodes fill."""
     spec = registry.known(node.op) if node is not None and node.op not in graphs.VARIABLES else None
     return bool(spec and spec.is_stateful and any(arg.is_ref or arg.dtype == tf.resource for arg in spec.outputs))
@@ -109,22 +105,22 @@ def _placeholders(
 ) -> list[Any]:
     """What takes an input node's place, first, and any further nodes. Each of its outputs keeps its name."""
     node = top.nodes[name]
-    dtypes: dict[int, Any] = collections.defaultdict(lambda: None, enumerate(_dtypes(node, "outputs")))
+    dtypes: dict[int, Any] = {at: dtype for at, (_, dtype) in enumerate(graphs.flat_args(node, "outputs"))}
     wanted = {graphs.position(top, tensor) for tensor in named if graphs.source(tensor) == name}
     for reader in readers:
-        taken = _dtypes(reader, "inputs")
+        taken = [dtype for _, dtype in graphs.flat_args(reader, "inputs")]
         for at, tensor in enumerate(graphs.data_inputs(reader)):
             if graphs.source(tensor) == name:
                 wanted.add(position := graphs.position(top, tensor))
-                dtypes[position] = dtypes[position] or (taken[at] if at < len(taken) else None)
+                dtypes[position] = dtypes.get(position) or (taken[at] if at < len(taken) else None)
 
     def placeholder(own_name: str, position: int) -> Any:
-        if dtypes[position] is None and position in wanted:
+        if dtypes.get(position) is None and position in wanted:
             raise error(file.path, f"nothing tells the dtype of the input '{name}:{position}'")
         tensor = f"{name}:{position}"
         recorded = graphs.recorded_shape(top, tensor)
         shape = tf.TensorShape(built.shape(top, tensor) if recorded is None else recorded)
-        dtype = _tf.AttrValue(type=(dtypes[position] or tf.float32).base_dtype.as_datatype_enum)
+        dtype = _tf.AttrValue(type=(dtypes.get(position) or tf.float32).base_dtype.as_datatype_enum)
         attrs = {"dtype": dtype, "shape": _tf.AttrValue(shape=shape.as_proto())}
         return _tf.NodeDef(name=own_name, op="Placeholder", attr=attrs)
 
@@ -135,13 +131,3 @@ def _placeholders(
     parts = [placeholder(f"{name}/dynops_input_{position}", position) for position in range(max(wanted) + 1)]
     types = _tf.AttrValue(list={"type": [part.attr["dtype"].type for part in parts]})
     return [_tf.NodeDef(name=name, op="IdentityN", input=[part.name for part in parts], attr={"T": types}), *parts]
-
-
-def _dtypes(node: NodeDef, side: str) -> list[tf.DType]:
-    """Of a node's flat inputs or outputs. Empty if that cannot be told."""
-    if (spec := registry.known(node.op)) is None:
-        return []
-    try:
-        return specs.flat_dtypes(getattr(spec, side), stored_attrs(spec, node.attr))
-    except KeyError:
-        return []

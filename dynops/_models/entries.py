@@ -12,7 +12,6 @@ from google.protobuf import message
 
 from dynops import _tf
 from dynops._models import graphs
-from dynops._tf import MetaGraphDef
 
 _NOT_LOOKED_UP = ("savers", "unbound_inputs")
 _NO_NODES = ("context_name", "full_name")
@@ -37,7 +36,7 @@ class _Mended(NamedTuple):
     new_nodes: tuple[Any, ...] = ()
 
 
-def changes(meta_graph: MetaGraphDef) -> list[Change]:
+def changes(meta_graph: _tf.MetaGraphDef) -> list[Change]:
     top, found = {node.name: node for node in meta_graph.graph_def.node}, []
     for key, collection in meta_graph.collection_def.items():
         absent: dict[str, set[str]] = collections.defaultdict(set)
@@ -145,7 +144,7 @@ _MENDERS = {
 }
 
 
-def _apply(meta_graph: MetaGraphDef, key: str, mended: Mapping[Any, _Mended]) -> None:
+def _apply(meta_graph: _tf.MetaGraphDef, key: str, mended: Mapping[Any, _Mended]) -> None:
     collection, nodes = meta_graph.collection_def[key], meta_graph.graph_def.node
     values = getattr(collection, collection.WhichOneof("kind")).value
     kept = (mended[entry].entry if entry in mended else entry for entry in values)

@@ -25,6 +25,7 @@ IDENTITIES = ("Identity", "RefIdentity")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _ONLY = {mode: frozenset({mode}) for mode in (False, True)}  # a set for each node would keep the collector busy
 _SMALL = 1024  # elements of a constant
+_LONGEST = 10_000  # tensors of a list that are looked at; a damaged attr may ask for any number
 _HOPS = 1000  # that are followed back from a tensor; a stored graph may have a cycle
 
 
@@ -101,6 +102,17 @@ def valid(node: NodeDef, spec: specs.Spec | None = None) -> Node | None:
     if spec is None or attrs.keys() != spec.attrs.keys():
         return None
     return Node(spec, attrs) if len(data_inputs(node)) == sum(specs.length(arg, attrs) for arg in spec.inputs) else None
+
+
+def flat_args(node: NodeDef, side: str) -> list[tuple[specs.Arg, tf.DType]]:
+    """The argument and the dtype of each of a node's "inputs" or "outputs". Empty if that cannot be told."""
+    spec = registry.known(node.op)
+    with contextlib.suppress(KeyError):
+        if spec is not None:
+            attrs = stored_attrs(spec, node.attr, [name for name, a in spec.attrs.items() if a.kind in ("int", "type")])
+            attrs |= {name: min(value, _LONGEST) for name, value in attrs.items() if type(value) is int}
+            return [(arg, dtype) for arg in getattr(spec, side) for dtype in specs.flat_dtypes([arg], attrs)]
+    return []
 
 
 def strings(node: NodeDef) -> list[str]:

@@ -22,16 +22,12 @@ for _op in ("SpaceToBatch", "BatchToSpace"):
 for _op in ("EnqueueTPUEmbeddingArbitraryTensorBatch", "EnqueueTPUEmbeddingRaggedTensorBatch"):
     library(_op).as_inputs_of(f"Dynamic{_op}", "device_ordinal")
 
-for _ops, _stateless in (
-    ("Multinomial", "Multinomial"),
-    ("ParameterizedTruncatedNormal", "ParameterizedTruncatedNormal"),
-    ("RandomGamma", "RandomGammaV2"),
-    ("RandomPoisson RandomPoissonV2", "RandomPoisson"),
-    ("RandomStandardNormal", "RandomNormal"),
-    ("RandomUniform", "RandomUniform"),
-    ("RandomUniformInt", "RandomUniformInt"),
-    ("SampleDistortedBoundingBox SampleDistortedBoundingBoxV2", "SampleDistortedBoundingBox"),
-    ("TruncatedNormal", "TruncatedNormal"),
-):
-    library(_ops).as_inputs_of(f"Stateless{_stateless}", "seed", seed2="seed")
+_SEEDS = {"seed": "seed", "seed2": "seed"}
+for _op in ("Multinomial", "ParameterizedTruncatedNormal", "RandomUniform", "RandomUniformInt", "TruncatedNormal"):
+    library(_op).as_inputs_of(f"Stateless{_op}", **_SEEDS)
+library("RandomGamma").as_inputs_of("StatelessRandomGammaV2", **_SEEDS)
+library("RandomPoisson RandomPoissonV2").as_inputs_of("StatelessRandomPoisson", **_SEEDS)
+library("RandomStandardNormal").as_inputs_of("StatelessRandomNormal", **_SEEDS)
+for _op in ("SampleDistortedBoundingBox", "SampleDistortedBoundingBoxV2"):
+    library(_op).as_inputs_of("StatelessSampleDistortedBoundingBox", **_SEEDS)
 library("RandomShuffle").as_inputs_of("StatelessShuffle", seed="key", seed2="key")

@@ -1,7 +1,7 @@
 """`dynops.library` as this folder uses it: with the parts of a record that are not public, and for any TensorFlow."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from dynops._api.library import Entry, relation
 from dynops._dispatch.adapter import as_fallback
@@ -10,8 +10,7 @@ from dynops._schema import records, registry
 from dynops._schema.records import AttrAsInput, Checks, Docs, Flaw, Part, Running
 from dynops._schema.spec import Spec
 from dynops._terms.term import Term
-
-F = TypeVar("F", bound=Callable[..., Any])
+from dynops._tf import F
 
 # Another TensorFlow may lack an op or an argument, which must not stop all the others. The tests want none here.
 misfits: list[str] = []

@@ -27,13 +27,9 @@ def state(spec: Spec) -> str:
     record, listed = records.of(spec.name), in_registry(spec.name)
     if record.running.fallback and availability.status(spec) == availability.FALLBACK:
         carries_floats = _may_be_floats(spec, spec.inputs) and _may_be_floats(spec, spec.outputs)
-        return (
-            REGISTERED
-            if carries_floats and record.running.fallback.has_gradient
-            else NONE
-            if listed == NONE
-            else ABSENT
-        )
+        if carries_floats and record.running.fallback.has_gradient:
+            return REGISTERED
+        return NONE if listed == NONE else ABSENT
     if listed != REGISTERED:
         return listed
     return record.docs.gradient or _state_of_function(spec, _tf.gradient_registry.lookup(spec.name))
@@ -41,7 +37,7 @@ def state(spec: Spec) -> str:
 
 def _may_be_floats(spec: Spec, args: Iterable[Arg]) -> bool:
     for arg in args:
-        enums = [arg.dtype] if arg.dtype else spec.attrs[arg.type_attr or arg.type_list_attr].allowed
+        enums = [arg.dtype] if arg.dtype else spec.attrs[arg.dtype_attr].allowed
         if not enums or any(dtype.is_floating or dtype.is_complex for dtype in map(tf.as_dtype, enums)):
             return True
     return False

@@ -12,7 +12,6 @@ from dynops import _text, _tf
 from dynops._errors import UnknownOpError
 from dynops._schema import records
 from dynops._schema.spec import Spec, parse
-from dynops._text import python_name
 
 _op_defs: dict[str, Any] = {}
 _size = 0
@@ -29,7 +28,7 @@ def _refresh() -> dict[str, Any]:
         _tf.TF_DeleteBuffer(buffer)
     if len(serialised) != _size:  # the registry only grows
         by_name = {op_def.name: op_def for op_def in _tf.OpList.FromString(serialised).op}
-        _op_defs = {python_name(name): op_def for name, op_def in by_name.items()} | by_name
+        _op_defs = {_text.python_name(name): op_def for name, op_def in by_name.items()} | by_name
         _size = len(serialised)
     return _op_defs
 
@@ -85,7 +84,7 @@ def unknown(name: str, suffix: str = "") -> UnknownOpError:
     def hint() -> str:
         if advice := records.origin(name).advice:
             return f" {advice}"
-        return _text.suggestion(name + suffix, (python_name(op) + suffix for op in listed()))
+        return _text.suggestion(name + suffix, (_text.python_name(op) + suffix for op in listed()))
 
     return UnknownOpError(f"No op named {_text.brief(name)} is registered.", hint)
 

@@ -196,13 +196,11 @@ class following(str):
     suffix = "[next]"
 
     def __repr__(self) -> str:
-        return f"following({str(self)!r})"
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class leading(str):
     """In place of a list input's name: only its first tensor. Where all are alike, that saves nodes for the others."""
 
     suffix = "[0]"
-
-    def __repr__(self) -> str:
-        return f"leading({str(self)!r})"
+    __repr__ = following.__repr__

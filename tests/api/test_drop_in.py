@@ -163,11 +163,11 @@ def test_that_child_tells_what_tensorflow_runs():
     assert not runs_on_tensorflow(sound._replace(inputs={"x": np.ones(2), "y": np.ones(3)}), "eager", ["tensor"] * 2)
 
 
-# A longer search: DRAWS=20000 pytest tests/api/test_drop_in.py -k drawn
-@pytest.mark.parametrize("seed", range(4))
+# A longer search: DRAWS=10000 pytest tests/api/test_drop_in.py -k drawn
+@pytest.mark.parametrize("seed", [0, 1, *map(thorough, range(2, 8))])
 def test_drawn_ops_forms_and_contexts(seed):
     rng, compared, differences = random.Random(seed), 0, []
-    draws = int(os.environ.get("DRAWS", 600)) // 4
+    draws = int(os.environ.get("DRAWS", 150))  # for each seed
     while compared < draws:
         call = rng.choice(samples())
         if not usable(call):

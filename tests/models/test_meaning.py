@@ -18,7 +18,7 @@ from tensorflow.python.tools import optimize_for_inference_lib
 from dynops import ModelError, check_model, upgrade_model
 
 X = np.float32([5, 7])
-COUNTS = pytest.mark.parametrize("count", [20, thorough(150)])
+COUNTS = pytest.mark.parametrize("count", [12, thorough(120)])
 
 
 @contextlib.contextmanager

@@ -7,6 +7,7 @@ import os
 import random
 import select
 import signal
+import sys
 import time
 
 import pytest
@@ -70,7 +71,7 @@ def test_a_child_is_replaced_when_it_dies_or_hangs(process):
     with pytest.raises(children.DiedError, match="dies of SIGSEGV"):
         process.call(signal.raise_signal, signal.SIGSEGV)
     with pytest.raises(children.DiedError, match="exits with 3"):
-        process.call(os._exit, 3)
+        process.call(sys.exit, 3)
     with pytest.raises(children.HungError):
         process.call(time.sleep, 60, seconds=0.1)
     with pytest.raises(MemoryError):

@@ -10,7 +10,7 @@ from dynops._models.model_graph import ModelGraph
 INVALID = "invalid graph"
 
 
-def versions(graph: ModelGraph) -> Iterator[Fault]:
+def find(graph: ModelGraph) -> Iterator[Fault]:
     found, ours = graph.meta_graph.graph_def.versions, tf.version.GRAPH_DEF_VERSION
     if found.min_consumer > ours or ours in found.bad_consumers:
         why = f"min_consumer is {found.min_consumer}" if found.min_consumer > ours else "bad_consumers has that"

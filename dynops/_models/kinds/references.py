@@ -11,15 +11,12 @@ from collections.abc import Callable, Iterator
 import tensorflow as tf
 
 from dynops import _text, _tf
-from dynops._check.node import stored_attrs
 from dynops._dispatch.adapter import as_fallback
 from dynops._models import dropping, graphs
 from dynops._models.faults import EXPORT, IMPORT, Fault, Repair, replacing
 from dynops._models.model_graph import ModelGraph
 from dynops._models.rewrite import Renaming, Rewriter
 from dynops._schema import registry
-from dynops._schema import spec as specs
-from dynops._tf import NodeDef
 
 _WHAT = (
     "It wants a reference to a variable (such as float_ref), but gets a value: the graph was frozen with its updates "
@@ -83,15 +80,8 @@ def find(graph: ModelGraph) -> Iterator[Fault]:
         yield dropping.if_possible(graph, graph.at(fault, graph.top, node))
 
 
-def _are_refs(node: NodeDef, side: str) -> list[bool]:
-    """For each flat input or output. Empty if that cannot be told."""
-    if (spec := registry.known(node.op)) is None:
-        return []
-    attrs = stored_attrs(spec, node.attr, [name for name, attr in spec.attrs.items() if attr.kind in ("int", "type")])
-    try:
-        return [arg.is_ref for arg in getattr(spec, side) for _ in range(min(specs.length(arg, attrs), 10_000))]
-    except KeyError:
-        return []
+def _are_refs(node: _tf.NodeDef, side: str) -> list[bool]:
+    return [arg.is_ref for arg, _ in graphs.flat_args(node, side)]
 
 
 def _faulty_by_variable(graph: ModelGraph) -> dict[str, set[str]]:
@@ -166,7 +156,7 @@ class _Order:
     def _origin(self, variable: str) -> str:
         return graphs.source(self._graph.walker.unchanged(self._graph.top, variable))
 
-    def _passes_on(self, node: NodeDef, source: str, faulty: set[str]) -> bool:
+    def _passes_on(self, node: _tf.NodeDef, source: str, faulty: set[str]) -> bool:
         if node.op in ("Merge", "RefMerge"):
             return True
         is_first = graphs.source(node.input[0]) == source

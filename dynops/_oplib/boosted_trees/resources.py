@@ -14,8 +14,8 @@ from dynops import _tf
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.needs import Assertions
 from dynops._schema.records import Running
+from dynops._tf import F
 
-F = TypeVar("F", bound=Callable[..., Any])
 S = TypeVar("S", bound=tuple[Any, ...])
 
 

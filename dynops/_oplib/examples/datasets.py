@@ -20,13 +20,11 @@ _AUTO = noted(-1, "tf.data.AUTOTUNE")
 def _dataset(names: str, *inputs: Any, shown: Any = lambda dataset: dataset, **keywords: Any) -> None:
     """An op's Experimental version gets the example too."""
     own = names.split()
-    for op in (*own, *filter(_is_registered, (f"Experimental{op}" for op in own))):
+    # ExperimentalMapDataset runs only on a GPU.
+    experimental = [f"Experimental{op}" for op in own if op != "MapDataset" and registry.known(f"Experimental{op}")]
+    for op in own + experimental:
         made = dynops.dataset(ops.NonSerializableDataset()(inst.handle()) if op in UNWRITABLE else inst)
         example(op, *inputs, after=(let("dataset", shown(made)),), **keywords)
-
-
-def _is_registered(op: str) -> bool:
-    return op != "ExperimentalMapDataset" and registry.known(op) is not None  # that one runs only on a GPU
 
 
 def _first(dataset: Any) -> Any:
