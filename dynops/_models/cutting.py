@@ -67,7 +67,7 @@ def _cut(file: GraphFile, fed: list[str], fetched: list[str]) -> list[str]:
 
 
 def _functions_called(library: Any) -> dict[str, set[str]]:
-    called = {f.signature.name: {name for node in f.node_def for name in graphs.calls(node)} for f in library.function}
+    called = graphs.calls_by_function(library)
     for entry in library.gradient:
         called.setdefault(entry.function_name, set()).add(entry.gradient_func)
     return called

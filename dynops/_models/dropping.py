@@ -26,8 +26,7 @@ def _drop(rewriter: Rewriter, fault: Fault) -> None:
 
 def _drop_all(rewriter: Rewriter, faults: list[Fault]) -> None:
     graph = rewriter.meta_graph.graph_def
-    callers = {f.signature.name: {n for node in f.node_def for n in graphs.calls(node)} for f in graph.library.function}
-    functions = _with_users({fault.body.name for fault in faults} - {""}, callers)
+    functions = _with_users({fault.body.name for fault in faults} - {""}, graphs.calls_by_function(graph.library))
     faulty = {fault.node.name for fault in faults if not fault.body.name}
     nodes = faulty | {node.name for node in graph.node if functions.intersection(graphs.calls(node))}
     nodes = _with_users(nodes, {node.name: map(graphs.source, node.input) for node in graph.node})

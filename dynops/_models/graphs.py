@@ -20,6 +20,7 @@ INIT_SIGNATURE, TRAIN_SIGNATURE = "__saved_model_init_op", "__saved_model_train_
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 ASSIGNS = ("Assign", "AssignVariableOp")
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
+ENTERS = ("Enter", "RefEnter")
 SWITCHES = ("Switch", "RefSwitch")
 IDENTITIES = ("Identity", "RefIdentity")
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
@@ -174,6 +175,10 @@ def calls(node: NodeDef) -> list[str]:
     return [node.op, *(function.name for function in called(node))]
 
 
+def calls_by_function(library: Any) -> dict[str, set[str]]:
+    return {f.signature.name: {name for node in f.node_def for name in calls(node)} for f in library.function}
+
+
 def _is_compiled(holder: Any) -> bool:
     """Whether a node or a function is marked for XLA."""
     return "_XlaMustCompile" in holder.attr and bool(holder.attr["_XlaMustCompile"].b)
@@ -204,7 +209,7 @@ class Walker:
         self._meta_graph = meta_graph
         self.bodies = bodies(meta_graph.graph_def)
         self._variants = collections.defaultdict(list)
-        self._users: dict[str, dict[str, list[Any]]] = {}
+        self._users: dict[str, dict[str, list[str]]] = {}
         self._has_functions = functools.cache(_has_functions)
         self._places: dict[str, dict[str, int]] = {}
         for body in self.bodies.values():
@@ -284,11 +289,8 @@ class Walker:
     def users(self, body: Body, name: str) -> Iterator[tuple[Body, Any, bool]]:
         """The nodes that read a node's outputs, and whether each is only a call of the function that returns one."""
         if body.name not in self._users:
-            found = self._users[body.name] = collections.defaultdict(list)
-            for node in body.nodes.values():
-                for tensor in (tensor for tensor in node.input if tensor[:1] != "^"):
-                    found[source(tensor)].append(node)
-        yield from ((body, node, False) for node in self._users[body.name].get(name, ()))
+            self._users[body.name] = readers(body)
+        yield from ((body, body.nodes[reader], False) for reader in self._users[body.name].get(name, ()))
         if body.function and name in map(source, body.function.ret.values()):
             yield from ((*call, True) for call in self.callers.get(body.name, ()))
 

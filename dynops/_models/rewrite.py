@@ -102,7 +102,7 @@ class Rewriter:
 
     def _rewrite(self, body: Body, wanted: dict[str, Any]) -> None:
         # Inlined into a v1 loop or branch, a function's constants would land outside its frame.
-        stays_whole = any(node.op in ("Enter", "RefEnter", *graphs.SWITCHES) for node in body.nodes.values())
+        stays_whole = any(node.op in (*graphs.ENTERS, *graphs.SWITCHES) for node in body.nodes.values())
         shape = functools.cache(functools.partial(graphs.recorded_shape, body))
         calls = []
         for node, replacement in ((body.nodes[name], replacement) for name, replacement in wanted.items()):

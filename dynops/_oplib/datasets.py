@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _text, _tf
+from dynops._api.datasets import SHAPES, TYPES, stated
 from dynops._api.pending import PendingCall
 from dynops._errors import AttrError, DTypeError, ShapeError
 from dynops._oplib.entry import library
@@ -299,7 +300,7 @@ def _reader(elements: Rule) -> Callee:
 
 
 def _stated(call: PendingCall) -> Any:
-    return _whole(tuple(map(tf.TensorSpec, call.value("output_shapes"), call.value("output_types"))))
+    return stated({name: call.value(name) for name in (SHAPES, TYPES)})
 
 
 _makes("SnapshotDatasetV2", _input, shard_func=_SHARD, reader_func=_reader(_input))

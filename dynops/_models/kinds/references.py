@@ -26,7 +26,6 @@ _FORWARDS = {f"Ref{op}": op for op in ("Switch", "Merge", "Enter", "Exit", "Next
 _ONLY_READS = ("IsVariableInitialized", *_FORWARDS)
 # Their results share the memory of their first input, so they show a write that is made in place later.
 _VIEWS = {*_FORWARDS.values(), "StopGradient", "Reshape", "Squeeze", "ExpandDims"}
-_ENTERS = ("Enter", "RefEnter")
 
 
 def _assign(rewriter: Rewriter, fault: Fault) -> None:
@@ -127,7 +126,7 @@ class _Order:
         uses = [
             (source, reader) for source in shows for reader in self._readers.get(source, ()) if reader in self._counting
         ]
-        in_loop = graphs.closure([name for name in shows if self._nodes[name].op in _ENTERS], shows)
+        in_loop = graphs.closure([name for name in shows if self._nodes[name].op in graphs.ENTERS], shows)
         for write in writes:
             seeing = graphs.closure([write], shows)
             for source, reader in uses:
