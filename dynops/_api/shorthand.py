@@ -29,11 +29,12 @@ def of(
     spec = configured.spec
     if not (configured.rules.derives and (groups.of_inputs(spec) or optional(spec))):
         return None
-    _refuse_positional_groups(spec, args)
+    if len(args) < len(spec.inputs):
+        _refuse_positional_groups(spec, args)
     grouped = {name: g for name, g in groups.of_inputs(spec).items() if not g.is_an_input or _is_whole(g, kwargs)}
     used = [grouped[keyword] for keyword in kwargs if keyword in grouped and kwargs[keyword] is not None]
     whole = [keyword for keyword in kwargs if keyword not in grouped and keyword not in OPTIONS]
-    filled = _defaults(configured, _given(spec, len(args), whole, used))
+    filled = _defaults(configured, _given(spec, len(args), set(whole), used))
     if not filled and kwargs.keys().isdisjoint(grouped):
         return None
 
@@ -54,17 +55,16 @@ def of(
 
 def _refuse_positional_groups(spec: Spec, args: tuple[Any, ...]) -> None:
     for arg, value in zip(spec.inputs, args):
-        names = [f"{name}=" for name, group in groups.of_inputs(spec).items() if isinstance(value, group.kind)]
-        if names and len(args) < len(spec.inputs):
+        if names := [f"{name}=" for name, group in groups.of_inputs(spec).items() if isinstance(value, group.kind)]:
             raise ArityError(
                 f"{spec.name}: '{arg.keyword}' is one tensor, not a {type(value).__name__}. "
                 f"A builder takes that by the name of its group: {_text.listing(names)}."
             )
 
 
-def _given(spec: Spec, positional: int, keywords: list[str], used: list[groups.Group]) -> set[Arg]:
+def _given(spec: Spec, positional: int, keywords: set[str], used: list[groups.Group]) -> set[Arg]:
     """The inputs that a call gives: by position, by keyword or in a group."""
-    given = {*spec.inputs[:positional], *(arg for arg in spec.inputs if set(keywords) & set(spellings(arg)))}
+    given = {*spec.inputs[:positional], *(arg for arg in spec.inputs if not keywords.isdisjoint(spellings(arg)))}
     for group in used:
         if twice := [arg.keyword for arg in group.args if arg in given]:
             raise ArityError(f"{spec.name}: '{twice[0]}' is given twice, since '{group.name}' stands for it too.")
@@ -100,7 +100,7 @@ def unstacked(configured: ConfiguredOp, given: Arguments) -> list[Any] | None:
     """
     places = zip(configured.spec.inputs, given.positions, given.signature)
     stacked = {position: arg for arg, position, found in places if arg.is_list and not isinstance(found, tuple)}
-    if not stacked or configured.rules.is_strict:
+    if not (stacked and configured.rules.unstacks):
         return None
     values = list(given.values)
     for position in stacked:

@@ -155,11 +155,11 @@ def _attrs_to_pass(plan: Plan, unread_attrs: Iterable[str]) -> tuple[tuple[Any, 
     spec = plan.spec
     known = {arg.type_attr for arg, _ in plan.places}.union(unread_attrs)
     names = [name for name, a in spec.attrs.items() if name not in known and (a.type == "type" or not a.inferred)]
-    essential = [name for name in names if plan.is_essential(name)]
+    may_drop = not (spec.is_stateful or "seed" in spec.attrs)
+    essential = [name for name in names if plan.is_essential(name)] if may_drop else names
     # Each call must then ask whether a tape wants the defaults, which costs as much as to pass one.
-    if spec.is_stateful or "seed" in spec.attrs or len(names) - len(essential) < 2:
-        return attr_values.flat_for_eager(spec, plan.attrs, names), None
-    return attr_values.flat_for_eager(spec, plan.attrs, names), attr_values.flat_for_eager(spec, plan.attrs, essential)
+    few = attr_values.flat_for_eager(spec, plan.attrs, essential) if len(names) - len(essential) > 1 else None
+    return attr_values.flat_for_eager(spec, plan.attrs, names), few
 
 
 def reword(
