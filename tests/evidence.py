@@ -144,8 +144,7 @@ def checked_script(call):
     """The mode in which dynops asks all of the op's requirements."""
     wanted = requirements(call.example.op).values()
     in_graph = any(requirement.in_graphs for requirement in wanted) or not records.examples(call.example.op)
-    needs_builder = call.needs_builder or any(requirement.is_strict for requirement in wanted)
-    return dataclasses.replace(call, needs_builder=needs_builder).script(Mode.KNOWN if in_graph else Mode.EAGER)
+    return call.script(Mode.KNOWN if in_graph else Mode.EAGER)
 
 
 def with_second(call):
@@ -183,7 +182,7 @@ def rows_of(child, op, lacking):
             alone = "yes" if count == 1 else "no"
             row = Row(op, words, example, call.slip, mode, outcome(call, mode), alone, BUILD)
             best[words] = max(best.get(words), row, key=strength)
-            if row.outcome in ("dies", "hangs") or (row.outcome == "runs" and wanted[words].is_strict):
+            if row.outcome in ("dies", "hangs") or (row.outcome == "runs" and lacking):
                 break
     return best
 
@@ -191,15 +190,15 @@ def rows_of(child, op, lacking):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", default="", metavar="REGEX", help="of the ops' names")
-    parser.add_argument("--lacking", action="store_true", help="try every slip, and pairs, where no call has killed")
+    parser.add_argument("--lacking", action="store_true", help="try every slip, and pairs, where no call has done harm")
     options = parser.parse_args()
     rows = recorded()
 
-    def lacking(op, is_enough=lambda requirement: 1):
-        return [w for w, found in requirements(op).items() if strength(rows.get((op, w)))[0] < is_enough(found)]
+    def lacking(op):
+        return [words for words in requirements(op) if strength(rows.get((op, words)))[0] < 1]
 
     ops = [op for op in sorted(registry.listed()) if re.search(options.only, op) and requirements(op)]
-    chosen = {op: lacking(op, lambda found: 1 if found.is_strict else 2) * options.lacking for op in ops}
+    chosen = {op: lacking(op) * options.lacking for op in ops}
     tried = [op for op in ops if chosen[op] or not options.lacking]
     for op, found in zip(tried, survey.each_in_a_child(lambda child, op: rows_of(child, op, chosen[op]), tried)):
         print(op, file=sys.stderr, flush=True)

@@ -77,9 +77,7 @@ def requirements(spec: Spec) -> list[str]:
     fallback = record.running.fallback
     for requirement in record.checks.requirements + (fallback.requires if fallback else ()):
         text = sentence(spec, requirement.term)
-        found.append(
-            f"{text[0].upper()}{text[1:]}{' (in builders)' if requirement.is_strict else ''}. {requirement.why}"
-        )
+        found.append(f"{text[0].upper()}{text[1:]}. {requirement.why}")
     return list(dict.fromkeys(found))
 
 

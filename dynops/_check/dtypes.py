@@ -73,6 +73,13 @@ def _family(dtype: tf.DType) -> int:
     return _REAL if dtype.is_floating else _COMPLEX if dtype.is_complex else _NO_NUMBER
 
 
+def may_change(own: tf.DType, dtype: tf.DType) -> bool:
+    """Whether a cast can do more to a value than round a float."""
+    if own.is_integer and dtype.is_integer:
+        return bool(own.min < dtype.min or own.max > dtype.max)
+    return _family(dtype) < _family(own) < _NO_NUMBER
+
+
 def _converts(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
     kind, own = token & KIND, dtype_of(token)
     if own == dtype or is_binding(token):
@@ -82,15 +89,15 @@ def _converts(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
     if _NO_NUMBER in (_family(own), _family(dtype)):
         return False
     if kind in (tokens.SCALAR, tokens.LITERAL):
-        overflows = rules.is_strict and own == tf.int64 and dtype in _NARROW
+        overflows = own == tf.int64 and dtype in _NARROW
         return _family(own) <= _family(dtype) and not overflows
-    # TensorFlow casts arrays to anything.
-    return (kind in tokens.ARRAYS and not rules.is_strict) or _family(own) <= _family(dtype)
+    # tf.raw_ops casts an array to any dtype. So does raw_ops, if the values at hand survive it.
+    return (kind in tokens.ARRAYS and not rules.derives) or _family(own) <= _family(dtype)
 
 
 def _may_convert(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
     """For a dtype that is settled. Whether a rare value takes it, raw_ops leaves to TensorFlow's conversion."""
-    return (token & KIND == tokens.OTHER and not rules.is_strict) or _converts(token, dtype, rules)
+    return (token & KIND == tokens.OTHER and not rules.derives) or _converts(token, dtype, rules)
 
 
 def _handle_advice(*flat_inputs: FlatInput) -> str:

@@ -54,7 +54,7 @@ def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], rules: Ca
     remaining = []
     for names, spare in record.checks.relations:
         sides = list(_sides(spec, names, attrs, lists))
-        if not rules.is_strict:
+        if not rules.derives:
             least = min((side.length for side in sides), default=0)
             sides = [side for side in sides if side.name != spare or side.length == least]
         for side in sides[:-1]:

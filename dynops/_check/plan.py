@@ -79,7 +79,7 @@ def make(
         attr_values.check_known(spec, spec.attrs[name], attrs[name])
     requirements = lengths.apply(spec, attrs, _list_lengths(spec, signature), rules)
     recorded = records.of(spec.name).checks.requirements
-    requirements += [r for r in recorded if (rules.is_strict or not r.is_strict) and (graph or not r.in_graphs)]
+    requirements += [r for r in recorded if graph or not r.in_graphs]
 
     if (total := sum(length(arg, attrs) for arg in spec.outputs)) > MAX_OUTPUTS:
         names = _text.listing([repr(arg.number_attr) for arg in spec.outputs if arg.number_attr], "and")

@@ -9,7 +9,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from dynops import _text, _tf
-from dynops._check import shapes, tokens
+from dynops._check import dtypes, shapes, tokens
 from dynops._check.plan import Plan
 from dynops._check.tokens import KIND
 from dynops._dispatch import ownership
@@ -48,33 +48,46 @@ def _failure(plan: Plan, index: int, value: Any, error: Exception) -> CheckError
     return DTypeError(f"{message}: {reason}.")
 
 
-def _may_wrap(plan: Plan, index: int) -> bool:
-    """Whether an input must be searched for integers that its dtype cannot hold."""
+def _may_change(plan: Plan, index: int) -> bool:
+    """Whether an input must be searched for values that its dtype cannot hold."""
     token, dtype = plan.tokens[index], plan.dtypes[index]
     if dtype == tf.uint64 and token & KIND == tokens.SCALAR:
         return True  # TensorFlow aborts the process on an eager Python int that does not fit
-    if not (plan.rules.is_strict and dtype.is_integer) or tokens.is_binding(token) or token & KIND == tokens.PACKED:
-        return False
-    own = tokens.dtype_of(token)
-    return bool(own.is_integer and (own.min < dtype.min or own.max > dtype.max))
+    is_converted = not tokens.is_binding(token) and token & KIND not in (tokens.PACKED, tokens.EMPTY)
+    return is_converted and dtypes.may_change(tokens.dtype_of(token), dtype)
 
 
-def _check_range(plan: Plan, index: int, value: Any) -> None:
-    dtype = plan.dtypes[index]
+def _check_values(plan: Plan, index: int, value: Any) -> None:
     try:
-        extremes = [value] if type(value) is int else [int(np.min(value)), int(np.max(value))]
+        unfit = _unfit(value, plan.dtypes[index])
     except tokens.CONVERSION_FAILURES:
         return  # it is empty, or the conversion will say what is wrong
-    for number in extremes:
-        if not dtype.min <= number <= dtype.max:
-            raise DTypeError(f"{plan.spec.name}: {plan.label(index)} holds {number}, which does not fit {dtype.name}.")
+    if unfit is not None:
+        holds = f"{plan.spec.name}: {plan.label(index)} holds {unfit}"
+        raise DTypeError(f"{holds}, which does not fit {plan.dtypes[index].name}.")
+
+
+def _unfit(value: Any, dtype: tf.DType) -> Any:
+    """A number in the value that the dtype cannot hold, or None."""
+    if type(value) is int:
+        return None if dtype.min <= value <= dtype.max else value
+    array = np.asarray(value)
+    if array.dtype.kind == "c" and (complexes := array[array.imag != 0]).size:
+        return complexes[0]
+    if dtype.is_floating:
+        return None
+    array = array.real
+    if array.dtype.kind not in "iuO" and (fractions := array[~np.isfinite(array) | (array != np.trunc(array))]).size:
+        return fractions[0]
+    least, most = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
+    return next((number for number in (int(array.min()), int(array.max())) if not least <= number <= most), None)
 
 
 def general(plan: Plan, index: int, value: Any, name: str | None = None) -> tf.Tensor:
     """TensorFlow's own conversion, which takes everything and is slow."""
     token, dtype = plan.tokens[index], plan.dtypes[index]
     if dtype == tf.uint64 and type(value) is int:
-        _check_range(plan, index, value)  # as in `_may_wrap`, for an int that is too large to be a SCALAR
+        _check_values(plan, index, value)  # as in `_may_change`, for an int that is too large to be a SCALAR
     try:
         if dtype == tf.resource and tokens.is_variable(token):
             return _tf.variable_handle(value)
@@ -158,11 +171,11 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
         literal if kind in (tokens.SCALAR, tokens.LITERAL, tokens.EMPTY) else array if kind in tokens.ARRAYS else other
     )
 
-    def in_range(value: Any, device: str) -> Any:
-        _check_range(plan, index, value)
+    def checked(value: Any, device: str) -> Any:
+        _check_values(plan, index, value)
         return convert(value, device)
 
-    return in_range if _may_wrap(plan, index) else convert
+    return checked if _may_change(plan, index) else convert
 
 
 def _stays_the_same(plan: Plan, index: int) -> bool:
@@ -186,7 +199,7 @@ def left_to_the_runtime(plan: Plan, checked: Collection[int]) -> set[int]:
             left.add(index)
         elif (
             kind == tokens.SCALAR
-            and not _may_wrap(plan, index)
+            and not _may_change(plan, index)
             and (index not in checked or _stays_the_same(plan, index))
         ):
             default = arg.type_attr and plan.spec.attrs[arg.type_attr].default
@@ -245,8 +258,8 @@ class Staged(NamedTuple):
 def stage(plan: Plan, index: int, value: Any, graph: tf.Graph) -> Staged:
     """Does all of one flat input's conversion that can fail, short of adding nodes."""
     kind, dtype = plan.tokens[index] & KIND, plan.dtypes[index]
-    if plan.rules.is_strict and _may_wrap(plan, index):
-        _check_range(plan, index, value)
+    if _may_change(plan, index):
+        _check_values(plan, index, value)
     if kind == tokens.OTHER:
         with tokens.scratch():
             return Staged(value, shapes.static(general(plan, index, value)))

@@ -52,7 +52,7 @@ class GraphCall:
         )
         self.last_shapes: Any = None  # that left no check open
         self.has_lists = any(arg.is_list for arg in spec.inputs)
-        self.has_versions = plan.rules.is_strict and bool(registry.versions(spec))
+        self.has_versions = bool(registry.versions(spec))
         self.refs = [index for index, (arg, _) in enumerate(plan.places) if arg.is_ref]
         self.datasets = [index for index, token in enumerate(plan.tokens) if token & KIND == DATASET]
         self.names = [f"{arg.name}_{position}" if arg.is_list else arg.name for arg, position in plan.places]
@@ -145,8 +145,7 @@ def _facts(plan: Plan, inputs: list[Any], shape: Callable[[int], Shape], values:
 
 def _open_checks(call: GraphCall, facts: Facts) -> list[BoundRequirement]:
     """Refuses a call that is known to break a requirement. Returns those to check at run time."""
-    undecided = call.required.check(facts) if call.required else []
-    return undecided if call.plan.rules.adds_checks else []
+    return call.required.check(facts) if call.required else []
 
 
 def _add_node(call: GraphCall, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
@@ -262,8 +261,7 @@ def _body(plan: Plan, fallback: Fallback, condition: Any, facts: Facts, graph: t
     is_needed = True if condition is None else bound.holds(condition, facts)
     if is_needed is None:
         # XLA has kernels of its own, which need no fallback.
-        is_worthwhile = fallback.is_vital or (plan.rules.adds_checks and not _tf.is_compiling(graph))
-        return _Either(fallback) if is_worthwhile else None
+        return None if _tf.is_compiling(graph) else _Either(fallback)
     if is_needed and not fallback.compiles and _tf.is_compiling(graph):
         raise UnplacedError(
             f"{plan.spec.name} runs through a fallback that XLA cannot compile. "

@@ -86,9 +86,7 @@ class ExampleCall:
         specs = (
             source.tf.TensorSpec(s, getattr(source.tf, tensor.dtype.name)) for s, tensor in zip(shapes, passed.values())
         )
-        # Only a builder checks at run time what is unknown while tracing.
-        body = self.made() if mode is Mode.KNOWN else self._instance().op.outputs
-        traced = source.tf.function(source.function(passed, body), autograph=False)
+        traced = source.tf.function(source.function(passed, self.made()), autograph=False)
         return [let("outputs", let("function", traced.get_concrete_function(*specs))(*map(Local, passed)))]
 
     def made(self) -> Any:

@@ -13,7 +13,7 @@ _QUANTIZED = "QuantizedAvgPool QuantizedMaxPool"
 library("AvgPool AvgPoolGrad MaxPool", _QUANTIZED).require(length("ksize") == 4, why=BY_AXIS)
 library(_QUANTIZED).require(length("strides") >= 4, why=BY_AXIS)
 library("AvgPoolGrad MaxPool MaxPoolGradGrad MaxPool3DGrad MaxPool3DGradGrad").require(
-    attr("ksize") > 0, why="A window without elements has no largest and no mean.", is_strict=True
+    attr("ksize") > 0, why="A window without elements has no largest and no mean."
 )
 _NO_WINDOW = "The kernel ends the process on a window without elements."
 library("MaxPoolGrad QuantizedAvgPool").require(attr("ksize") > 0, why=_NO_WINDOW)

@@ -54,11 +54,8 @@ library("DenseToDenseSetOperation", _WITH_SPARSE).allow(
 if before("2.22"):
     library("SetSize").require(values("set_indices") >= 0, why="The kernel writes at these places in the result.")
 
-IN_ORDER: dict[str, Any] = {
-    "why": "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder.",
-    "is_strict": True,
-}
-_CROSSES.require(ascending(column(values("indices"), 0)), **IN_ORDER)
+IN_ORDER = "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder."
+_CROSSES.require(ascending(column(values("indices"), 0)), why=IN_ORDER)
 for _ops, _names in (
     ("SparseAdd SparseSparseMaximum SparseSparseMinimum", "a_indices b_indices"),
     ("SparseAddGrad", "a_indices b_indices sum_indices"),
@@ -66,18 +63,17 @@ for _ops, _names in (
     ("SparseSoftmax", "sp_indices"),
     ("EditDistance", "hypothesis_indices truth_indices"),
 ):
-    library(_ops).require(*(row_major(values(name)) for name in _names.split()), **IN_ORDER)
+    library(_ops).require(*(row_major(values(name)) for name in _names.split()), why=IN_ORDER)
 for _ops, _name in (("SetSize", "set"), ("SparseToSparseSetOperation", "set1"), (_WITH_SPARSE, "set2")):
     # Within a set, the order is free.
     _ROWS = ascending(column(values(f"{_name}_indices"), 0))
-    library(_ops).require(when(attr("validate_indices") == 0, _ROWS), **IN_ORDER)
+    library(_ops).require(when(attr("validate_indices") == 0, _ROWS), why=IN_ORDER)
 
 
 @fallback_for(
     "SparseCrossHashed",
     when=among(attr("dense_types"), tf.int64) & (values("strong_hash") != 0),
     requires=needs(rank("dense_inputs") == 2, why="Each dense input has a row for each example."),
-    is_vital=True,
 )
 def _cross_as_sparse(
     indices: list[tf.Tensor],

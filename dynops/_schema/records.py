@@ -39,8 +39,6 @@ class Fallback:
     requires: tuple[Requirement, ...] = ()  # the body checks them itself, so they hold in upgraded models too
     also_refuses: tuple[Requirement, ...] = ()  # what its function checks in other words, so a model can be judged
     when: Term | None = None  # the calls that take it, if it is conditional
-    # If `when` is unknown while tracing, a builder's graph asks it at run time. With this, a graph of raw_ops does too.
-    is_vital: bool = False
     compiles: bool = True  # under XLA, as far as we know
     has_gradient: bool = True  # from its float inputs to its float outputs, as far as we know
     infers_shapes: bool = True  # by the op's shape function, in a graph

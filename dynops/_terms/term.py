@@ -170,8 +170,6 @@ class Requirement:
 
     term: Term
     why: str  # what goes wrong without it
-    # Only builders ask for it, because TensorFlow runs the call, if to no good end.
-    is_strict: bool = False
     # Only the shape function needs it, so eager calls are spared the check.
     in_graphs: bool = False
     # In place of the term's own words, with a {} for the value of each of `shown`.
@@ -181,7 +179,7 @@ class Requirement:
 
     @functools.cached_property
     def _key(self) -> Hashable:
-        return self.term.structure(), self.why, self.is_strict, self.in_graphs
+        return self.term.structure(), self.why, self.in_graphs
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Requirement) and self._key == other._key

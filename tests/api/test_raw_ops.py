@@ -15,7 +15,7 @@ from dynops import ops, raw_ops
 X = tf.constant([[1.0, 2.0], [3.0, 4.0]])
 CALLS = [
     ("AddV2", {"x": X, "y": 1}),
-    ("AddV2", {"x": tf.constant([1, 2]), "y": np.array([1.5, 2.5])}),
+    ("AddV2", {"x": tf.constant([1, 2]), "y": np.array([1.0, 2.0])}),
     ("AddV2", {"x": [1, 2], "y": np.int64(3)}),
     ("AddV2", {"x": tf.Variable(X), "y": tf.IndexedSlices(X[:1], tf.constant([1]), tf.constant([2, 2]))}),
     ("Sum", {"input": X, "axis": [], "keep_dims": None}),

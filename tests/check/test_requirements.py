@@ -48,17 +48,13 @@ def test_shapes_take_nothing_from_the_cache():
     assert _cache._spent == spent
 
 
-def test_only_a_builder_checks_at_run_time_what_is_unknown_while_tracing():
-    def traced(call):
-        return tf.function(call).get_concrete_function(*[tf.TensorSpec([None])] * 2)
-
-    ours, plain = traced(lambda x, y: ops.RiscPow()(x, y)), traced(lambda x, y: raw_ops.RiscPow(x, y))
-    assert_same(ours(tf.constant([2.0]), tf.constant([3.0])), np.float32([8]))
+@pytest.mark.parametrize("call", [ops.RiscPow(), raw_ops.RiscPow], ids=["builder", "raw_ops"])
+def test_what_is_unknown_while_tracing_is_checked_at_run_time(call):
+    traced = tf.function(lambda x, y: call(x, y)).get_concrete_function(*[tf.TensorSpec([None])] * 2)
+    assert_same(traced(tf.constant([2.0]), tf.constant([3.0])), np.float32([8]))
     for y, words in (([3.0, 3.0], "the size of `x` must be the size of `y`"), ([0.0], "`y` must be more than 0")):
         with pytest.raises(tf.errors.InvalidArgumentError, match=words):
-            ours(tf.constant([2.0]), tf.constant(y))
-        plain(tf.constant([2.0]), tf.constant(y))
-    assert "Assert" not in {op.type for op in plain.graph.get_operations()}
+            traced(tf.constant([2.0]), tf.constant(y))
 
 
 def test_the_shape_of_a_resource_is_that_of_its_variable():
@@ -155,10 +151,11 @@ def test_the_work_of_a_first_call_grows_no_faster_than_its_lists(op, scope):
     assert calls(400) < 4.2 * calls(100)
 
 
-def test_raw_ops_takes_them_as_tensorflow_does():
+def test_raw_ops_refuses_unsorted_rows_too():
     arguments = cross_arguments(sparse=1)
     arguments["indices"] = [arguments["indices"][0][::-1]]
-    assert_same(raw_ops.SparseCrossHashed(**arguments), tf.raw_ops.SparseCrossHashed(**arguments))
+    with pytest.raises(dynops.ShapeError, match="must be in ascending order"):
+        raw_ops.SparseCrossHashed(**arguments)
     assert "'salt' counts only with 'strong_hash'." in dynops.describe("SparseCrossHashed").notes
 
 
@@ -166,10 +163,32 @@ def test_raw_ops_takes_them_as_tensorflow_does():
     ("dtype", "value"),
     [("int32", np.int64(2**40 + 5)), ("int32", np.array([1, -(2**31) - 1])), ("uint8", 256), ("uint8", [1, -1])],
 )
-def test_builders_wrap_no_integer(dtype, value, run):
+@pytest.mark.parametrize("add", [ops.AddV2(), raw_ops.AddV2], ids=["builder", "raw_ops"])
+def test_no_integer_wraps_around(add, dtype, value, run):
     with pytest.raises(dynops.DTypeError, match=f"'y' holds .*, which does not fit {dtype}"):
-        run(lambda: ops.AddV2()(tf.zeros([], dtype), value))
-    assert run(lambda: ops.AddV2()(tf.zeros([], dtype), np.int64(255))) == 255
+        run(lambda: add(tf.zeros([], dtype), value))
+    assert run(lambda: add(tf.zeros([], dtype), np.int64(255))) == 255
+
+
+@pytest.mark.parametrize(
+    ("dtype", "changed", "kept"),
+    [
+        ("int32", [2.0, 2.7], [2.0, -3.0]),
+        ("int32", [np.nan], [0.0]),
+        ("int64", [2.0**63], [2.0**62]),
+        ("uint8", [-1.0], [255.0]),
+        ("float32", [1 + 1j], [1.5 + 0j]),
+        ("bool", [0, 2], [0, 1]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Casting complex values")
+def test_raw_ops_casts_an_array_only_if_its_values_stay(dtype, changed, kept, run):
+    def joined(values):
+        return raw_ops.ConcatV2([tf.zeros([0], dtype), np.array(values)], 0)
+
+    assert_same(run(lambda: joined(kept)), np.real(kept).astype(dtype))
+    with pytest.raises(dynops.DTypeError, match=rf"'values'\[1\] holds .*, which does not fit {dtype}"):
+        run(lambda: joined(changed))
 
 
 def test_an_optimizer_is_refused_a_variable_of_another_dtype():
