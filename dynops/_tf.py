@@ -28,13 +28,13 @@ try:
     from tensorflow.python.data.util.structure import type_spec_from_value as spec_of_element
     from tensorflow.python.eager import context
     from tensorflow.python.eager import execute as execution
-    from tensorflow.python.eager.backprop import record_gradient
+    from tensorflow.python.eager.backprop import _gradient_function, record_gradient
     from tensorflow.python.eager.context import Context
     from tensorflow.python.eager.core import _FallbackException as FallbackException
     from tensorflow.python.eager.core import _NotOkStatusException as NotOkStatusException
     from tensorflow.python.eager.core import _status_to_exception as status_to_exception
     from tensorflow.python.eager.execute import quick_execute as without_callbacks
-    from tensorflow.python.eager.record import stop_recording
+    from tensorflow.python.eager.record import record_operation, stop_recording
     from tensorflow.python.framework.composite_tensor import CompositeTensor
     from tensorflow.python.framework.cpp_shape_inference_pb2 import CppShapeInferenceResult
     from tensorflow.python.framework.func_graph import FuncGraph
@@ -53,6 +53,7 @@ try:
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry
     from tensorflow.python.framework.tensor_conversion_registry import get as conversions_for
+    from tensorflow.python.framework.tensor_util import constant_value_as_shape
     from tensorflow.python.ops.control_flow_ops import XLAControlFlowContext
     from tensorflow.python.ops.handle_data_util import get_resource_handle_data, set_handle_data
     from tensorflow.python.ops.resource_variable_ops import ResourceVariable, variable_accessed
@@ -179,9 +180,26 @@ def function_reference(function: Any) -> Any:
     return getattr(function, "_as_name_attr_list", None) or NameAttrList(name=function.name)
 
 
+def set_gradient(node: tf.Operation, function: Callable[..., Any]) -> None:
+    """For one node, in place of the registered one. It is not saved with the graph."""
+    node._gradient_function = function
+
+
 def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
     """Makes a call node differentiable as a concrete function is. `function` gives that one, when it is needed."""
-    node._gradient_function = lambda *arguments: function()._get_gradient_function()(*arguments)
+    set_gradient(node, lambda *arguments: function()._get_gradient_function()(*arguments))
+
+
+def registered_gradient(
+    op: str, attrs: Any, inputs: list[Any], outputs: list[Any], upstream: list[Any], unwanted: list[int]
+) -> Any:
+    """What a tape gets from the function in TensorFlow's registry."""
+    return _gradient_function(op, attrs, len(inputs), inputs, outputs, upstream, tuple(unwanted), "")
+
+
+def is_watched(tensor: tf.Tensor) -> bool:
+    """Whether a tape or a forward accumulator would record an op that reads it."""
+    return bool(_possible_gradients([tensor]))
 
 
 def is_recorded(function: ConcreteFunction, inputs: Sequence[tf.Tensor]) -> bool:
@@ -203,6 +221,17 @@ def is_compiling(graph: tf.Graph) -> bool:
             return False
         graph = graph.outer_graph
     return True
+
+
+@contextlib.contextmanager
+def as_compiled() -> Iterator[None]:
+    """Makes `is_compiling` true. TensorFlow builds the gradient of a compiled function without saying so."""
+    marker = XLAControlFlowContext()
+    marker.Enter()
+    try:
+        yield
+    finally:
+        marker.Exit()
 
 
 def register_xla_kernels() -> None:

@@ -86,6 +86,7 @@ def main():
             run = OpChecker(process, registry.get(op))
             if options.tensorflow:
                 run.calls = [through_tensorflow(call) for call in run.calls]
+            run.tries_gradients = not options.only_slips
             if not options.only_slips:
                 run.try_examples()
             run.try_slips(drawn(options.slips, run.slips()), chosen)

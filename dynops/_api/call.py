@@ -10,13 +10,13 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dynops import _cache, _tf
+from dynops import _cache
 from dynops._api import pending, scope, shorthand
 from dynops._api.builder import Builder
 from dynops._api.inst import Inst, made
 from dynops._check import plan
 from dynops._check.binding import pick
-from dynops._dispatch import dispatchers, eager, graph
+from dynops._dispatch import choice, dispatchers, eager, graph
 from dynops._dispatch.cached import CachedCall, Place, Values, finder
 from dynops._dispatch.configured import Arguments, ConfiguredOp
 from dynops._schema import availability
@@ -57,8 +57,7 @@ def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
             it = it(values)
             result = cached.execute(*it)
         except Exception as failure:
-            if type(failure) is _tf.FallbackException and inst_class is None:
-                # The runtime declined before it ran anything, as it does for an int in a list of floats.
+            if inst_class is None and eager.was_declined(failure, self._configured, args, kwargs, cached):
                 return _call_with_all_converted(self, *args, **kwargs)._result
             eager.reword(failure, self._configured, args, kwargs, cached, it)
             raise
@@ -127,15 +126,16 @@ def _checked(
     """Makes the plan of a call that is spelt out, and caches how to carry it out."""
     is_eager = eager_context() is not None
     checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.rules, not is_eager)
+    chosen = choice.of(checked, is_eager)
     make_inst = functools.partial(made, inst_class, checked) if inst_class else None
     inputs_at = pick(places, given.positions)
     # A graph's node and an Inst hold every attr and dtype, so their calls read all of them.
     unread = eager.unread(configured, given) if is_eager and not inst_class else set()
     if is_eager:
         attrs_at = {p.name: at for p, at in zip(given.parameters, places) if type(p) is Attr and p.name in unread}
-        cached = eager.cached_call(checked, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
+        cached = eager.cached_call(checked, chosen, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
     else:
-        cached = graph.cached_call(checked, inputs_at, name_at, make_inst)
+        cached = graph.cached_call(checked, chosen, inputs_at, name_at, make_inst)
     if given.can_be_kept:
         configured.calls.keep(keys, cached, checked.weight, *finder(given, places, unread))
     return cached

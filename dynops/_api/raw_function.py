@@ -9,20 +9,20 @@ from typing import Any
 from dynops._api import help
 from dynops._api.call import new_method
 from dynops._check.binding import Binder
-from dynops._check.rules import RAW_OPS
+from dynops._check.rules import RAW_OPS, CallRules
 from dynops._dispatch.configured import ConfiguredOp
 from dynops._schema import registry
 from dynops._schema.spec import Spec
 from dynops._text import python_name
 from dynops._tf import no_autograph
 
-_made: dict[Spec, Callable[..., Any]] = {}
+_made: dict[tuple[Spec, CallRules], Callable[..., Any]] = {}
 
 
-def named(name: str) -> Callable[..., Any]:
+def named(name: str, rules: CallRules = RAW_OPS) -> Callable[..., Any]:
     """The function that `raw_ops.<name>` stands for."""
     spec = registry.get(name)
-    return _made.get(spec) or _made.setdefault(spec, _function(spec))
+    return _made.get((spec, rules)) or _made.setdefault((spec, rules), _function(spec, rules))
 
 
 def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
@@ -35,11 +35,11 @@ def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
 class _RawBuilder:
     """What a raw_ops function is bound to: a lenient builder whose calls take attrs too."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, rules: CallRules) -> None:
         required = len(spec.inputs) + sum(attr.default is None for attr in spec.explicit_attrs)
         binder = Binder(spec, (*spec.inputs, *spec.explicit_attrs), required)
         defaults = _wrapper_defaults(spec)
-        self._configured = ConfiguredOp(binder, RAW_OPS).with_attrs(tuple(defaults), list(defaults.values()))
+        self._configured = ConfiguredOp(binder, rules).with_attrs(tuple(defaults), list(defaults.values()))
         self._controls = ()
         self._calls = self._configured.calls.root
 
@@ -54,8 +54,8 @@ class _RawBuilder:
         return importlib.import_module, ("dynops.raw_ops",)
 
 
-def _function(spec: Spec) -> Callable[..., Any]:
-    builder = _RawBuilder(spec)
+def _function(spec: Spec, rules: CallRules) -> Callable[..., Any]:
+    builder = _RawBuilder(spec, rules)
     function: Any = no_autograph(new_method(None))
     attrs = help.attr_parameters(
         spec.explicit_attrs, inspect.Parameter.POSITIONAL_OR_KEYWORD, builder._configured.attrs

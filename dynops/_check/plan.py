@@ -78,7 +78,7 @@ def make(
     for name in records.of(spec.name).checks.strings:  # the record may be younger than the builder
         attr_values.check_known(spec, spec.attrs[name], attrs[name])
     requirements = lengths.apply(spec, attrs, _list_lengths(spec, signature), rules)
-    recorded = records.of(spec.name).checks.requirements
+    recorded = records.of(spec.name).checks.requirements if rules.is_checked else ()
     requirements += [r for r in recorded if graph or not r.in_graphs]
 
     if (total := sum(length(arg, attrs) for arg in spec.outputs)) > MAX_OUTPUTS:

@@ -14,7 +14,11 @@ class CallRules:
     # Splits a tensor that is given for a list, where tf.raw_ops does.
     unstacks: bool = False
     takes_scope: bool = True
+    # Asks for the requirements in the op's record.
+    is_checked: bool = True
 
 
 BUILDERS = CallRules(attrs.EXACT, tuple, derives=True)
 RAW_OPS = CallRules(attrs.LENIENT, list, derives=False, unstacks=True, takes_scope=False)
+# A gradient passes on what a checked call took and gave, so it adds no check of its own to a graph.
+GRADIENTS = dataclasses.replace(RAW_OPS, is_checked=False)

@@ -1,28 +1,173 @@
-"""Whether a plan runs the op's kernel or a fallback."""
+"""Whether a call runs the op's kernel or something in its place, and which gradient it has."""
 
-from typing import Any, NamedTuple
+import dataclasses
+from collections.abc import Callable
+from typing import Any
 
-from dynops._check.plan import Plan
+import tensorflow as tf
+
+from dynops import _cache
+from dynops._check.node import Node
+from dynops._check.requirements import NOTHING_KNOWN
+from dynops._dispatch import convolutions, corrections, functions, gradients, layouts, probing, widening
+from dynops._dispatch.adapter import FlatFunction
+from dynops._dispatch.functions import Wrapped, Wrapper
+from dynops._errors import UnplacedError
 from dynops._schema import availability, records
-from dynops._schema.records import Fallback
-from dynops._terms.bound import TermBinder
+from dynops._schema import gradients as gradient_states
+from dynops._schema.records import Fallback, Gradient, Running
+from dynops._terms import bound
+from dynops._terms.bound import Facts, TermBinder
 from dynops._terms.term import Term
+from dynops._terms.vocabulary import shape, values
 
 
-class Choice(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Either:
+    """A fallback whose condition is asked at run time."""
+
     fallback: Fallback
-    condition: Any = None  # a bound term that tells which calls take the fallback; None if all do
+
+    def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        condition = TermBinder(node).condition(self.fallback.when, default=False)
+        is_needed = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
+        branches = (lambda body=body: body(node, inputs) for body in (self.fallback.body, functions.mended))
+        return list(tf.nest.flatten(tf.cond(is_needed, *branches)))
 
 
-def of(plan: Plan) -> Choice | None:
-    """None for the kernel. The registry of kernels is asked only about ops that have a fallback."""
-    running = records.of(plan.spec.name).running
-    if running.fallback and availability.status(plan.spec, plan.attrs) == availability.FALLBACK:
-        return Choice(running.fallback)
-    availability.refuse_removed(plan.spec)
-    if (fallback := running.conditional_fallback) is None:
+def ordered(*wrappers: Wrapper) -> tuple[Wrapper, ...]:
+    """From the outermost. Those after the transposes know only channels last, and each group is undilated by itself."""
+    order: list[type] = [widening.Widening, layouts.Transposing, convolutions.Splitting, convolutions.Undilating]
+    return tuple(sorted(wrappers, key=lambda each: order.index(type(each))))
+
+
+class Choice:
+    """How the calls with one node run, for an op whose kernel or gradient does not serve them all."""
+
+    def __init__(self, node: Node, running: Running, is_eager: bool) -> None:
+        self._node, self._running, self._place = node, running, probing.EAGER if is_eager else probing.GRAPH
+        self.body: FlatFunction | None = None  # that runs for every call, unless `terms` tell of another
+        self.terms: list[Any] = []  # bound, with all that `body_for` reads
+        self.infers_shapes = True  # the op's shape function holds for the body
+        self._condition: Any = False
+        self._wrappers: list[Wrapper] = []
+        self._plain = node  # as the kernel gets it
+        if running.fallback and availability.status(node.spec, node.attrs) == availability.FALLBACK:
+            self.body, self.infers_shapes = running.fallback.body, running.fallback.infers_shapes
+        else:
+            availability.refuse_removed(node.spec)
+            self._choose_for_kernel()
+        self.corrections = None if self.body else corrections.of(node)
+        self.backward = None if self.body else self._backward()
+
+    @property
+    def is_kernel(self) -> bool:
+        """Whether every call is the native node alone, under XLA too."""
+        return not (self.body or self.terms or self.corrections or self._running.fallback)
+
+    def _choose_for_kernel(self) -> None:
+        node, running = self._node, self._running
+        if running.lacks_halves and widening.is_needed(node.spec, layouts.as_repaired(node.spec.name, node.attrs)):
+            node = Node(node.spec, widening.widened(node.spec, node.attrs))
+            self._wrappers.append(widening.Widening())
+        self._plain = Node(node.spec, layouts.as_repaired(node.spec.name, node.attrs))
+        is_first = self._plain.attrs is not node.attrs
+        if self._is_convolution and convolutions.is_dilated(node):
+            self.infers_shapes = not convolutions.has_wrong_shapes(node)
+            is_misread = not self.infers_shapes and self._place != probing.EAGER
+            if is_misread or probing.takes_dilations(self._plain, self._place) is False:
+                self._wrappers.append(convolutions.Undilating())
+        if self._wrappers or (is_first and probing.takes_layout(node, self._place) is False):
+            self.body = self._wrapped()
+        if self._may_have_groups:
+            known, vectors = convolutions.record(node), convolutions.layout(node).vectors
+            read = (values(name) if name in vectors else shape(name) for name in (known.image, known.filter))
+            self.terms += map(TermBinder(node).value, read)
+        if (fallback := running.conditional_fallback) and not self.body:
+            self._condition = TermBinder(node).condition(fallback.when, default=False)
+            if isinstance(self._condition, Term):
+                self.terms.append(self._condition)
+            elif self._condition:
+                self.body = fallback.body
+
+    @property
+    def _is_convolution(self) -> bool:
+        return self._running.convolution is not None and self._node.attrs.get("batch_dims", 1) == 1
+
+    @property
+    def _may_have_groups(self) -> bool:
+        known = self._running.convolution
+        is_spared = not known or known.is_depthwise or (known.groups_alone and self._place == probing.EAGER)
+        return self._is_convolution and not is_spared
+
+    def _wrapped(self, *more: Wrapper) -> FlatFunction:
+        is_first = layouts.as_repaired(self._node.spec.name, self._node.attrs) is not self._node.attrs
+        return Wrapped(ordered(*self._wrappers, *more, *[layouts.Transposing()] * is_first), functions.mended)
+
+    def _backward(self) -> gradients.Backward | None:
+        """A fallback is the gradient of an op that has no other."""
+        node, fallback = self._node, self._running.fallback
+        found = gradients.recorded(node)
+        may_serve = fallback and fallback.has_gradient and not self._running.gradients
+        if fallback and may_serve and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED:
+            found = (Gradient(gradients.through(functions.differentiable(fallback.body))),)
+        return gradients.Backward(node, found) if found else None
+
+    def body_for(self, facts: Facts, sizes: Callable[[int], Any] | None = None) -> FlatFunction | None:
+        """What to call in place of the kernel, if anything. `sizes` gives the known entries of a vector of sizes."""
+        groups = self._groups(facts, sizes) if self._may_have_groups else 1
+        if 1 < groups <= convolutions.MAX_GROUPS and probing.takes_groups(self._plain, self._place) is False:
+            return self._wrapped(convolutions.Splitting(groups))
+        if not isinstance(self._condition, Term):
+            return self.body
+        fallback, is_needed = self._running.conditional_fallback, bound.holds(self._condition, facts)
+        assert fallback
+        return _Either(fallback) if is_needed is None else fallback.body if is_needed else None
+
+    def _groups(self, facts: Facts, sizes: Callable[[int], Any] | None) -> int:
+        node, known = self._node, convolutions.record(self._node)
+
+        def dim(name: str, axis: int) -> int | None:
+            read = (sizes or facts.values) if name in convolutions.layout(node).vectors else facts.shape
+            dims: Any = read(bound.flat_index(node, name, 0))
+            is_whole = dims is not None and getattr(dims, "ndim", 1) == 1 and len(dims) == layouts.rank_of(node.attrs)
+            return dims[axis] if is_whole else None
+
+        channels = dim(known.image, 1 if layouts.is_channels_first(node.attrs) else -1)
+        return int(node.attrs.get("groups") or convolutions.groups(channels, dim(known.filter, -2)))
+
+    def body_under_xla(self, facts: Facts) -> FlatFunction | None:
+        """XLA has kernels of its own, which take every layout and need no correction."""
+        node, fallback = self._node, self._running.fallback
+        if availability.compiles(node.spec, node.attrs):
+            fallback = self._running.conditional_fallback
+            is_needed = bound.holds(self._condition, facts) if isinstance(self._condition, Term) else self._condition
+            return fallback.body if fallback and is_needed else None
+        if fallback and not fallback.compiles:
+            raise UnplacedError(
+                f"{node.spec.name} runs through a fallback that XLA cannot compile. "
+                "Call it outside tf.function(jit_compile=True)."
+            )
+        return fallback.body if fallback else self.body
+
+
+def of(node: Node, is_eager: bool) -> Choice | None:
+    """None for the kernel and its registered gradient. The registry of kernels is asked only where it may matter."""
+    note_halves(node)
+    running = records.of(node.spec.name).running
+    if running.is_plain:
+        availability.refuse_removed(node.spec)
         return None
-    condition = TermBinder(plan).condition(fallback.when, default=False)
-    if isinstance(condition, Term):
-        return Choice(fallback, condition)
-    return Choice(fallback) if condition else None
+    return Choice(node, running, is_eager)
+
+
+def note_halves(node: Node) -> bool:
+    """Whether this call is the op's first to need float32 for half precision. From then on, calls read their dtypes."""
+    op = node.spec.name
+    if records.of(op).running.lacks_halves or not widening.is_needed(node.spec, layouts.as_repaired(op, node.attrs)):
+        return False
+    try:
+        records.add(op, Running(lacks_halves=True))
+    finally:
+        _cache.records_changed()
+    return True

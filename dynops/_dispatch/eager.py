@@ -14,8 +14,19 @@ from dynops import _tf
 from dynops._check import tokens
 from dynops._check.binding import taker
 from dynops._check.plan import Plan
-from dynops._dispatch import borrow, choice, convert, eager_checks, failures, functions, ownership, results
+from dynops._dispatch import (
+    borrow,
+    choice,
+    convert,
+    eager_checks,
+    eager_choice,
+    failures,
+    functions,
+    ownership,
+    results,
+)
 from dynops._dispatch.cached import CachedCall, Place, Values
+from dynops._dispatch.choice import Choice
 from dynops._dispatch.configured import Arguments, ConfiguredOp
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, records
@@ -45,8 +56,6 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
     if _must_read_all(spec, kinds):
         return set()
     needed = record.checks.names_read()
-    if record.running.conditional_fallback:
-        needed |= spec.attrs.keys()
     # What a requirement makes of an input's numbers depends on their dtype.
     numbers_read = record.checks.names_read(vocabulary.values)
     needed |= {arg.dtype_attr for arg in spec.inputs if arg.dtype_attr and arg.name in numbers_read}
@@ -61,9 +70,11 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
 def _must_read_all(spec: Spec, kinds: Mapping[str, type]) -> bool:
     """Whether the dtypes decide which kernel or function runs, or if an array is borrowed, or must fit a variable's."""
     running = records.of(spec.name).running
-    if running.fallback or running.has_noop_kernels or functions.holds_objects(spec) or np.ndarray in kinds.values():
+    if not running.is_plain or running.has_noop_kernels or functions.holds_objects(spec):
         return True
-    return any(arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs)
+    return np.ndarray in kinds.values() or any(
+        arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs
+    )
 
 
 def _needs_no_conversion(spec: Spec, arg: Arg, kinds: Mapping[str, type], is_checked: bool) -> bool:
@@ -77,26 +88,29 @@ def _needs_no_conversion(spec: Spec, arg: Arg, kinds: Mapping[str, type], is_che
     return kinds[arg.name] is EagerTensor or (kinds[arg.name] is ResourceVariable and not is_checked)
 
 
-def cached_call(plan: Plan, places: Places, unread: Set[str], make_inst: Callable[..., Any] | None) -> CachedCall:
+def cached_call(
+    plan: Plan, chosen: Choice | None, places: Places, unread: Set[str], make_inst: Callable[..., Any] | None
+) -> CachedCall:
     """Decides how to run the calls with this plan. With `make_inst`, they return an Inst."""
-    chosen = choice.of(plan)
-    if chosen is None:
+    if not (chosen and chosen.body):
         availability.refuse_noop(plan.spec, plan.attrs)
-    body = chosen.fallback.body if chosen else functions.native if functions.is_needed(plan.spec) else None
+    needs_function = functions.is_needed(plan.spec)
     terms = [each.term for each in plan.bound.remaining] if plan.bound else []
-    checked = bound.reads(terms)
+    checked = bound.reads(terms + (eager_choice.terms(chosen) if chosen else []))
 
     # The runtime reads variables and converts numbers faster than we do, and can borrow an array. But a function takes
     # only tensors, and an Inst outlives the call.
-    needs_tensors = bool(make_inst or body)
-    borrowed = set() if needs_tensors else borrow.arrays(plan, checked, unread)
+    needs_tensors = bool(make_inst or needs_function or (chosen and chosen.body))
+    borrowed = set() if needs_tensors or chosen else borrow.arrays(plan, checked, unread)
     unconverted = set() if needs_tensors else convert.left_to_the_runtime(plan, checked) | borrowed
     prepare = convert.preparer(plan, {*range(len(plan.tokens))} - unconverted, keeps=bool(make_inst))
     check = eager_checks.remembering(plan, terms, plan.bound.check, unconverted) if plan.bound else None
 
     execute = borrow.executor(plan, borrowed) if borrowed else _tf.fast_path_execute
-    if body:
-        execute = functions.executor(plan, body, chosen and chosen.condition)
+    if needs_function:
+        execute = eager_choice.in_a_function(plan)
+    if chosen:
+        execute = eager_choice.executor(plan, chosen, execute, unconverted)
     execute, wrap = ownership.executor(plan, execute), results.wrapper(plan)
     if make_inst:
         execute, wrap = _returning_inst(execute, wrap, make_inst), None
@@ -160,6 +174,22 @@ def _attrs_to_pass(plan: Plan, unread_attrs: Iterable[str]) -> tuple[tuple[Any, 
     # Each call must then ask whether a tape wants the defaults, which costs as much as to pass one.
     few = attr_values.flat_for_eager(spec, plan.attrs, essential) if len(names) - len(essential) > 1 else None
     return attr_values.flat_for_eager(spec, plan.attrs, names), few
+
+
+def was_declined(failure: Exception, configured: ConfiguredOp, args: Any, kwargs: Any, cached: CachedCall) -> bool:
+    """Whether the runtime ran nothing, and the call will work once all its values are read and converted.
+
+    It declines an int in a list of floats, and finds no kernel for a dtype that was left to it.
+    """
+    if type(failure) is _tf.FallbackException:
+        return True
+    if cached.is_exact or not failures.is_unplaced(failure):
+        return False
+    try:
+        plan = configured.exact_plan(args, kwargs)
+    except tf.errors.OpError:
+        return False
+    return choice.note_halves(plan) or records.of(plan.spec.name).running.lacks_halves
 
 
 def reword(

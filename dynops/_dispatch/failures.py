@@ -25,6 +25,11 @@ _NODE = re.compile(r"\[\[\{\{node (?:[^}]*/)?([^}/]+)\}\}\]\]")
 _ASSERTION = re.compile(r".*assertion failed: \[(.*?)\](?= \[|\s*\Z)", re.DOTALL)
 
 
+def is_unplaced(failure: Exception) -> bool:
+    """Whether a status of the runtime's says that it found no kernel."""
+    return isinstance(failure, _tf.NotOkStatusException) and bool(_UNPLACED.search(failure.message))
+
+
 def of_kernel(plan: Plan, failure: Exception, inputs: Sequence[Any], name: str | None) -> Exception:
     """The error to raise for a status of the runtime's, of the class that it stands for. `inputs` are flat."""
     error = _tf.status_to_exception(failure)

@@ -1,6 +1,7 @@
 """A fallback traced as a function with the op's own flat inputs and outputs."""
 
 import contextvars
+import dataclasses
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -11,15 +12,16 @@ import tensorflow as tf
 from dynops import _tf
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._dispatch import failures, interrupts, results
+from dynops._dispatch import corrections, failures, gradients, interrupts, results
 from dynops._dispatch.adapter import FlatFunction
-from dynops._dispatch.eager_checks import remembering
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
-from dynops._schema.spec import Spec, flatten
-from dynops._terms import bound
+from dynops._schema.spec import Spec
+from dynops._terms.bound import Facts
 
 Ranks = tuple[int | None, ...]
+Wrapper = Callable[..., list[tf.Tensor]]
+"""From a Node, its flat inputs and `inner`, which runs a Node, to its flat outputs. Equal ones share a function."""
 
 _under_way: contextvars.ContextVar[tuple["_Job", ...]] = contextvars.ContextVar("jobs", default=())
 _has_gradient: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
@@ -101,14 +103,45 @@ def native(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     return list(_tf.add_op(_tf.get_default_graph(), node.spec.name, inputs, "node", node.protos).outputs)
 
 
+def mended(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """The body that is the op with the gradients and the corrections in its record."""
+    outputs = native(node, inputs)
+    if recorded := gradients.recorded(node):
+        gradients.Backward(node, recorded).attach(outputs[0].op)
+    possible = corrections.of(node)
+    needed = possible.needed(Facts(lambda index: _tf.static_dims(inputs[index]), lambda _: None)) if possible else []
+    return corrections.applied(needed, node, inputs, outputs)
+
+
+@dataclasses.dataclass(frozen=True)
+class Wrapped:
+    """The body that is another within some wrappers, the outermost first."""
+
+    wrappers: tuple[Wrapper, ...]
+    innermost: FlatFunction = native
+
+    def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        if not self.wrappers:
+            return self.innermost(node, inputs)
+        return self.wrappers[0](node, inputs, inner=Wrapped(self.wrappers[1:], self.innermost))
+
+
+def differentiable(body: FlatFunction) -> FlatFunction:
+    """The same, for a tape to follow in any mode. A fallback's own function runs only while it is traced."""
+
+    def call(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+        return list(traced(node, body, tuple(tensor.shape.rank for tensor in inputs), for_gradients=True)(*inputs))
+
+    return call
+
+
 def is_needed(spec: Spec) -> bool:
     """Whether even the kernel runs eagerly only inside a function, since the runtime takes no tensor attr."""
     return any(attr.kind == "tensor" for attr in spec.attrs.values())
 
 
-def executor(plan: Plan, body: FlatFunction, condition: Any) -> Callable[..., Any]:
-    """Stands for the runtime's entry, and runs a traced function: always, or where a bound term holds."""
-    is_taken = condition is not None and remembering(plan, [condition], lambda facts: bound.holds(condition, facts))
+def executor(plan: Plan, body: FlatFunction) -> Callable[[list[tf.Tensor], str | None], Any]:
+    """Returns what runs a traced function on flat eager inputs, and gives its result as the runtime would."""
     trace: Callable[..., Any] = functools.partial(traced, plan, body)
     if holds_objects(plan.spec):  # what no shared cache may keep lives as long as the builder
         trace = functools.cache(trace)
@@ -119,16 +152,13 @@ def executor(plan: Plan, body: FlatFunction, condition: Any) -> Callable[..., An
         except tf.errors.OpError as error:
             raise failures.of_fallback(plan, error, inputs, name) from None
 
-    def execute(context: _tf.Context, op: str, name: str | None, *arguments: Any) -> Any:
-        if is_taken and not is_taken(arguments):
-            return _tf.fast_path_execute(context, op, name, *arguments)
-        inputs = flatten(plan.spec.inputs, arguments)
+    def execute(inputs: list[tf.Tensor], name: str | None) -> Any:
         ranks = tuple(map(_tf.rank, inputs))
         function = trace(ranks)
         if not _tf.is_recorded(function, inputs):
             outputs = run(function, inputs, name)
-        elif has_gradient(differentiable := trace(ranks, for_gradients=True)):
-            outputs = run(differentiable, inputs, name)
+        elif has_gradient(function_for_tapes := trace(ranks, for_gradients=True)):
+            outputs = run(function_for_tapes, inputs, name)
         else:
             with _tf.stop_recording():
                 outputs = run(function, inputs, name)

@@ -1,7 +1,6 @@
 """Adding a checked call to a graph."""
 
 import contextlib
-import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 from operator import itemgetter
@@ -13,21 +12,20 @@ from dynops import _text, _tf
 from dynops._cache import Cache
 from dynops._check import shapes
 from dynops._check.binding import taker
-from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._check.requirements import NOTHING_KNOWN, BoundRequirement
+from dynops._check.requirements import BoundRequirement
 from dynops._check.tokens import DATASET, KIND, SCALAR, SYMBOLIC
-from dynops._dispatch import assertions, choice, convert, functions, ownership, results, shape_check
+from dynops._dispatch import assertions, convert, corrections, functions, ownership, results, shape_check
 from dynops._dispatch.adapter import FlatFunction
 from dynops._dispatch.cached import CachedCall, Place, Values
+from dynops._dispatch.choice import Choice
 from dynops._dispatch.convert import Staged
 from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
-from dynops._schema import availability, registry
-from dynops._schema.records import Fallback
+from dynops._schema import availability, records, registry
 from dynops._schema.spec import Shape, flatten
 from dynops._terms import bound
-from dynops._terms.bound import Facts, TermBinder
+from dynops._terms.bound import Facts
 from dynops._terms.term import SHAPE
 from dynops._tf import ConcreteFunction, SymbolicTensor, context, get_default_graph, nothing_records, op_callbacks
 
@@ -35,12 +33,13 @@ from dynops._tf import ConcreteFunction, SymbolicTensor, context, get_default_gr
 class GraphCall:
     """All that can be worked out once for the graph calls with one key."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, chosen: Choice | None) -> None:
         spec = plan.spec
         self.plan = plan
         self.regroup = results.regrouper(plan)
         self.required = plan.bound
-        self.choice = choice.of(plan)
+        self.choice = chosen
+        self.backward = chosen and chosen.backward
         self.shape_check = shape_check.ShapeCheck(plan)
         self.referenced = attr_values.functions(spec, plan.attrs)
         self.default_name = spec.name.lstrip("_")  # a node's name cannot start with one
@@ -52,12 +51,12 @@ class GraphCall:
         )
         self.last_shapes: Any = None  # that left no check open
         self.has_lists = any(arg.is_list for arg in spec.inputs)
-        self.has_versions = bool(registry.versions(spec))
+        self.has_versions = bool(registry.versions(spec)) and not records.of(spec.name).running.fallback
         self.refs = [index for index, (arg, _) in enumerate(plan.places) if arg.is_ref]
         self.datasets = [index for index, token in enumerate(plan.tokens) if token & KIND == DATASET]
         self.names = [f"{arg.name}_{position}" if arg.is_list else arg.name for arg, position in plan.places]
         self.takes_tensors = all(token & KIND == SYMBOLIC for token in plan.tokens)
-        self.is_plain = self.takes_tensors and not (self.choice or self.referenced or self.refs)
+        self.is_plain = self.takes_tensors and not (self.referenced or self.refs or (chosen and not chosen.is_kernel))
         # As in tf.raw_ops: without the node, the caller would have nothing to run.
         self.returns_node = not plan.output_dtypes and len(spec.outputs) <= spec.is_stateful
         # TensorFlow reads these for each node. While they are held, protobuf need not wrap them anew.
@@ -66,10 +65,14 @@ class GraphCall:
 
 
 def cached_call(
-    plan: Plan, inputs_at: Sequence[Place], name_at: Place | None, make_inst: Callable[..., Any] | None
+    plan: Plan,
+    chosen: Choice | None,
+    inputs_at: Sequence[Place],
+    name_at: Place | None,
+    make_inst: Callable[..., Any] | None,
 ) -> CachedCall:
     """Decides how to add the calls with this plan to a graph. With `make_inst`, they return an Inst."""
-    call, take = GraphCall(plan), taker(inputs_at)
+    call, take = GraphCall(plan, chosen), taker(inputs_at)
 
     def arguments(values: Values) -> tuple[Any, ...]:
         return call, take(values), None if name_at is None else values[name_at]
@@ -159,7 +162,10 @@ def _add_node(call: GraphCall, graph: tf.Graph, inputs: list[tf.Tensor], name: s
             raise  # not from the shape function
         raise shapes.refusal(plan, [shapes.static(tensor) for tensor in inputs], error) from None
     outputs = _tf.announce(graph, node, plan.protos) if op_callbacks(context) else node.outputs
-    if outputs and not nothing_records():
+    if call.backward:
+        call.backward.attach(node)
+        call.backward.record(node.inputs, outputs)
+    elif outputs and not nothing_records():
         attrs = tuple(item for attr in plan.attrs for item in (attr, node.get_attr(attr)))
         _tf.record_gradient(spec.name, node.inputs, attrs, outputs)
     return node, outputs
@@ -205,11 +211,9 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
     staged = [_stage(call, index, value, graph) for index, value in enumerate(inputs)]
     facts = _facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
     checks = _open_checks(call, facts)
-    body = call.choice and _body(plan, *call.choice, facts, graph)
+    body = call.choice and _body(call.choice, staged, facts, graph)
     own_tensors = call.takes_tensors and all(tensor.graph is graph for tensor in inputs)
-    is_tried = (
-        call.choice.fallback.infers_shapes if call.choice and body else checks or call.referenced or not own_tensors
-    )
+    is_tried = call.choice.infers_shapes if call.choice and body else checks or call.referenced or not own_tensors
     inferred = call.shape_check.outputs(staged) if is_tried else ()
     if body:
         ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
@@ -236,38 +240,18 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
         for index in call.refs:
             stack.enter_context(graph.colocate_with(tensors[index]))
         node, outputs = _add_node(call, graph, tensors, scope)
+        if call.choice and call.choice.corrections and not _tf.is_compiling(graph):
+            outputs = corrections.applied(call.choice.corrections.needed(facts), plan, list(node.inputs), outputs)
     if needed := [*call.referenced, *(inputs[index] for index in call.datasets)]:
         ownership.own(node, needed)
     return node, outputs
 
 
-@dataclasses.dataclass(frozen=True)
-class _Either:
-    """A fallback whose condition is asked at run time."""
-
-    fallback: Fallback
-
-    def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        condition = TermBinder(node).condition(self.fallback.when, default=False)
-        is_needed = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
-        branches = (lambda body=body: body(node, inputs) for body in (self.fallback.body, functions.native))
-        return list(tf.nest.flatten(tf.cond(is_needed, *branches)))
-
-
-def _body(plan: Plan, fallback: Fallback, condition: Any, facts: Facts, graph: tf.Graph) -> FlatFunction | None:
+def _body(chosen: Choice, staged: list[Staged], facts: Facts, graph: tf.Graph) -> FlatFunction | None:
     """What to call in place of the kernel, if anything."""
-    if fallback.when is None and _tf.is_compiling(graph) and availability.compiles(plan.spec, plan.attrs):
-        return None
-    is_needed = True if condition is None else bound.holds(condition, facts)
-    if is_needed is None:
-        # XLA has kernels of its own, which need no fallback.
-        return None if _tf.is_compiling(graph) else _Either(fallback)
-    if is_needed and not fallback.compiles and _tf.is_compiling(graph):
-        raise UnplacedError(
-            f"{plan.spec.name} runs through a fallback that XLA cannot compile. "
-            "Call it outside tf.function(jit_compile=True)."
-        )
-    return fallback.body if is_needed else None
+    if _tf.is_compiling(graph):
+        return chosen.body_under_xla(facts)
+    return chosen.body_for(facts, lambda index: shape_check.known_sizes(staged[index]))
 
 
 def _captures(plan: Plan, concrete: ConcreteFunction, graph: tf.Graph) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from dynops import _tf
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._schema.spec import Spec, group
+from dynops._schema.spec import Spec, flatten, group
 from dynops._text import python_name
 
 _result_classes: dict[Spec, type] = {}
@@ -19,6 +19,12 @@ def as_runtime(node: Node, flat: list[Any]) -> Any:
     """Flat outputs as the eager runtime gives them: None, the one output, or a list with an item for each."""
     grouped = group(node.outputs, flat)
     return grouped if len(grouped) > 1 else grouped[0] if grouped else None
+
+
+def as_flat(node: Node, result: Any) -> list[Any]:
+    """The reverse of `as_runtime`."""
+    outputs = node.spec.outputs
+    return flatten(outputs, result if len(outputs) > 1 else [result]) if node.output_dtypes else []
 
 
 def wrapper(plan: Plan) -> Callable[[Any], Any] | None:

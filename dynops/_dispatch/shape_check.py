@@ -34,6 +34,14 @@ def staged_value(item: Staged) -> Any:
     return tf.make_ndarray(item.proto) if item.constant else known_value(item.value)
 
 
+def known_sizes(item: Staged) -> Any:
+    """The entries of a vector of sizes, with None for each that is not known while tracing."""
+    if type(item.value) is not _tf.SymbolicTensor or item.value.shape.rank != 1:
+        return staged_value(item)
+    sizes = _tf.constant_value_as_shape(item.value)
+    return None if sizes.rank is None else sizes.as_list()
+
+
 def _may_be_sizes(shape: Any, dtype: tf.DType) -> bool:
     return dtype.is_integer and shape is not None and None not in shape and math.prod(shape) <= _MAX_SIZES
 

@@ -53,5 +53,13 @@ def replacing(replacement: Any) -> Repair | None:
 
 
 def wrapping(wrapper: Any) -> Repair:
-    """The repair that runs a node's op within a `rewrite.Wrapper`."""
+    """The repair that runs a node's op within a `functions.Wrapper`."""
     return lambda rewriter, fault: rewriter.wrap(fault.body, fault.node, wrapper)
+
+
+def of_trial(op: str, kind: str, what: str, stage: str, runs: bool | None, wrapper: Any) -> Fault | None:
+    """For a node that TensorFlow's own CPU kernel does not run. `what` says why, and `runs` is what probing found."""
+    if runs is None:
+        return None
+    where = "It runs here, but not on CPU builds without oneDNN" if runs else "No CPU kernel of this build runs it"
+    return Fault(op, kind, f"{what} {where}.", NEVER if runs else stage, wrapping(wrapper), is_local=True)

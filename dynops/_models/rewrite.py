@@ -1,7 +1,6 @@
 """Carrying out the repairs of one meta graph: above all, turning nodes into calls of functions."""
 
 import collections
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable
@@ -13,6 +12,8 @@ from dynops import _text
 from dynops._check.node import Node, stored
 from dynops._dispatch import functions
 from dynops._dispatch.adapter import Adapter
+from dynops._dispatch.choice import ordered
+from dynops._dispatch.functions import Wrapped, Wrapper
 from dynops._errors import CheckError
 from dynops._models import graphs
 from dynops._models.faults import Fault
@@ -24,26 +25,11 @@ from dynops._tf import MetaGraphDef, NodeDef
 # Attrs that choose among the replaced op's kernels and gradients.
 _OF_THE_OLD_OP = ("_kernel", "_gradient_op_type")
 
-Wrapper = Callable[..., list[tf.Tensor]]
-"""From a Node, its flat inputs and `inner`, which runs a Node, to its flat outputs. Equal ones share a function."""
-
 
 class Renaming(NamedTuple):
     """Another op in a node's place, with the same inputs."""
 
     op: str
-
-
-@dataclasses.dataclass(frozen=True)
-class _Wrapped:
-    """The body that is the op itself within some wrappers, the outermost first."""
-
-    wrappers: tuple[Wrapper, ...]
-
-    def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        if not self.wrappers:
-            return functions.native(node, inputs)
-        return self.wrappers[0](node, inputs, inner=_Wrapped(self.wrappers[1:]))
 
 
 class Rewriter:
@@ -71,8 +57,8 @@ class Rewriter:
 
     def wrap(self, body: Body, node: NodeDef, wrapper: Wrapper) -> None:
         wanted = self._wanted.setdefault(body.name, (body, {}))[1]
-        if isinstance(earlier := wanted.get(node.name, _Wrapped(())), _Wrapped):
-            wanted[node.name] = _Wrapped((*earlier.wrappers, wrapper))
+        if isinstance(earlier := wanted.get(node.name, Wrapped(())), Wrapped):
+            wanted[node.name] = Wrapped(ordered(*earlier.wrappers, wrapper))
 
     def together(self, repair: Callable[["Rewriter", list[Fault]], None], fault: Fault) -> None:
         """For a repair that is made last, and once for all its faults."""

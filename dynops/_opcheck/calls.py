@@ -52,7 +52,7 @@ class ExampleCall:
     inputs: Mapping[str, TensorInput | list[TensorInput]]
     attrs: Mapping[str, Any]  # as expressions
     variable_attrs: Mapping[str, Any]  # the plain values of those that may slip, whether they are given or not
-    needs_builder: bool  # else it goes through raw_ops, which refuses less
+    needs_builder: bool  # else it goes through raw_ops
     datasets: tuple[str, ...] = ()  # that the example leaves. Their kernels do little until they are read.
     argument: str = ""  # the one that has slipped
     slip: str = ""

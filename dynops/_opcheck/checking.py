@@ -23,14 +23,14 @@ from dynops._examples.example import Example
 from dynops._examples.script import Script
 from dynops._examples.source import Local, let
 from dynops._opcheck import child as children
-from dynops._opcheck import gradients, jobs
+from dynops._opcheck import gradients, jobs, memory
 from dynops._opcheck.calls import ExampleCall, Mode
 from dynops._opcheck.child import Child, DiedError, HungError
 from dynops._opcheck.jobs import RAN, Outcome
-from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, Finding, OpcheckReport
+from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, UNWRITTEN, Finding, OpcheckReport
 from dynops._opcheck.slips import slips
 from dynops._schema import records
-from dynops._schema.gradients import ABSENT, NONE, in_registry
+from dynops._schema.gradients import ABSENT, in_registry
 from dynops._schema.spec import Spec
 from dynops._tf import no_autograph
 
@@ -47,8 +47,9 @@ _importlib: Any = source.Imported("importlib", "import importlib", "importlib")
 
 @no_autograph
 def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> OpcheckReport:
-    """Tries an op's examples, and small slips in them, and reports crashes, hangs, and wrong shapes and gradients.
+    """Tries an op's examples, and small slips in them, and reports what goes wrong.
 
+    That is a crash, a hang, an output that was never written, and a wrong shape or gradient.
     The calls run in child processes, on the CPU. Those load the libraries in `load` and import the modules in
     `imports`, as this process does first: that is how they learn of a custom op, its gradient and its fallback.
 
@@ -87,7 +88,10 @@ class OpChecker:
         self._first_slips: dict[tuple[str, str], str] = {}  # of each finding
         self._unchecked: list[str] = []
         self._misshapen: set[int] = set()  # outputs that are so on an example, of which slips tell nothing new
+        self._unwritten: set[int] = set()  # likewise
+        self._wrong: set[tuple[str, int]] = set()  # likewise, the gradients of outputs with respect to tensors
         self._slips = self._gradients = 0
+        self.tries_gradients = True  # for each slip of an attr that runs
 
     @functools.cached_property
     def calls(self) -> list[ExampleCall]:
@@ -112,7 +116,7 @@ class OpChecker:
             self._unchecked += [f"{left_out} of the slips {mode.value}, where {limit} are drawn." for mode in modes[1:]]
         for call, mode in self._with_progress(pairs):
             if (HANG, call.argument) not in self._findings:  # each would take long
-                self._compare_shapes(call, {mode: self.outcome(call, mode)})
+                self._try_slip(call, mode)
 
     def report(self) -> OpcheckReport:
         findings = tuple(sorted(self._findings.values(), key=lambda finding: KINDS.index(finding.kind)))
@@ -158,6 +162,34 @@ class OpChecker:
         elif slip and slip not in (self._first_slips[kind, argument], *first.others):
             self._findings[kind, argument] = dataclasses.replace(first, others=(*first.others, slip))
 
+    def _try_slip(self, call: ExampleCall, mode: Mode) -> None:
+        is_setting = mode is Mode.EAGER and call.argument in call.variable_attrs and self.tries_gradients
+        outcome = self.outcome(call, mode, is_setting)
+        self._compare_shapes(call, {mode: outcome})
+        if mode is Mode.EAGER and outcome.kind == RAN and not self._spec.is_stateful:
+            self._try_memory(call)
+            if is_setting:
+                self._try_gradients(call, outcome, self._steady(call, outcome, 1))
+
+    def _try_memory(self, call: ExampleCall) -> None:
+        if not memory.CAN_FILL:
+            self._unchecked.append("outputs that were never written, since only glibc can show them.")
+        elif not _may_wait(call.example):
+            script = call.script(Mode.EAGER)
+            for at in self._survived(functools.partial(memory.unwritten, script), script, "", call) or ():
+                if not (call.slip and at in self._unwritten):
+                    self._unwritten |= set() if call.slip else {at}
+                    message = f"The kernel leaves some of {self._output(at)} unwritten, {_occasion(call)}."
+                    self._find(UNWRITTEN, call.argument, call.slip, message, memory.script(script))
+
+    def _steady(self, call: ExampleCall, first: Outcome, repeats: int) -> list[int]:
+        """The outputs that are the same in each eager run."""
+        steady = list(range(len(first.arrays)))
+        for _ in range(repeats if steady else 1):
+            again = self.outcome(call, Mode.EAGER, True).arrays
+            steady = [at for at in steady if at < len(again) and not _difference(first.arrays[at], again[at])]
+        return steady
+
     def _try_example(self, call: ExampleCall) -> None:
         modes = [Mode.KNOWN] if call.example.in_graph else list(Mode)
         outcomes = {mode: self.outcome(call, mode, True) for mode in modes}
@@ -166,21 +198,17 @@ class OpChecker:
         if first is None or first.kind != RAN:
             self._unchecked.append("graph results and gradients, for an example that does not run eagerly.")
             return
-        steady = list(range(len(first.arrays)))
+        self._try_memory(call)
         # A few ops are random, though their OpDefs call them stateless.
         is_suspect = self._spec.is_stateful or any(
             _difference(*pair) for outcome in outcomes.values() for pair in zip(first.arrays, outcome.arrays)
         )
-        for _ in range(_REPEATS if is_suspect and steady else 1):
-            again = self.outcome(call, Mode.EAGER, True).arrays
-            steady = [at for at in steady if at < len(again) and not _difference(first.arrays[at], again[at])]
+        steady = self._steady(call, first, _REPEATS if is_suspect else 1)
         if len(steady) < len(first.arrays):
             self._unchecked.append("graph results and gradients, for outputs that differ from one run to the next.")
         for mode, outcome in outcomes.items():
             self._compare_results(call, mode, first, outcome, steady)
-        self._try_gradients(
-            call, [at for at in steady if first.arrays[at] is not None and first.arrays[at].dtype.kind in "fc"]
-        )
+        self._try_gradients(call, first, steady)
 
     def _compare_shapes(self, call: ExampleCall, outcomes: dict[Mode, Outcome]) -> None:
         for mode, outcome in outcomes.items():
@@ -189,7 +217,7 @@ class OpChecker:
                     self._misshapen |= set() if call.slip else {at}
                     message = (
                         f"The shape function gives {self._output(at)} the shape {show_shape(stated)}, but the kernel "
-                        f"gives it {shape}, {f'when {call.slip}' if call.slip else 'on an example'}."
+                        f"gives it {shape}, {_occasion(call)}."
                     )
                     shapes = Local("function").outputs[at].shape, source.tf.nest.flatten(Local("outputs"))[at].shape
                     self._find(
@@ -218,30 +246,44 @@ class OpChecker:
             ]
             self._find(GRAPH, "", "", f"{difference[0].upper()}{difference[1:]}.", Script(items))
 
-    def _try_gradients(self, call: ExampleCall, outputs: list[int]) -> None:
-        tensors = dict(call.tensors())
+    def _try_gradients(self, call: ExampleCall, outcome: Outcome, steady: list[int]) -> None:
+        """To the second order on an example, and to the first on a slip."""
+        tensors, running = dict(call.tensors()), records.of(self._spec.name).running
         names = [name for name, tensor in tensors.items() if tensor.dtype.is_floating or tensor.dtype.is_complex]
-        if not (outputs and names) or (state := in_registry(self._spec.name)) == NONE:
+        outputs = [at for at in steady if outcome.arrays[at] is not None and outcome.arrays[at].dtype.kind in "fc"]
+        unchecked = [] if call.slip else self._unchecked
+        if not (outputs and names):
             return
-        if state == ABSENT and not records.of(self._spec.name).running.fallback:
-            self._unchecked.append("the gradient, since none is registered.")
+        if in_registry(self._spec.name) == ABSENT and not (running.fallback or running.gradients):
+            unchecked.append("the gradient, since none is registered.")
             return
         if any(tensor.variable or tensor.dtype == tf.resource for tensor in tensors.values()):
-            self._unchecked.append("the gradient, since the op takes a resource.")
+            unchecked.append("the gradient, since the op takes a resource.")
             return
         for name in names:
             if tensors[name].dtype not in gradients.DTYPES or tensors[name].array is None:
-                self._unchecked.append(f"the gradient for '{name}', which needs a small example of float32 or float64.")
+                unchecked.append(f"the gradient for '{name}', which needs a small example of float32 or float64.")
                 continue
-            for at in outputs:
-                job = functools.partial(gradients.disagreement, call, name, at)
-                found = self._survived(job, gradients.script(call, name, at), " in the gradient")
-                self._gradients += found is True or isinstance(found, gradients.Disagreement)
-                if isinstance(found, str):
-                    self._unchecked.append(f"the gradient for '{name}', since {found}.")
-                elif isinstance(found, gradients.Disagreement):
-                    message = f"The gradient of {self._output(at)} with respect to '{name}' {found.words.rstrip('.')}."
-                    self._find(GRADIENT, name, "", message, found.script)
+            for at in (at for at in outputs if not (call.slip and (name, at) in self._wrong)):
+                for order in (1,) if call.slip else (1, 2):
+                    if not self._try_gradient(gradients.Derivative(call, name, at, order), unchecked):
+                        break
+
+    def _try_gradient(self, derivative: gradients.Derivative, unchecked: list[str]) -> bool:
+        """Whether there is one, and it is right."""
+        call, name, at, order = derivative
+        noun = "gradient" if order == 1 else "second gradient"
+        job = functools.partial(gradients.disagreement, derivative)
+        found = self._survived(job, gradients.script(derivative), f" in the {noun}", call)
+        self._gradients += found is True or isinstance(found, gradients.Disagreement)
+        if isinstance(found, str):
+            unchecked.append(f"the {noun} for '{name}', since {found}.")
+        elif isinstance(found, gradients.Disagreement):
+            self._wrong |= set() if call.slip or order > 1 else {(name, at)}
+            words = found.words.rstrip(".") + (f", {_occasion(call)}" if call.slip else "")
+            message = f"The {noun} of {self._output(at)} with respect to '{name}' {words}."
+            self._find(GRADIENT, name, call.slip, message, found.script)
+        return found is True
 
     def _output(self, at: int) -> str:
         outputs = self._spec.outputs
@@ -254,6 +296,10 @@ class OpChecker:
                 print(f"opcheck {self._spec.name}: {done} of {len(calls)} calls", file=sys.stderr, flush=True)
                 shown = time.monotonic()
             yield call
+
+
+def _occasion(call: ExampleCall) -> str:
+    return f"when {call.slip}" if call.slip else "on an example"
 
 
 def _may_wait(example: Example) -> bool:

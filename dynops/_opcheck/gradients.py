@@ -27,16 +27,31 @@ class Disagreement(NamedTuple):
     script: Script
 
 
-def _function(call: ExampleCall, name: str, output: int) -> Any:
+class Derivative(NamedTuple):
+    """Of one output with respect to one tensor."""
+
+    call: ExampleCall
+    name: str
+    output: int
+    order: int
+
+
+def _function(derivative: Derivative) -> Any:
+    """What is differentiated once. For the second order, that is the gradient of the output's square."""
+    call, name, output, order = derivative
     outputs = registry.get(call.example.op).outputs
     is_single = len(outputs) == 1 and not (outputs[0].is_list or call.needs_builder)
-    return source.function([name], call.made() if is_single else source.tf.nest.flatten(call.made())[output])
+    result = call.made() if is_single else source.tf.nest.flatten(call.made())[output]
+    if order == 1:
+        return source.function([name], result)
+    first = source.tf.gradients(source.tf.square(source.tf.math.real(result)), Local(name))[0]
+    return source.tf.function(source.function([name], source.tf.convert_to_tensor(first)), autograph=False)
 
 
-def script(call: ExampleCall, name: str, output: int) -> Script:
-    both = let("both", source.tf.test.compute_gradient(_function(call, name, output), [Local(name)]))
+def script(derivative: Derivative) -> Script:
+    both = let("both", source.tf.test.compute_gradient(_function(derivative), [Local(derivative.name)]))
     shown = source.builtin("print")("registered:", both[0][0], "numerical:", both[1][0], sep="\n")
-    return Script([*call.setup(), shown])
+    return Script([*derivative.call.setup(), shown])
 
 
 def _points_near(call: ExampleCall, name: str) -> Iterator[ExampleCall]:
@@ -49,42 +64,42 @@ def _points_near(call: ExampleCall, name: str) -> Iterator[ExampleCall]:
         yield call.with_tensor(tensor, other)
 
 
-def disagreement(call: ExampleCall, name: str, output: int) -> Disagreement | str | bool:
-    """For one output with respect to one tensor. True if they agree, False if there is none, or why none can tell."""
-    function, point = _prepared(call, name, output)
+def disagreement(derivative: Derivative) -> Disagreement | str | bool:
+    """True if the two agree, False if there is rightly no gradient, or why none can tell."""
+    function, point = _prepared(derivative)
     try:
         with tf.GradientTape() as tape:
             tape.watch(point)
             result = function(point)
         if result.dtype not in DTYPES or not np.size(result) or not np.size(point):
             return False
-        if (registered := tape.gradient(result, point)) is None:
-            return False
+        registered = tape.gradient(result, point)
     except Exception as error:
         if type(error) is LookupError or isinstance(error, _NOT_THERE):
             return f"it cannot be worked out here ({_text.failure(error, 120)})"
-        return Disagreement(f"raises {_text.failure(error)}", script(call, name, output))
-    if (shape := tf.convert_to_tensor(registered).shape) != point.shape:
-        return Disagreement(f"has shape {shape.as_list()}, not {point.shape.as_list()}", script(call, name, output))
+        return Disagreement(f"raises {_text.failure(error)}", script(derivative))
+    if registered is not None and (shape := tf.convert_to_tensor(registered).shape) != point.shape:
+        return Disagreement(f"has shape {shape.as_list()}, not {point.shape.as_list()}", script(derivative))
     if np.size(result) + np.size(point) > MAX_ELEMENTS:
         return f"it and an output have more than {MAX_ELEMENTS:,} elements together; add a smaller example"
-    found = []
-    for where in (call, *_points_near(call, name)):
-        with contextlib.suppress(tf.errors.OpError, ValueError, FloatingPointError):  # a step left the op's domain
-            found.append((where, _compared(where, name, output)))
+    found: list[tuple[Derivative, str | None]] = []
+    for call in (derivative.call, *_points_near(derivative.call, derivative.name)):
+        if sum(words is None for _, words in found) < 2:  # after which the third cannot outvote them
+            with contextlib.suppress(tf.errors.OpError, ValueError, FloatingPointError):  # it left the op's domain
+                found.append((where := derivative._replace(call=call), _compared(where, registered is None)))
     if not found:
         return "the op has no derivative near the example"
-    wrong = [Disagreement(words, script(where, name, output)) for where, words in found if words]
-    return wrong[0] if len(wrong) >= min(2, len(found)) else True
+    wrong = [Disagreement(words, script(where)) for where, words in found if words]
+    return wrong[0] if len(wrong) >= min(2, len(found)) else registered is not None
 
 
-def _prepared(call: ExampleCall, name: str, output: int) -> tuple[Any, Any]:
-    names = Script([*call.setup(), let("function", _function(call, name, output))]).run()
-    return names["function"], names[name]
+def _prepared(derivative: Derivative) -> tuple[Any, Any]:
+    names = Script([*derivative.call.setup(), let("function", _function(derivative))]).run()
+    return names["function"], names[derivative.name]
 
 
-def _compared(call: ExampleCall, name: str, output: int) -> str | None:
-    function, point = _prepared(call, name, output)
+def _compared(derivative: Derivative, is_none: bool) -> str | None:
+    function, point = _prepared(derivative)
     result = np.asarray(function(point))
     # A difference of two results has the rounding errors of both, and of the steps on the way to each.
     precision = max(np.finfo(dtype).eps for dtype in (result.dtype, point.numpy().dtype))
@@ -103,4 +118,4 @@ def _compared(call: ExampleCall, name: str, output: int) -> str | None:
     if not is_wrong.any():
         return None
     at = tuple(np.argwhere(is_wrong)[0])
-    return f"is {registered[at]:.4g} where the numerical one is {numerical[at]:.4g}"
+    return f"is {'None' if is_none else format(registered[at], '.4g')} where the numerical one is {numerical[at]:.4g}"

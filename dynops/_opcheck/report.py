@@ -5,7 +5,7 @@ import dataclasses
 from dynops import _text
 from dynops._display import Block, Code, Displayable, Title
 
-CRASH, HANG, SHAPE, GRADIENT, GRAPH = KINDS = "crash", "hang", "shape", "gradient", "graph"
+CRASH, HANG, UNWRITTEN, SHAPE, GRADIENT, GRAPH = KINDS = "crash", "hang", "unwritten", "shape", "gradient", "graph"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -24,15 +24,20 @@ def in_registry(op: str) -> str:
 
 
 def state(spec: Spec) -> str:
-    record, listed = records.of(spec.name), in_registry(spec.name)
-    if record.running.fallback and availability.status(spec) == availability.FALLBACK:
-        carries_floats = _may_be_floats(spec, spec.inputs) and _may_be_floats(spec, spec.outputs)
-        if carries_floats and record.running.fallback.has_gradient:
-            return REGISTERED
-        return NONE if listed == NONE else ABSENT
-    if listed != REGISTERED:
+    running = records.of(spec.name).running
+    carries_floats = _may_be_floats(spec, spec.inputs) and _may_be_floats(spec, spec.outputs)
+    if carries_floats and running.fallback and running.fallback.has_gradient:
+        return REGISTERED
+    if running.fallback and availability.status(spec) == availability.FALLBACK:
+        return NONE if in_registry(spec.name) == NONE else ABSENT
+    return (records.of(spec.name).docs.gradient or REGISTERED) if running.gradients else of_kernel(spec)
+
+
+def of_kernel(spec: Spec) -> str:
+    """What TensorFlow gives by itself."""
+    if (listed := in_registry(spec.name)) != REGISTERED:
         return listed
-    return record.docs.gradient or _state_of_function(spec, _tf.gradient_registry.lookup(spec.name))
+    return records.of(spec.name).docs.gradient or _state_of_function(spec, _tf.gradient_registry.lookup(spec.name))
 
 
 def _may_be_floats(spec: Spec, args: Iterable[Arg]) -> bool:

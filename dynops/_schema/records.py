@@ -62,18 +62,71 @@ class Checks:
         return {leaf.operands[0] for leaf in leaves}.union(*(relation.names for relation in self.relations))
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Correction:
+    """What puts a kernel's outputs right. Right ones stay as they are, so it runs unless `when` is known to fail."""
+
+    function: Callable[..., list[tf.Tensor]]  # from a KernelCall to its flat outputs
+    when: Term | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Gradient:
+    """In place of the registered one, from some outputs to some inputs. The first that covers a pair counts."""
+
+    # From a KernelCall and the gradient of each flat output, or None, to the gradients of inputs by name.
+    function: Callable[..., Mapping[str, Any]]
+    inputs: tuple[str, ...] = ()  # all, if empty
+    outputs: tuple[str, ...] = ()
+    when: Term | None = None  # of attrs alone
+    # What runs in the kernel's place under an eager tape, from a node and its flat inputs, for the tape to follow.
+    on_eager_tapes: Callable[..., list[tf.Tensor]] | None = None
+
+
+class Layout(NamedTuple):
+    """How `data_format` orders an op's arguments. Those not named here, and its first output, are images."""
+
+    vectors: tuple[str, ...] = ()  # of sizes, one for each axis
+    others: tuple[str, ...] = ()  # that it does not touch; "output" for the first output
+    forward: str = ""  # the op that makes its second input from its first; oneDNN runs it only beside that one
+    unless: str = ""  # a flag with which every kernel takes channels first
+
+
+class Convolution(NamedTuple):
+    """The inputs that are its image and its filter, or their sizes."""
+
+    image: str = "input"
+    filter: str = "filter"
+    forward: str = ""  # for a backprop: the op whose gradient it is
+    is_depthwise: bool = False
+    dilates_at: tuple[int, ...] = ()  # the ranks at which every kernel takes dilations
+    groups_alone: bool = False  # every kernel takes groups, until the node is fused with the next
+    swaps_dilations: bool = False  # its shape function mixes up the last two
+
+
 @dataclasses.dataclass(frozen=True)
 class Running:
     """How a call runs."""
 
-    fallback: Fallback | None = None  # for a kernel that is missing
+    fallback: Fallback | None = None  # for a kernel that is missing, under XLA too
     conditional_fallback: Fallback | None = None  # for calls that the kernel gets wrong
+    corrections: tuple[Correction, ...] = ()
+    gradients: tuple[Gradient, ...] = ()
+    layout: Layout | None = None  # if some kernels take only channels last
+    convolution: Convolution | None = None
+    lacks_halves: bool = False  # a call has shown that float16 or bfloat16 must run through float32
     family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
     has_noop_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
     needs_onednn: bool = False  # without oneDNN, it has such kernels
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
     initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset
     waits: bool = False  # for what another thread may bring, so a call that never returns is no fault
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the kernel and its registered gradient serve every call."""
+        mends = self.fallback, self.conditional_fallback, self.corrections, self.gradients, self.layout
+        return not (any(mends) or self.lacks_halves)
 
 
 class Repeated(NamedTuple):
@@ -143,34 +196,6 @@ class Layers:
     shapes_follow: bool = False  # the dense shapes of its sparse outputs follow from those of its inputs
 
 
-class Layout(NamedTuple):
-    """How `data_format` orders an op's arguments. Those not named here, and its first output, are images."""
-
-    vectors: tuple[str, ...] = ()  # of sizes, one for each axis
-    others: tuple[str, ...] = ()  # that it does not touch; "output" for the first output
-    forward: str = ""  # the op that makes its second input from its first; oneDNN runs it only beside that one
-    unless: str = ""  # a flag with which every kernel takes channels first
-
-
-class Convolution(NamedTuple):
-    """The inputs that are its image and its filter, or their sizes."""
-
-    image: str = "input"
-    filter: str = "filter"
-    forward: str = ""  # for a backprop: the op whose gradient it is
-    is_depthwise: bool = False
-    dilates_at: tuple[int, ...] = ()  # the ranks at which every kernel takes dilations
-    groups_alone: bool = False  # every kernel takes groups, until the node is fused with the next
-
-
-@dataclasses.dataclass(frozen=True)
-class Models:
-    """The op in a stored model."""
-
-    layout: Layout | None = None  # if some kernels take only channels last
-    convolution: Convolution | None = None
-
-
 class Origin(NamedTuple):
     """Where some ops that TensorFlow does not register come from."""
 
@@ -185,10 +210,9 @@ class Record(NamedTuple):
     builders: Builders = Builders()
     docs: Docs = Docs()
     layers: Layers = Layers()
-    models: Models = Models()
 
 
-Part = Checks | Running | Builders | Docs | Layers | Models
+Part = Checks | Running | Builders | Docs | Layers
 P = TypeVar("P", bound=Part)
 
 _EMPTY = Record()

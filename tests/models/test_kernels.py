@@ -167,6 +167,6 @@ def test_a_grouped_convolution_is_a_fault_only_with_a_bias_and_outside_xla(tmp_p
 def test_every_op_with_a_format_and_a_cpu_kernel_is_known():
     take_both = {"BiasAdd", "BiasAddGrad", "FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"}
     formatted = (op for op in registry.listed() if "data_format" in registry.get(op).attrs)
-    unknown = {op for op in formatted if kernels.on(kernels.of(op), ["CPU"]) and not records.of(op).models.layout}
+    unknown = {op for op in formatted if kernels.on(kernels.of(op), ["CPU"]) and not records.of(op).running.layout}
     assert unknown == take_both
     assert dynops.raw_ops.BiasAdd(tf.zeros([1, 2, 1, 1]), [1.0, 2.0], "NCHW")[0, 1] == 2

@@ -1,69 +1,20 @@
-"""Nodes with channels first, which TensorFlow's own CPU kernels do not take.
+"""Nodes with channels first, which TensorFlow's own CPU kernels do not take."""
 
-The repair is a pair of transposes, which only move elements. It is offered if a small call with the node's dtypes
-then runs.
-"""
+from collections.abc import Iterator
 
-import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
-
-import tensorflow as tf
-
-from dynops._check.node import Node
-from dynops._dispatch.adapter import FlatFunction
-from dynops._models import graphs, probing
-from dynops._models.faults import PLACEMENT, RUN, Fault
+from dynops._dispatch import layouts, probing
+from dynops._models import graphs
+from dynops._models.faults import PLACEMENT, RUN, Fault, of_trial
 from dynops._models.model_graph import ModelGraph
 from dynops._schema import kernels, records
 
-_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}
-_BY_AXIS = ("strides", "dilations", "ksize", "explicit_paddings")  # the last has two entries for each
-
-
-def is_channels_first(attrs: Mapping[str, Any]) -> bool:
-    return attrs.get("data_format") in _LAST
-
-
-def as_repaired(op: str, attrs: dict[str, Any]) -> dict[str, Any]:
-    """The attrs with which the op's kernel would run."""
-    layout = records.of(op).models.layout
-    is_faulty = layout and is_channels_first(attrs) and not attrs.get(layout.unless) and attrs.get("batch_dims", 1) == 1
-    return attrs | {"data_format": _LAST[attrs["data_format"]]} if is_faulty else attrs
-
 
 def find(graph: ModelGraph) -> Iterator[Fault]:
-    for body, stored in graph.nodes([op for op in graph.by_op if records.of(op).models.layout]):
+    for body, stored in graph.nodes([op for op in graph.by_op if records.of(op).running.layout]):
         node = graphs.valid(stored)
-        if node and False in graph.modes(body, stored) and as_repaired(stored.op, node.attrs) is not node.attrs:
+        if node and False in graph.modes(body, stored) and layouts.as_repaired(stored.op, node.attrs) is not node.attrs:
             is_placed = kernels.accepts(kernels.on(graph.kernels[stored.op], kernels.local_devices()), node.attrs)
             what = f"It has channels first ({node.attrs['data_format'].decode()})."
-            if fault := probing.fault(node, "data format", what, RUN if is_placed else PLACEMENT, _Transposing()):
+            stage, runs = RUN if is_placed else PLACEMENT, probing.takes_layout(node, probing.STORED)
+            if fault := of_trial(stored.op, "data format", what, stage, runs, layouts.Transposing()):
                 yield graph.at(fault, body, stored)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Transposing:
-    def for_groups(self, groups: int) -> "_Transposing":
-        return self
-
-    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
-        layout, rank = records.of(node.spec.name).models.layout, probing.rank_of(node.attrs)
-        assert layout
-        order = [0, *range(2, rank), 1]
-
-        def moved(entries: Sequence[int]) -> tuple[int, ...]:
-            width = len(entries) // rank
-            return tuple(entries[axis * width + offset] for axis in order for offset in range(width))
-
-        def channels_last(name: str, tensor: tf.Tensor) -> tf.Tensor:
-            if name in layout.vectors and name not in layout.others:
-                # Two sizes are the height and the width, in either format.
-                places = tf.where(tf.size(tensor) > 2, order, tf.range(rank))[: tf.size(tensor)]
-                return tf.gather(tensor, places)
-            return tensor if name in layout.others else tf.transpose(tensor, order)
-
-        attrs = node.attrs | {name: moved(node.attrs[name]) for name in _BY_AXIS if name in node.attrs}
-        given = [channels_last(arg.name, tensor) for (arg, _), tensor in zip(node.places, inputs)]
-        image, *rest = inner(Node(node.spec, as_repaired(node.spec.name, attrs)), given)
-        return [image if "output" in layout.others else tf.transpose(image, [*map(order.index, range(rank))]), *rest]

@@ -10,11 +10,11 @@ from typing import Any
 from dynops import _text, _tf
 from dynops._check.node import stored_attrs
 from dynops._check.requirements import BoundRequirements
+from dynops._dispatch import layouts, widening
 from dynops._errors import CheckError
 from dynops._models import dropping, fallbacks, graphs
-from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, replacing
+from dynops._models.faults import EXPORT, IMPORT, NEVER, OUTDATED, PLACEMENT, Fault, replacing, wrapping
 from dynops._models.graphs import Body
-from dynops._models.kinds import layouts
 from dynops._models.model_graph import ModelGraph
 from dynops._models.rewrite import Renaming
 from dynops._schema import attrs as attr_values
@@ -148,7 +148,11 @@ class _Judge:
             detail = f"XLA cannot compile it. Before you export again, {others}leave out jit_compile=True."
             yield Fault(op, "no XLA kernel", detail), None
         elif not (runs_natively or op in _REWRITTEN or (compiles and False not in compiled)):
-            yield Fault(op, "no kernel", _missing(spec, attrs, registered, status, compiles), PLACEMENT), fallback
+            if fallback is None and widening.is_needed(spec, attrs, registered):
+                detail = f"There is none for {_unserved(spec, attrs, registered)}. It can run through float32."
+                yield Fault(op, "no kernel", detail, PLACEMENT, wrapping(widening.Widening())), None
+            else:
+                yield Fault(op, "no kernel", _missing(spec, attrs, registered, status, compiles), PLACEMENT), fallback
         elif runs_natively and False in compiled:
             on_cpu = [kernel for kernel in kernels.on(registered, ["CPU"], label) if kernels.accepts([kernel], attrs)]
             if not on_cpu:
@@ -174,18 +178,22 @@ def _invalid(spec: Spec, attr: Attr, node: NodeDef) -> str | None:
     return None
 
 
-def _missing(spec: Spec, attrs: dict[str, Any], registered: Any, status: str, compiles: bool) -> str:
+def _unserved(spec: Spec, attrs: dict[str, Any], registered: Any) -> str:
+    """This machine's devices, with the attrs by which their kernels are chosen."""
     devices = sorted(kernels.local_devices())
     usable = kernels.on(registered, devices)
     constrained = sorted({constraint.name for kernel in usable for constraint in kernel.constraint} & attrs.keys())
     dtypes = ", ".join(f"{name}={attr_values.show(spec.attrs[name], attrs[name])}" for name in constrained)
-    detail = f"There is none for {_text.listing(devices)}"
-    detail += f" with {_text.clip(dtypes.replace('tf.', ''), 200)}." if dtypes else "."
+    return _text.listing(devices) + (f" with {_text.clip(dtypes.replace('tf.', ''), 200)}" if dtypes else "")
+
+
+def _missing(spec: Spec, attrs: dict[str, Any], registered: Any, status: str, compiles: bool) -> str:
+    detail = f"There is none for {_unserved(spec, attrs, registered)}."
     if status == availability.FALLBACK and (fallback := records.of(spec.name).running.fallback):
         return f"{detail} {fallback.unstorable} Export only what does not need it." if fallback.unstorable else detail
     if compiles:
         return f"{detail} It runs only under XLA: export it with jit_compile=True."
-    if dtypes:
+    if any(kernel.constraint for kernel in kernels.on(registered, kernels.local_devices())):
         return f"{detail} Before you export again, cast to a dtype that dynops.describe({spec.name!r}) lists."
     if others := sorted({k.device_type for k in registered if not k.device_type.startswith("XLA")}):
         return f"{detail} Run it on a {_text.listing(others)}, or export it again for the CPU."

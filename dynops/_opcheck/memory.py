@@ -1,0 +1,44 @@
+"""Outputs that a kernel never wrote. glibc can fill fresh memory with a chosen byte, which then shows in them."""
+
+import ctypes
+import platform
+from typing import Any
+
+import numpy as np
+
+from dynops._examples import source
+from dynops._examples.script import Script
+from dynops._opcheck import jobs
+
+CAN_FILL = platform.libc_ver()[0] == "glibc"
+_M_PERTURB = -6
+_BYTES = 0x3C, 0xB5
+_ctypes: Any = source.Imported("ctypes", "import ctypes", "ctypes")
+
+
+def script(call: Script) -> Script:
+    """The same call on filled memory, with its outputs printed."""
+    fill = _ctypes.CDLL(None).mallopt(_M_PERTURB, _BYTES[0])
+    return Script([fill, *call.items, source.builtin("print")(source.Local("outputs"))])
+
+
+def unwritten(call: Script) -> list[int]:
+    """In a child: the outputs that change with the byte, and with nothing else."""
+    first, second = (_on_filled(call, byte) for byte in _BYTES)
+    changed = [at for at, (one, other) in enumerate(zip(first, second)) if one != other]
+    for byte, earlier in [*zip(_BYTES, (first, second))] * 2:  # a random op differs here too
+        again = _on_filled(call, byte) if changed else []
+        changed = [at for at in changed if again[at : at + 1] == [earlier[at]]]
+    return changed
+
+
+def _on_filled(call: Script, byte: int) -> list[Any]:
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_PERTURB, byte)
+    try:
+        arrays = jobs.attempt(call, with_arrays=True).arrays
+    finally:
+        mallopt(_M_PERTURB, 0)
+    return [
+        np.asarray(array).tolist() if array is None or array.dtype.hasobject else array.tobytes() for array in arrays
+    ]
