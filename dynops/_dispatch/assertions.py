@@ -1,6 +1,6 @@
 """Terms as nodes, for what is unknown while tracing."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import tensorflow as tf
 
@@ -18,10 +18,9 @@ def asserted(
     op: str, required: BoundRequirements, checks: Sequence[BoundRequirement], inputs: Sequence[tf.Tensor], facts: Facts
 ) -> list[tf.Operation]:
     """Nodes that fail unless the checks hold, in their order. The result has the last."""
-    # Grappler would take the op's own shape function as proof of the sizes, and fold the checks away.
     read = {leaf.operands[0] for check in checks for leaf in check.term.leaves()}
     read = {index for index in read if inputs[index].dtype != tf.resource}
-    hidden = [_ops.PlaceholderWithDefault(input=x, shape=None) if i in read else x for i, x in enumerate(inputs)]
+    hidden = _with_hidden_shapes(inputs, {index for index in read if not inputs[index].shape.is_fully_defined()})
     last: list[tf.Operation] = []
     for check in checks:
         message = f"{op}: {required.placed_demand(check)}. {check.requirement.why}".rstrip()
@@ -32,6 +31,18 @@ def asserted(
             holds = bound.holds_at_run_time(check.term, hidden, facts)
             last = [_ops.Assert(condition=holds, data=[message, *found], summarize=8)]
     return last
+
+
+def _with_hidden_shapes(inputs: Sequence[tf.Tensor], indexes: Set[int]) -> list[tf.Tensor]:
+    """Grappler would take the op's own shape function as proof of the sizes, and fold the checks away.
+
+    It sees through any op whose output has its input's shape, but not through an axis that may be fed.
+    """
+    hidden = list(inputs)
+    axis = _ops.PlaceholderWithDefault(input=tf.constant(0), shape=[]) if indexes else None
+    for index in (index for index in indexes if inputs[index].dtype != tf.variant):
+        hidden[index] = _ops.Squeeze(input=_ops.ExpandDims(input=inputs[index], axis=axis), axis=[0])
+    return hidden
 
 
 def ensured(node: Node, requirements: Sequence[Requirement], inputs: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -1,6 +1,7 @@
 """Whether a call runs the op's kernel or something in its place, and which gradient it has."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -110,7 +111,7 @@ class Choice:
         found = gradients.recorded(node)
         may_serve = fallback and fallback.has_gradient and not self._running.gradients
         if fallback and may_serve and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED:
-            found = (Gradient(gradients.through(functions.differentiable(fallback.body))),)
+            found = (Gradient(gradients.through(functools.partial(functions.called_for_tapes, fallback.body))),)
         return gradients.Backward(node, found) if found else None
 
     def body_for(self, facts: Facts, sizes: Callable[[int], Any] | None = None) -> FlatFunction | None:

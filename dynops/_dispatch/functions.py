@@ -14,6 +14,7 @@ from dynops._check.node import Node
 from dynops._check.plan import Plan
 from dynops._dispatch import corrections, failures, gradients, interrupts, results
 from dynops._dispatch.adapter import FlatFunction
+from dynops._dispatch.kernel_call import KernelCall
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema.spec import Spec
@@ -126,13 +127,10 @@ class Wrapped:
         return self.wrappers[0](node, inputs, inner=Wrapped(self.wrappers[1:], self.innermost))
 
 
-def differentiable(body: FlatFunction) -> FlatFunction:
-    """The same, for a tape to follow in any mode. A fallback's own function runs only while it is traced."""
-
-    def call(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        return list(traced(node, body, tuple(tensor.shape.rank for tensor in inputs), for_gradients=True)(*inputs))
-
-    return call
+def called_for_tapes(body: FlatFunction, call: KernelCall) -> list[tf.Tensor]:
+    """In any mode. A fallback's own function runs only while it is traced."""
+    ranks = tuple(tensor.shape.rank for tensor in call.inputs)
+    return list(traced(call.node, body, ranks, for_gradients=True)(*call.inputs))
 
 
 def is_needed(spec: Spec) -> bool:

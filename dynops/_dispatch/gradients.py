@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._check.node import Node
-from dynops._dispatch.adapter import FlatFunction
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._schema import attrs as attr_values
 from dynops._schema import records
@@ -46,17 +45,17 @@ def by_name(node: Node, flat: Sequence[Any]) -> dict[str, Any]:
     return dict(zip((arg.name for arg in node.spec.inputs), group(node.inputs, list(flat))))
 
 
-def through(body: FlatFunction) -> GradientFunction:
-    """The gradient of a function in plain ops that computes what the kernel does. It has gradients of its own."""
+def through(compute: Callable[[KernelCall], Any]) -> GradientFunction:
+    """The gradient of a function in plain ops that computes a call's float outputs. It has gradients of its own."""
 
     def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         inputs = [tf.identity(x) if index in call.wanted else x for index, x in enumerate(call.inputs)]
         sources = {index: inputs[index] for index in call.wanted}
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(sources)
-            outputs = body(call.node, inputs)
-        used = [index for index, each in enumerate(upstream) if each is not None]
-        found = tape.gradient([outputs[index] for index in used], sources, [upstream[index] for index in used])
+            outputs = tf.nest.flatten(compute(dataclasses.replace(call, inputs=inputs)))
+        used = [(output, each) for output, each in zip(outputs, upstream) if output is not None and each is not None]
+        found = tape.gradient([y for y, _ in used], sources, [each for _, each in used]) if used else {}
         return by_name(call.node, [found.get(index) for index in range(len(inputs))])
 
     return function
@@ -125,7 +124,8 @@ class Backward:
 
 def _of_group(call: KernelCall, gradients: Sequence[Gradient], given: dict[int, Any], is_compiled: bool) -> list[Any]:
     """The gradient of each flat input, from those of some outputs that share their `gradients`."""
-    node, found = call.node, [None] * len(call.inputs)
+    node = call.node
+    found: list[Any] = [None] * len(call.inputs)
     upstream = [None if given.get(i) is None else tf.convert_to_tensor(given[i]) for i in range(len(call.outputs))]
     if all(each is None for each in upstream):
         return found
@@ -139,7 +139,14 @@ def _of_group(call: KernelCall, gradients: Sequence[Gradient], given: dict[int, 
             for index in wanted:
                 arg, position = node.places[index]
                 found[index] = named[arg.name][position] if arg.is_list and arg.name in named else named.get(arg.name)
+                if type(found[index]) is _tf.SymbolicTensor and found[index].dtype != tf.variant:
+                    _refine_shape(found[index], call.inputs[index])
     return found
+
+
+def _refine_shape(gradient: tf.Tensor, source: tf.Tensor) -> None:
+    if source.dtype != tf.resource and gradient.shape.is_compatible_with(source.shape):
+        gradient.set_shape(source.shape)
 
 
 def _is_filled_in(gradient: Any) -> bool:

@@ -1,7 +1,7 @@
 """A call whose kernel has run, or is in a graph, as a correction or a gradient sees it."""
 
 import dataclasses
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -16,7 +16,7 @@ class KernelCall:
     node: Node
     inputs: list[tf.Tensor]
     outputs: list[tf.Tensor]
-    wanted: Collection[int] = ()  # the flat inputs whose gradients are asked for
+    wanted: Sequence[int] = ()  # the flat inputs whose gradients are asked for
 
     def __getitem__(self, name: str) -> Any:
         """An input or an attr, as a user would pass it; or else an output."""

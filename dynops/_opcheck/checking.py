@@ -252,6 +252,7 @@ class OpChecker:
         names = [name for name, tensor in tensors.items() if tensor.dtype.is_floating or tensor.dtype.is_complex]
         outputs = [at for at in steady if outcome.arrays[at] is not None and outcome.arrays[at].dtype.kind in "fc"]
         unchecked = [] if call.slip else self._unchecked
+        tried_twice: set[str | int] = set()  # each takes a trace, so each tensor and each output gets only one
         if not (outputs and names):
             return
         if in_registry(self._spec.name) == ABSENT and not (running.fallback or running.gradients):
@@ -265,9 +266,10 @@ class OpChecker:
                 unchecked.append(f"the gradient for '{name}', which needs a small example of float32 or float64.")
                 continue
             for at in (at for at in outputs if not (call.slip and (name, at) in self._wrong)):
-                for order in (1,) if call.slip else (1, 2):
-                    if not self._try_gradient(gradients.Derivative(call, name, at, order), unchecked):
-                        break
+                is_right = self._try_gradient(gradients.Derivative(call, name, at, 1), unchecked)
+                if is_right and not (call.slip or {name, at} <= tried_twice):
+                    tried_twice |= {name, at}
+                    self._try_gradient(gradients.Derivative(call, name, at, 2), unchecked)
 
     def _try_gradient(self, derivative: gradients.Derivative, unchecked: list[str]) -> bool:
         """Whether there is one, and it is right."""

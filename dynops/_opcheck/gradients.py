@@ -82,8 +82,11 @@ def disagreement(derivative: Derivative) -> Disagreement | str | bool:
         return Disagreement(f"has shape {shape.as_list()}, not {point.shape.as_list()}", script(derivative))
     if np.size(result) + np.size(point) > MAX_ELEMENTS:
         return f"it and an output have more than {MAX_ELEMENTS:,} elements together; add a smaller example"
+    calls = [derivative.call, *_points_near(derivative.call, derivative.name)]
+    if all(_agrees_along_a_line(function, tf.constant(dict(c.tensors())[derivative.name].array)) for c in calls[:2]):
+        return registered is not None
     found: list[tuple[Derivative, str | None]] = []
-    for call in (derivative.call, *_points_near(derivative.call, derivative.name)):
+    for call in calls:
         if sum(words is None for _, words in found) < 2:  # after which the third cannot outvote them
             with contextlib.suppress(tf.errors.OpError, ValueError, FloatingPointError):  # it left the op's domain
                 found.append((where := derivative._replace(call=call), _compared(where, registered is None)))
@@ -96,6 +99,28 @@ def disagreement(derivative: Derivative) -> Disagreement | str | bool:
 def _prepared(derivative: Derivative) -> tuple[Any, Any]:
     names = Script([*derivative.call.setup(), let("function", _function(derivative))]).run()
     return names["function"], names[derivative.name]
+
+
+def _agrees_along_a_line(function: Any, point: tf.Tensor) -> bool:
+    """A quick trial, which spares most derivatives their whole Jacobian."""
+    rng = np.random.default_rng(0)
+
+    def drawn(like: tf.Tensor) -> tf.Tensor:
+        real, imaginary = rng.normal(size=(2, *like.shape))
+        return tf.constant(real + 1j * imaginary if like.dtype.is_complex else real, like.dtype)
+
+    try:
+        with tf.GradientTape() as tape:
+            tape.watch(point)
+            result = function(point)
+        weights, step = drawn(result), _STEPS[0] * drawn(point)
+        gradient = tf.convert_to_tensor(tape.gradient(result, point, weights, tf.UnconnectedGradients.ZERO))
+        change = (function(point + step) - function(point - step)) / 2
+    except (tf.errors.OpError, ValueError):
+        return False
+    stated, numerical = np.vdot(gradient, step).real, np.vdot(weights, change).real
+    noise = 4 * np.finfo(result.numpy().dtype).eps * np.linalg.norm(result)
+    return bool(abs(stated - numerical) <= _TOLERANCE / 10 * abs(numerical) + noise)
 
 
 def _compared(derivative: Derivative, is_none: bool) -> str | None:

@@ -2,5 +2,5 @@
 
 from dynops._loading import import_folder
 
-for _folder in ("dynops._oplib", "dynops._oplib.boosted_trees", "dynops._oplib.gpu"):
+for _folder in ("dynops._oplib", "dynops._oplib.boosted_trees", "dynops._oplib.gpu", "dynops._oplib.gradients"):
     import_folder(_folder)

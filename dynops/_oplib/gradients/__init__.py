@@ -1,0 +1,1 @@
+"""Gradients in place of those that TensorFlow gets wrong, or lacks."""

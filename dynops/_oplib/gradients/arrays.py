@@ -1,0 +1,77 @@
+"""Ops that move, fill or count elements, and elementwise ones."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from dynops._dispatch.kernel_call import KernelCall
+from dynops._oplib.gradients.rules import (
+    by_differences,
+    decomposition_for,
+    give,
+    gradient_for,
+    moved,
+    refuse,
+    run,
+    summed_to,
+)
+
+give("OneHot StatelessShuffle", moved)
+give("PadV2", moved, "constant_values")
+
+
+@gradient_for("Snapshot DeepCopy Copy CopyHost GuaranteeConst DebugGradientIdentity")
+def _identity(call: KernelCall, upstream: tf.Tensor) -> Any:
+    return {call.node.spec.inputs[0].name: upstream}
+
+
+give("InplaceUpdate", moved)
+
+
+@gradient_for("InplaceAdd InplaceSub")
+def _in_place(call: KernelCall, upstream: tf.Tensor) -> Any:
+    rows = tf.gather(upstream, call["i"] % tf.shape(upstream)[0])
+    return {"x": upstream, "v": rows if call.node.spec.name == "InplaceAdd" else -rows}
+
+
+@decomposition_for("LinSpace")
+def _lin_space(call: KernelCall) -> Any:
+    start, steps = call["start"], tf.cast(tf.range(call["num"]), call["start"].dtype)
+    return start + (call["stop"] - start) * tf.math.divide_no_nan(steps, steps[-1])
+
+
+@decomposition_for("Range")
+def _range(call: KernelCall) -> Any:
+    return call["start"] + call["delta"] * tf.cast(tf.range(tf.size(call["output"])), call["delta"].dtype)
+
+
+@decomposition_for("RaggedRange")
+def _ragged_range(call: KernelCall) -> Any:
+    splits = call["rt_nested_splits"]
+    places = tf.range(splits[-1])
+    rows = tf.searchsorted(splits, places, "right") - 1
+    starts, deltas = (
+        tf.gather(tf.broadcast_to(call[name], [tf.size(splits) - 1]), rows) for name in ("starts", "deltas")
+    )
+    return None, starts + deltas * tf.cast(places - tf.gather(splits, rows), deltas.dtype)
+
+
+@decomposition_for("Mod TruncateMod")
+def _remainder(call: KernelCall) -> Any:
+    x, y = call["x"], call["y"]
+    return x - y * tf.stop_gradient(tf.round((x - call["z"]) / y))
+
+
+give("Betainc", by_differences, "a b")
+give("Zeta", by_differences, "x")
+give("IgammaGradA RandomGammaGrad", by_differences)
+
+
+@gradient_for("Igamma Igammac", "a")
+def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
+    found = summed_to(run("IgammaGradA", call) * upstream, call["a"])
+    return {"a": found if call.node.spec.name == "Igamma" else -found}
+
+
+refuse("RandomShuffle", "The kernel does not tell its order. Gather by shuffled indices, or use StatelessShuffle.")
+refuse("ParameterizedTruncatedNormal", "Use StatelessParameterizedTruncatedNormal, which has one.")

@@ -1,0 +1,70 @@
+"""If, Case and While. TensorFlow differentiates them only in the form that tf.cond and tf.while_loop give them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _tf
+from dynops._check.node import Node
+from dynops._dispatch import gradients
+from dynops._dispatch.gradients import Upstream
+from dynops._dispatch.kernel_call import KernelCall
+from dynops._oplib.gradients.rules import give
+
+
+def _called(function: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    return [tensor for tensor in tf.nest.flatten(_tf.call_flat(function, inputs), True) if tensor is not None]
+
+
+def _is_true(condition: tf.Tensor) -> tf.Tensor:
+    """As the kernels read it: a scalar by its value, and any other tensor by whether it has elements."""
+    return tf.raw_ops.ToBool(input=condition)
+
+
+def _if(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    then, otherwise = node.attrs["then_branch"], node.attrs["else_branch"]
+    return tf.nest.flatten(
+        tf.cond(_is_true(inputs[0]), lambda: _called(then, inputs[1:]), lambda: _called(otherwise, inputs[1:]))
+    )
+
+
+def _case(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    branches = [lambda branch=branch: _called(branch, inputs[1:]) for branch in node.attrs["branches"]]
+    return tf.nest.flatten(tf.switch_case(inputs[0], branches))
+
+
+def _while(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    body = node.attrs["body"]
+    shapes = [given.shape.most_specific_compatible_shape(made.shape) for given, made in zip(inputs, body.outputs)]
+    goes_on, step = (
+        (lambda *state: _is_true(_called(node.attrs["cond"], [*state])[0])),
+        (lambda *state: _called(body, [*state])),
+    )
+    return tf.nest.flatten(tf.while_loop(goes_on, step, inputs, None if tf.executing_eagerly() else shapes))
+
+
+def _has_effects(function: Any) -> bool:
+    graph = function.graph.as_graph_def()
+    nodes = [*graph.node, *(node for called in graph.library.function for node in called.node_def)]
+    definitions = (_tf.get_op_def(node.op) for node in nodes if node.op != "Assert")
+    return any(each.is_stateful and not any(attr.type == "func" for attr in each.attr) for each in definitions if each)
+
+
+def _give(ops: str, body: Any, *attrs: str) -> None:
+    """An eager tape follows the functions as they run. In a graph, the gradient runs them a second time."""
+
+    def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
+        if any(map(_has_effects, tf.nest.flatten([call.node.attrs[name] for name in attrs]))):
+            raise LookupError(
+                f"{call.node.spec.name} has no gradient in a graph, since its functions are stateful and so cannot "
+                "run twice. Use tf.while_loop."
+            )
+        return gradients.through(lambda again: body(again.node, again.inputs))(call, upstream)
+
+    give(ops, function if attrs else gradients.registered, on_eager_tapes=body)
+
+
+_give("If StatelessIf", _if)
+_give("Case StatelessCase", _case)
+_give("While StatelessWhile", _while, "cond", "body")

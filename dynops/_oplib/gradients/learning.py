@@ -1,0 +1,88 @@
+"""Batch norm, losses and decoders, whose registered gradients pass over some outputs or inputs."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from dynops._dispatch import gradients
+from dynops._dispatch.kernel_call import KernelCall
+from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, refuse, run, summed_to
+from dynops._terms.vocabulary import attr
+
+_NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
+
+
+@decomposition_for(_NORMS, outputs="batch_mean batch_variance reserve_space_1 reserve_space_2")
+def _statistics(call: KernelCall) -> Any:
+    mean, variance = call["mean"], call["variance"]
+    if not call["is_training"]:
+        return None, mean, variance, mean, variance
+    x, rank = tf.cast(call["x"], mean.dtype), len(call["data_format"])
+    axes = [axis for axis, letter in enumerate(call["data_format"]) if letter != "C"]
+    own_mean = tf.reduce_mean(x, axes, keepdims=True)
+    own_variance, own_mean = tf.reduce_mean(tf.square(x - own_mean), axes), tf.reshape(own_mean, [-1])
+    count = tf.cast(tf.reduce_prod(tf.gather(tf.ensure_shape(tf.shape(x), [rank]), axes)), x.dtype)
+    running = [own_mean, own_variance * count / tf.maximum(count - 1, 1)]
+    if (share := call["exponential_avg_factor"]) != 1:
+        running = [(1 - share) * old + share * new for old, new in zip((mean, variance), running)]
+    # cuDNN keeps the inverse of the deviation, where the CPU keeps the variance.
+    inverse, kept = tf.math.rsqrt(own_variance + call["epsilon"]), call["reserve_space_2"]
+    return None, *running, own_mean, tf.where(abs(kept - own_variance) <= abs(kept - inverse), own_variance, inverse)
+
+
+@decomposition_for(_NORMS, "mean variance", "y", when=attr("is_training") == 0)
+def _normalized(call: KernelCall) -> Any:
+    shape = [-1 if letter == "C" else 1 for letter in call["data_format"]]
+    scale, mean, variance = (tf.reshape(call[name], shape) for name in ("scale", "mean", "variance"))
+    centered = tf.cast(call["x"], mean.dtype) - mean
+    return tf.cast(centered * scale * tf.math.rsqrt(variance + call["epsilon"]), call["x"].dtype)
+
+
+give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3")
+
+
+@gradient_for("SoftmaxCrossEntropyWithLogits")
+def _cross_entropy(call: KernelCall, of_loss: Any, of_backprop: Any) -> Any:
+    """The registered gradient holds only for labels that sum to 1, and that are not broadcast."""
+    features, labels = (tf.broadcast_to(call[name], tf.shape(call["backprop"])) for name in ("features", "labels"))
+    whole = KernelCall(call.node, [features, labels], call.outputs, call.wanted)
+    found = dict(gradients.registered(whole, [of_loss, of_backprop]))
+    if of_loss is not None:
+        found["features"] += of_loss[:, None] * (tf.reduce_sum(labels, 1, keepdims=True) - 1) * tf.nn.softmax(features)
+    if of_backprop is not None:
+        found["labels"] -= of_backprop
+    return {name: summed_to(found[name], call[name]) for name in found if call.wants(name)}
+
+
+@gradient_for("CTCLoss CTCLossV2", outputs="loss")
+def _ctc_loss(call: KernelCall, upstream: tf.Tensor, _: None) -> Any:
+    return {"inputs": upstream[None, :, None] * call["gradient"]}
+
+
+@gradient_for("CTCLoss", outputs="gradient")
+def _ctc_second(call: KernelCall, _: None, upstream: tf.Tensor) -> Any:
+    """The Jacobian of a gradient is symmetric, so one central difference along `upstream` is enough, in float64."""
+    logits, direction = tf.cast(call["inputs"], tf.float64), tf.cast(upstream, tf.float64)
+    step = tf.stop_gradient(1e-4 / tf.maximum(tf.reduce_max(abs(direction)), 1e-200))
+    ahead, behind = (run("CTCLoss", call, inputs=logits + sign * step * direction)[1] for sign in (1, -1))
+    return {"inputs": tf.cast((ahead - behind) / (2 * step), upstream.dtype)}
+
+
+refuse("CTCLossV2", "Only CTCLoss has a second derivative.", outputs="gradient")
+
+
+@decomposition_for("CTCGreedyDecoder")
+def _greedy(call: KernelCall) -> Any:
+    logits = call["inputs"]
+    is_run = tf.transpose(tf.sequence_mask(call["sequence_length"], tf.shape(logits)[0]))
+    best = tf.where(is_run, tf.reduce_max(logits, 2), tf.zeros([], logits.dtype))
+    return None, None, None, -tf.reduce_sum(best, 0)[:, None]
+
+
+refuse("CTCBeamSearchDecoder", "The kernel does not tell which alignments it has summed. Score a path with CTCLoss.")
+
+
+@decomposition_for("NearestNeighbors")
+def _distances(call: KernelCall) -> Any:
+    offsets = call["points"][:, None] - tf.gather(call["centers"], call["nearest_center_indices"])
+    return None, tf.reduce_sum(tf.square(offsets), 2)
