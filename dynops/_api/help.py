@@ -90,7 +90,7 @@ def by_reason(requirements: Iterable[str]) -> Iterator[str]:
 
 def notes(spec: Spec) -> list[str]:
     record = records.of(spec.name)
-    found = [*record.docs.notes, *dict.fromkeys(flaw.text for flaw in record.docs.flaws)]
+    found = [record.running.unusable, *record.docs.notes, *dict.fromkeys(flaw.text for flaw in record.docs.flaws)]
     if record.running.waits:
         found.append("A call may wait, without end, for what another thread brings or takes.")
     if fallback := record.running.fallback:

@@ -59,10 +59,10 @@ class BoundRequirements:
         undecided = []
         for check in self.remaining:
             verdict = bound.holds(check.term, facts)
-            if verdict is None:
-                undecided.append(check)
-            elif not verdict:
+            if verdict is False:
                 raise self._refusal(check, facts)
+            if verdict is None and (not check.requirement.in_graphs or bound.knows_shapes(check.term, facts)):
+                undecided.append(check)
         return undecided
 
     def demand(self, check: BoundRequirement) -> str:

@@ -1,6 +1,6 @@
 """Terms as nodes, for what is unknown while tracing."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import tensorflow as tf
 
@@ -20,7 +20,11 @@ def asserted(
     """Nodes that fail unless the checks hold, in their order. The result has the last."""
     read = {leaf.operands[0] for check in checks for leaf in check.term.leaves()}
     read = {index for index in read if inputs[index].dtype != tf.resource}
-    hidden = _with_hidden_shapes(inputs, {index for index in read if not inputs[index].shape.is_fully_defined()})
+    # Grappler would take the op's own shape function as proof of the sizes, and fold the checks away.
+    partly_known = [i for i in read if inputs[i].dtype != tf.variant and not inputs[i].shape.is_fully_defined()]
+    hidden = list(inputs)
+    for index, tensor in zip(partly_known, with_hidden_shapes([inputs[index] for index in partly_known])):
+        hidden[index] = tensor
     last: list[tf.Operation] = []
     for check in checks:
         message = f"{op}: {required.placed_demand(check)}. {check.requirement.why}".rstrip()
@@ -33,16 +37,10 @@ def asserted(
     return last
 
 
-def _with_hidden_shapes(inputs: Sequence[tf.Tensor], indexes: Set[int]) -> list[tf.Tensor]:
-    """Grappler would take the op's own shape function as proof of the sizes, and fold the checks away.
-
-    It sees through any op whose output has its input's shape, but not through an axis that may be fed.
-    """
-    hidden = list(inputs)
-    axis = _ops.PlaceholderWithDefault(input=tf.constant(0), shape=[]) if indexes else None
-    for index in (index for index in indexes if inputs[index].dtype != tf.variant):
-        hidden[index] = _ops.Squeeze(input=_ops.ExpandDims(input=inputs[index], axis=axis), axis=[0])
-    return hidden
+def with_hidden_shapes(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """Grappler sees through any op whose output has its input's shape, but not through an axis that may be fed."""
+    axis = _ops.PlaceholderWithDefault(input=tf.constant(0), shape=[]) if tensors else None
+    return [_ops.Squeeze(input=_ops.ExpandDims(input=tensor, axis=axis), axis=[0]) for tensor in tensors]
 
 
 def ensured(node: Node, requirements: Sequence[Requirement], inputs: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -56,9 +56,9 @@ class Choice:
         if running.fallback and availability.status(node.spec, node.attrs) == availability.FALLBACK:
             self.body, self.infers_shapes = running.fallback.body, running.fallback.infers_shapes
         else:
-            availability.refuse_removed(node.spec)
+            availability.refuse_unusable(node.spec)
             self._choose_for_kernel()
-        self.corrections = None if self.body else corrections.of(node)
+        self.corrections = None if self.body else corrections.of(node, is_eager)
         self.backward = None if self.body else self._backward()
 
     @property
@@ -157,7 +157,7 @@ def of(node: Node, is_eager: bool) -> Choice | None:
     note_halves(node)
     running = records.of(node.spec.name).running
     if running.is_plain:
-        availability.refuse_removed(node.spec)
+        availability.refuse_unusable(node.spec)
         return None
     return Choice(node, running, is_eager)
 

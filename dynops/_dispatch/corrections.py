@@ -1,6 +1,6 @@
 """Putting right what a kernel has returned. The call itself stays the native one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -12,7 +12,7 @@ from dynops._terms import bound
 from dynops._terms.bound import Facts, TermBinder
 from dynops._terms.term import Term
 
-Function = Callable[[KernelCall], list[tf.Tensor]]
+Function = Callable[[KernelCall], Mapping[str, tf.Tensor]]
 
 
 class Corrections(NamedTuple):
@@ -28,9 +28,11 @@ class Corrections(NamedTuple):
         return [each for each, when in self.possible if when is True or bound.holds(when, facts) is not False]
 
 
-def of(node: Node) -> Corrections | None:
+def of(node: Node, is_eager: bool = False) -> Corrections | None:
     possible = []
     for each in records.of(node.spec.name).running.corrections:
+        if is_eager and each.in_graphs:
+            continue
         condition = True if each.when is None else TermBinder(node).condition(each.when, default=False)
         if isinstance(condition, Term) or condition:
             possible.append((each.function, condition if isinstance(condition, Term) else True))
@@ -39,5 +41,6 @@ def of(node: Node) -> Corrections | None:
 
 def applied(functions: Sequence[Function], node: Node, inputs: list[Any], outputs: list[Any]) -> list[tf.Tensor]:
     for function in functions:
-        outputs = function(KernelCall(node, inputs, outputs))
+        replaced = function(KernelCall(node, inputs, outputs))
+        outputs = [replaced.get(arg.name, output) for arg, output in zip(node.spec.outputs, outputs, strict=True)]
     return outputs

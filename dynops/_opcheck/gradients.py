@@ -37,14 +37,15 @@ class Derivative(NamedTuple):
 
 
 def _function(derivative: Derivative) -> Any:
-    """What is differentiated once. For the second order, that is the gradient of the output's square."""
+    """What is differentiated once. For the second order, that is the gradient of the output's cube."""
     call, name, output, order = derivative
     outputs = registry.get(call.example.op).outputs
     is_single = len(outputs) == 1 and not (outputs[0].is_list or call.needs_builder)
     result = call.made() if is_single else source.tf.nest.flatten(call.made())[output]
     if order == 1:
         return source.function([name], result)
-    first = source.tf.gradients(source.tf.square(source.tf.math.real(result)), Local(name))[0]
+    cube = source.tf.pow(source.tf.math.real(result), 3)  # the squares of a normalized output have a constant sum
+    first = source.tf.gradients(cube, Local(name), unconnected_gradients="zero")[0]
     return source.tf.function(source.function([name], source.tf.convert_to_tensor(first)), autograph=False)
 
 

@@ -4,8 +4,10 @@ from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
 from dynops._schema import gradients
 from dynops._schema.records import Docs, Running
-from dynops._terms.vocabulary import attr, product, rank, shape, size, values, when
+from dynops._terms.term import STRETCH
+from dynops._terms.vocabulary import among, attr, length, product, rank, shape, size, total, values, when
 
+_MOST_AXES = [*range(8)]  # that a reduction's kernel takes
 _SCATTERS = "ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"
 _IN_PLACE = (f"ResourceScatterNd{kind}" for kind in ("Update", "Add", "Sub", "Min", "Max"))
 library(_SCATTERS, *_IN_PLACE, "GatherNd ScatterNdNonAliasingAdd").allow(
@@ -24,6 +26,14 @@ library("PreventGradient").add(Docs(gradient=gradients.NONE))
 
 library("SplitV").require(rank("size_splits") == 1, why=ASSUMES_RANK, in_graphs=True)
 
+_AXES, _RANK = values("reduction_indices"), rank("input")
+library("All Any Max Mean Min Prod Sum").require(
+    when((size("reduction_indices") == _RANK) & (_RANK > 1), among(_AXES % _RANK, STRETCH(_MOST_AXES, None, _RANK))),
+    why="A graph takes as many axes as the input has for all of them, where the kernel would refuse.",
+    wording="no axis may be there twice",
+    in_graphs=True,
+)
+
 _LENGTHS = values("fft_length")
 for _axes, _suffix in enumerate(("", "2D", "3D"), 1):
     _REAL = library(f"RFFT{_suffix} IRFFT{_suffix}")
@@ -41,6 +51,12 @@ library("RandomIndexShuffle").require(
     attr("rounds") % 2 == 0,
     why="The cipher takes its round keys in pairs, and reads past the last.",
 )
+_WEIGHTS, _REJECTS = attr("unigrams"), (attr("unique") != 0) & (length("unigrams") > 0) & (attr("distortion") > 0)
+library("FixedUnigramCandidateSampler").require(
+    when(_REJECTS, total(_WEIGHTS > 0) >= attr("num_sampled")),
+    why="The kernel draws until it has that many different classes.",
+    wording="with 'unique', at least 'num_sampled' of 'unigrams' must be positive",
+).require(_WEIGHTS >= 0, why="The expected counts would be NaN.")
 library("NearestNeighbors").require(
     values("k") >= 0, why="It is a dim of the result, and a negative one ends the process."
 )
@@ -48,6 +64,9 @@ library("NearestNeighbors").require(
 if before("2.22"):
     _IS_INDEX = "The kernel uses it as an index, and checks only its upper end."
     library("Transpose ConjugateTranspose").require(values("perm") >= 0, why=_IS_INDEX)
+    library("RandomIndexShuffle").require(
+        values("index") <= values("max_index"), why="The kernel encrypts it until it is in range, which may be never."
+    )
     library("SparseBincount").require(values("values") >= 0, why=_IS_INDEX)
     library(_SCATTERS).require(rank("updates") >= rank("indices") - 1, why=ASSUMES_RANK)
     library("MatrixDiagV2 MatrixDiagV3 MatrixSetDiagV2 MatrixSetDiagV3").require(

@@ -27,7 +27,9 @@ library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilation
 if ONEDNN:
     _PADDINGS = length("explicit_paddings")
     library("Conv2D DepthwiseConv2dNative").require(
-        (_PADDINGS == 0) | (_PADDINGS >= 8), why="If there are any, oneDNN's kernel reads two for each axis."
+        when(attr("padding") == "EXPLICIT", _PADDINGS == 8),
+        when(attr("padding") != "EXPLICIT", _PADDINGS == 0),
+        why="oneDNN's kernel goes by whether there are any, and then reads two for each axis.",
     )
 if ONEDNN and before("2.22"):
     library("Conv2D DepthwiseConv2dNative").require(rank("input") == 4, why=ASSUMES_RANK).require(

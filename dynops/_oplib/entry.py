@@ -7,7 +7,7 @@ from dynops._api.library import Entry, relation
 from dynops._dispatch.adapter import as_fallback
 from dynops._errors import CheckError
 from dynops._schema import records, registry
-from dynops._schema.records import AttrAsInput, Checks, Docs, Flaw, Part, Running
+from dynops._schema.records import AttrAsInput, Checks, Correction, Docs, Flaw, Part, Running
 from dynops._schema.spec import Spec
 from dynops._terms.term import Term
 from dynops._tf import F
@@ -79,6 +79,16 @@ def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
     def enter(function: F) -> F:
         made = as_fallback(op, function, **options)
         library(op).add(Running(conditional_fallback=made) if "when" in options else Running(fallback=made))
+        return function
+
+    return enter
+
+
+def correction_for(ops: str, when: Term | None = None, in_graphs: bool = False) -> Callable[[F], F]:
+    """The decorated function takes a KernelCall, and gives the outputs that it puts right, by name."""
+
+    def enter(function: F) -> F:
+        library(ops).add(Running(corrections=(Correction(function, when, in_graphs),)))
         return function
 
     return enter

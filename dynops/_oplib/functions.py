@@ -1,10 +1,16 @@
 """Ops whose attrs hold functions or constants, from which builders read dtypes."""
 
+import functools
+import operator
+
 import tensorflow as tf
 
+from dynops import _text
+from dynops._errors import DTypeError
 from dynops._oplib.builds import scalars
 from dynops._oplib.entry import library
 from dynops._schema.records import Builders, Callee
+from dynops._terms.vocabulary import attr, least, rank, result_shape, when
 
 _BRANCH = Callee("input", "Tout")
 
@@ -22,3 +28,16 @@ library("For").add(
 library("PartitionedCall StatefulPartitionedCall").add(Builders(callees={"f": Callee("args", "Tout")}))
 library("Const HostConst").add(Builders(typed_by={"value": "dtype"}))
 scalars("RemoteCall", "target")
+
+_TRUTHS = (tf.bool, tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.float32, tf.float64, tf.string)
+library("If StatelessIf").require(
+    when(rank("cond") == 0, functools.reduce(operator.or_, (attr("Tcond") == dtype for dtype in _TRUTHS))),
+    why="The kernel ends the process on any other.",
+    wording=f"a scalar 'cond' must be of {_text.listing(dtype.name for dtype in _TRUTHS)}",
+    error=DTypeError,
+)
+library("While StatelessWhile").require(
+    least(result_shape("cond")) <= 0,
+    why="Any other tensor counts as true while it has elements, so the loop would never end.",
+    wording="it must return a scalar",
+)

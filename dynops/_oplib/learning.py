@@ -37,6 +37,15 @@ _GRAD.require(
     why=ASSUMES_SIZE,
 )
 
+library("LSTMBlockCellGrad").require(
+    *(size(name) == _CELLS for name in _PEEPHOLES),
+    why="Its gradient gets its shape, where a graph expects an entry for each cell.",
+    in_graphs=True,
+)
+library("FusedBatchNormV3 FusedBatchNormGradV3").require(
+    when((attr("data_format") == "NDHWC") | (attr("data_format") == "NCDHW"), rank("x") == 5),
+    why="The kernel would take it for another layout.",
+)
 library("CTCLoss").require(dim("inputs", 2) > 0, why="The kernel reads the last class, which is the blank.")
 library("LRNGrad").require(rank("output_image") == 4, why=ASSUMES_RANK)
 _SDCA = library("SdcaOptimizer SdcaOptimizerV2").add(Running(writes_to_input=True))  # to `example_state_data`

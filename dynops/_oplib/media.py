@@ -13,6 +13,10 @@ library("ScaleAndTranslate ScaleAndTranslateGrad").allow("kernel_type", *_KERNEL
 library("ExtractGlimpse ExtractGlimpseV2").allow("noise", "uniform", "gaussian", "zero", "")
 library("DecodeJpeg DecodeAndCropJpeg").allow("dct_method", "", "INTEGER_FAST", "INTEGER_ACCURATE")
 
+library("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad").require(
+    *(dim("grads", axis) == dim("original_image", axis) for axis in (0, 3)),
+    why="The kernel takes the batch and the channels from 'grads', and a graph from 'original_image'.",
+)
 library("CombinedNonMaxSuppression").require(rank("scores") == 3, why=ASSUMES_RANK)
 library("DrawBoundingBoxes DrawBoundingBoxesV2").require(rank("images") == 4, why=ASSUMES_RANK)
 library("AudioSpectrogram").require(attr("window_size") > 0, why="The kernel allocates a window of this size.")

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
 from dynops._oplib.entry import fallback_for, library
-from dynops._terms.vocabulary import attr, dim, length, position, rank, size, values, when
+from dynops._terms.vocabulary import attr, dim, length, position, product, rank, same, shape, size, values, when
 
 _QUANTIZED = "QuantizedAvgPool QuantizedMaxPool"
 library("AvgPool AvgPoolGrad MaxPool", _QUANTIZED).require(length("ksize") == 4, why=BY_AXIS)
@@ -25,16 +25,31 @@ if before("2.22"):
         values("argmax") >= 0, values("argmax") < size("input"), why="The kernel writes at these places in the result."
     )
 
+_CHANNELS = position(attr("data_format"), "C")
+_IGNORED = "The kernel would ignore it, and give another shape than a graph expects."
+library("AvgPool AvgPoolGrad AvgPool3D AvgPool3DGrad MaxPool3D MaxPool3DGrad MaxPoolGrad").require(
+    attr("strides")[_CHANNELS] == 1, why=_IGNORED
+)
+library("MaxPoolWithArgmax MaxPoolGradWithArgmax", _QUANTIZED).require(attr("strides")[3] == 1, why=_IGNORED)
+for _op, _read in (("MaxPool", attr), ("MaxPoolV2", values)):  # these pool over channels too, or else over pixels
+    _DEPTH, _STRIDES = _read("ksize")[_CHANNELS], _read("strides")
+    library(_op).require(
+        when(_DEPTH == 1, _STRIDES[_CHANNELS] == 1),
+        when(_DEPTH > 1, product(_STRIDES) == _STRIDES[_CHANNELS]),
+        why=_IGNORED,
+    )
+
 _SPREAD = "The gradient is spread over a result of the stated shape, whether or not it fits there."
-_SHAPE, _CHANNELS = values("orig_input_shape"), position(attr("data_format"), "C")
+_SHAPE, _STRIDES = values("orig_input_shape"), attr("strides")
+_POOLED = (_SHAPE - 1 - (attr("padding") == "VALID") * (attr("ksize") - 1)) // _STRIDES + 1
 for _rank, _op in ((4, "AvgPoolGrad"), (5, "AvgPool3DGrad")):
     library(_op).require(
         rank("orig_input_shape") == 1, size("orig_input_shape") == _rank, rank("grad") == _rank, why=ASSUMES_RANK
     ).require(
-        when(_SHAPE > 0, (_SHAPE[0] >= dim("grad", 0)) & (_SHAPE[_CHANNELS] >= dim("grad", _CHANNELS))), why=_SPREAD
+        when(_SHAPE > 0, same(shape("grad"), _POOLED)),
+        why=_SPREAD,
+        wording="'grad' must have the shape that pooling an input of shape 'orig_input_shape' gives",
     )
-    if ONEDNN and before("2.22"):
-        library(_op).require(when(attr("padding") == "VALID", attr("ksize") <= _SHAPE + attr("strides")), why=_SPREAD)
 
 _SHAPE = values("orig_input_tensor_shape")
 library("FractionalAvgPoolGrad").require(

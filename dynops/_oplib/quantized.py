@@ -24,7 +24,7 @@ library("QuantizeAndDequantizeV3").require(_AXIS >= -1, why="The kernel reads th
 )
 library("RequantizePerChannel").require(
     dim("input", 0) > 0, dim("input", 3) > 0, size("requested_output_max") == 1, why=ASSUMES_SIZE
-)
+).require(size("input_min") >= dim("input", 3), why="The kernel reads a range for each channel.")
 library("QuantizedInstanceNorm").require(rank("x") == 4, why=ASSUMES_RANK).require(dim("x", 3) > 0, why=ASSUMES_SIZE)
 
 
@@ -60,8 +60,8 @@ if ONEDNN:  # without it, their kernels do nothing
     library(*_PRODUCTS[3:]).require(*(size(name) >= 1 for name in _LIMITS), why=ASSUMES_SIZE)
     _FUSED = library(*_PRODUCTS)
     _FUSED.require(rank("a") == 2, rank("b") >= 2, size("b") == dim("b", 0) * dim("b", 1), why=ASSUMES_RANK)
-    library(*(f"QuantizedConv2DWithBias{ending}" for ending in _SUMS)).note(
-        "With oneDNN, its kernel ends the process on a valid call in a graph. It does not run eagerly."
+    library(*(f"QuantizedConv2DWithBias{ending}" for ending in _SUMS)).add(
+        Running(unusable="oneDNN's kernel ends the process on a valid call. Add the summand in a step of its own.")
     )
 
 _NOOP = (

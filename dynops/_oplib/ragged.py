@@ -40,4 +40,7 @@ _GATHER.require(
     values("params_nested_splits")[-1] < size(following("params_nested_splits")),
     why="The kernel uses each split as an index into the next splits.",
 )
+library("RaggedCountSparseOutput").require(
+    rank("values") == 1, why="The kernel flattens them, and a graph expects an index for each of their axes."
+)
 library("RaggedTensorToVariantGradient").require(rank("dense_values_shape") == 1, why=ASSUMES_RANK)

@@ -4,9 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops._dispatch.kernel_call import KernelCall
 from dynops._errors import DTypeError
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
-from dynops._oplib.entry import fallback_for, library
+from dynops._oplib.entry import correction_for, fallback_for, library
 from dynops._schema import registry
 from dynops._schema.records import Running
 from dynops._terms.vocabulary import attr, dim, held, length, rank, same, shape, size, values, when
@@ -50,6 +51,9 @@ library("LookupTableImportV2").require(
     why="The kernel reads a value for each key, and a key for each value.",
 )
 scalars("TensorListGetItem", "index")
+library("TensorListGather").require(
+    rank("indices") == 1, why="The kernel flattens it, and a graph takes it for a vector.", in_graphs=True
+)
 library("CollectiveGather").require(size("input") > 0, why=ASSUMES_SIZE)
 library("QueueDequeueManyV2").require(size("n") == 1, why=ASSUMES_SIZE, in_graphs=True)
 scalars("ResourceAccumulatorApplyGradient", "local_step")
@@ -84,3 +88,16 @@ def _binomial(resource: tf.Tensor, algorithm: tf.Tensor, shape: tf.Tensor, *rest
     """The kernel reads the shape as int32, whatever it is."""
     given = dict(zip(("counts", "probs"), rest), resource=resource, algorithm=algorithm, dtype=dtype)
     return tf.raw_ops.StatefulRandomBinomial(shape=tf.cast(shape, tf.int32), **given)
+
+
+@correction_for("TensorListScatterIntoExistingList")
+def _with_fitting_rows(call: KernelCall) -> Any:
+    """The kernel takes rows of any shape, and stacking the list then damages memory. Only the list knows its own."""
+    wanted = tf.raw_ops.TensorListElementShape(input_handle=call["input_handle"], shape_type=tf.int32)
+    given = tf.shape(call["tensor"])[1:]
+    dims = tf.concat([tf.reshape(wanted, [-1]), given], 0)[: tf.size(given)]  # as many as are given, whatever is wanted
+    fits = tf.equal(tf.size(wanted), tf.size(given)) & tf.reduce_all((dims < 0) | tf.equal(dims, given))
+    message = "TensorListScatterIntoExistingList: the rows of `tensor` must have the shape of the items of the list."
+    is_any = tf.equal(tf.rank(wanted), 0) | tf.equal(tf.size(call["indices"]), 0)
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=is_any | fits, data=[message, given, wanted])]):
+        return {"output_handle": tf.identity(call["output_handle"])}

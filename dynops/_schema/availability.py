@@ -44,7 +44,7 @@ def status(
         return bool(usable) if attrs is None else kernels.accepts(usable, attrs)
 
     devices = kernels.local_devices()
-    is_native = not is_removed and any_takes(kernels.on(registered, devices, label))
+    is_native = not (is_removed or record.running.unusable) and any_takes(kernels.on(registered, devices, label))
     if is_native and all(kernels.on(kernels.of(relative), devices) for relative in record.running.family):
         return GRAPH_ONLY if spec.ref_args else NATIVE
     if record.running.fallback:
@@ -88,9 +88,11 @@ def removal_advice(spec: Spec) -> str:
     return f"Use {other}." if other else _text.printable(_text.clip(spec.removal or "", 300)).rstrip(".") + "."
 
 
-def refuse_removed(spec: Spec) -> None:
+def refuse_unusable(spec: Spec) -> None:
     if spec.removal is not None:
         raise RemovedError(f"{spec.name} was removed from TensorFlow. {removal_advice(spec)}")
+    if reason := records.of(spec.name).running.unusable:
+        raise NoKernelError(f"{spec.name} cannot run. {reason}")
 
 
 def refuse_noop(spec: Spec, attrs: Mapping[str, Any]) -> None:

@@ -59,6 +59,8 @@ def _readable(spec: Spec, how: Operator) -> tuple[list[Arg | Attr], str]:
         return [*(arg for arg in spec.inputs if arg.is_list), *lists], "a list input or a list attr"
     if how is terms.each:
         return [attr for attr in plain if attr.is_list], "a list attr"
+    if how is terms.result_shape:
+        return [attr for attr in spec.attrs.values() if attr.type == "func"], "a function"
     if how.reads == ATTRS:
         return [attr for attr in plain if attr.type != "list(shape)"], "an attr"
     if how is terms.bytes_in:

@@ -66,8 +66,9 @@ class Checks:
 class Correction:
     """What puts a kernel's outputs right. Right ones stay as they are, so it runs unless `when` is known to fail."""
 
-    function: Callable[..., list[tf.Tensor]]  # from a KernelCall to its flat outputs
+    function: Callable[..., Mapping[str, tf.Tensor]]  # from a KernelCall to the outputs that it replaces, by name
     when: Term | None = None
+    in_graphs: bool = False  # only the shape function is wrong, so eager calls are spared
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -117,6 +118,7 @@ class Running:
     lacks_halves: bool = False  # a call has shown that float16 or bfloat16 must run through float32
     family: tuple[str, ...] = ()  # ops that share a resource: all use their fallbacks if any must
     has_noop_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
+    unusable: str = ""  # why its kernel serves no call
     needs_onednn: bool = False  # without oneDNN, it has such kernels
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
     initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset

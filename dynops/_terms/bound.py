@@ -15,7 +15,7 @@ import tensorflow as tf
 from dynops._terms import arrays, nodes
 from dynops._terms.arrays import InapplicableError, UnknownError
 from dynops._terms.term import AND, ATTRS, HELD, OR, SHAPE, Operator, Term, following, leading
-from dynops._terms.vocabulary import each, length, values, when
+from dynops._terms.vocabulary import attr, each, length, values, when
 
 _FLOATS = (tf.bfloat16, tf.float16, tf.float32, tf.float64)  # the least precise first
 _INTEGERS = (tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64)
@@ -132,7 +132,7 @@ class TermBinder:
         return _folded(how, *(self._value(self._rounded(operand, term), default) for operand in operands))
 
     def _attr(self, how: Operator, name: str) -> Any:
-        if how in (each, length):
+        if how is not attr:
             return how.value(self._node, self._position, name)
         if name not in self._attrs:
             self._attrs[name] = how.value(self._node, 0, name)
@@ -201,6 +201,12 @@ def holds(condition: Any, facts: Facts) -> bool | None:
         return bool(_evaluated(condition, facts))
     except UnknownError:
         return None
+
+
+def knows_shapes(condition: Term, facts: Facts) -> bool:
+    """Whether all that a bound condition reads of shapes is known."""
+    read = (leaf for leaf in condition.leaves() if leaf.operator.reads == SHAPE)
+    return all(holds(Term(_OTHERWISE, (Term(_EVERY, (leaf,)), True)), facts) is not None for leaf in read)
 
 
 def shape_node(tensor: tf.Tensor) -> tf.Tensor:

@@ -170,7 +170,7 @@ class Requirement:
 
     term: Term
     why: str  # what goes wrong without it
-    # Only the shape function needs it, so eager calls are spared the check.
+    # Only a graph's shape inference needs it, so eager calls are spared the check, and so are unknown shapes.
     in_graphs: bool = False
     # In place of the term's own words, with a {} for the value of each of `shown`.
     wording: str = ""

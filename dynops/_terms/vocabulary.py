@@ -61,6 +61,11 @@ def _length(node: Any, position: int, name: str) -> int:
     return 1 if isinstance(span, int) else int(span.stop - span.start)
 
 
+def _result_shape(node: Any, position: int, name: str) -> Any:
+    results = getattr(node.attrs[name], "outputs", None)  # a function's name tells nothing
+    return _attr_item("shape", results[0].shape.as_list() if results and results[0].shape.rank is not None else None)
+
+
 # Each of these takes the name of an input first. The shape of a resource is that of its variable.
 rank = Operator("the rank of '{}'", len, nodes.rank, SHAPE)
 size = Operator("the size of '{}'", arrays.size, nodes.size, SHAPE)
@@ -77,6 +82,7 @@ held = Operator("the dtype of the variable '{}'", lambda dtype: dtype.as_datatyp
 attr = Operator("'{}'", _attr, reads=ATTRS)
 each = Operator("its entry of '{}'", _each, reads=ATTRS)  # of a list attr
 length = Operator("the length of '{}'", _length, reads=ATTRS)  # of a list input or a list attr
+result_shape = Operator("the shape that '{}' returns", _result_shape, reads=ATTRS)  # with -1 for an unknown dim
 position = Operator("the position of {1} in {0}", arrays.position, precedence=PHRASE)  # of a letter in a string attr
 
 column = Operator("column {1} of {0}", arrays.column, nodes.column, precedence=PHRASE, is_scalar=False)

@@ -38,6 +38,28 @@ def _normalized(call: KernelCall) -> Any:
     return tf.cast(centered * scale * tf.math.rsqrt(variance + call["epsilon"]), call["x"].dtype)
 
 
+@decomposition_for("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3", when=attr("is_training") == 0)
+def _normalized_grad(call: KernelCall) -> Any:
+    """The first two reserve spaces are then the mean and the variance."""
+    shape = [-1 if letter == "C" else 1 for letter in call["data_format"]]
+    axes = [axis for axis, each in enumerate(shape) if each == 1]
+    scale, mean, variance = (tf.reshape(call[name], shape) for name in ("scale", "reserve_space_1", "reserve_space_2"))
+    x, upstream = (tf.cast(call[name], mean.dtype) for name in ("x", "y_backprop"))
+    scaled = upstream * tf.math.rsqrt(variance + call["epsilon"])
+    sums = (tf.reduce_sum(each, axes) for each in (scaled * (x - mean), upstream))
+    return tf.cast(scaled * scale, call["x"].dtype), *sums
+
+
+@decomposition_for("FakeQuantWithMinMaxArgsGradient", "gradients")
+@decomposition_for("FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient", "gradients")
+def _passed_or_clipped(call: KernelCall) -> Any:
+    """Each element goes to the input, or else to the nearer end of the range, which holds 0."""
+    given = call["gradients"]
+    passed = given * tf.stop_gradient(tf.nest.flatten(run(call.node.spec.name, call, gradients=tf.ones_like(given)))[0])
+    below = (given - passed) * tf.cast(call["inputs"] < 0, given.dtype)
+    return passed, *map(summed_to, (below, given - passed - below), call.outputs[1:])
+
+
 give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3")
 
 
@@ -63,7 +85,7 @@ def _ctc_loss(call: KernelCall, upstream: tf.Tensor, _: None) -> Any:
 def _ctc_second(call: KernelCall, _: None, upstream: tf.Tensor) -> Any:
     """The Jacobian of a gradient is symmetric, so one central difference along `upstream` is enough, in float64."""
     logits, direction = tf.cast(call["inputs"], tf.float64), tf.cast(upstream, tf.float64)
-    step = tf.stop_gradient(1e-4 / tf.maximum(tf.reduce_max(abs(direction)), 1e-200))
+    step = tf.stop_gradient(1e-2 / tf.maximum(tf.reduce_max(abs(direction)), 1e-200))
     ahead, behind = (run("CTCLoss", call, inputs=logits + sign * step * direction)[1] for sign in (1, -1))
     return {"inputs": tf.cast((ahead - behind) / (2 * step), upstream.dtype)}
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops._dispatch import assertions
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import by_op, decomposition_for, flat, gradient_for, run, shape_of, value_of
 from dynops._terms.vocabulary import attr
@@ -83,8 +84,9 @@ def _pooled_as_before(call: KernelCall, upstream: tf.Tensor) -> Any:
     """The forward op would draw other windows."""
     places, counts = [], []
     for axis, name in enumerate(_SEQUENCES, 1):
-        first = call[name][:-1, None]
-        last = tf.minimum(call[name][1:, None] - int(not call["overlapping"]), tf.shape(upstream, tf.int64)[axis] - 1)
+        ends = tf.reshape(assertions.with_hidden_shapes([call[name]])[0], [-1, 1])  # a graph counts one too few
+        first = ends[:-1]
+        last = tf.minimum(ends[1:] - int(not call["overlapping"]), tf.shape(upstream, tf.int64)[axis] - 1)
         wanted = first + tf.range(tf.reduce_max(last - first) + 1)
         places.append(tf.minimum(wanted, last))  # a short window repeats its last pixel
         counts.append(tf.cast(wanted <= last, upstream.dtype) / tf.cast(last - first + 1, upstream.dtype))

@@ -1,0 +1,30 @@
+"""Ops on matrices."""
+
+import tensorflow as tf
+
+from dynops._check.node import Node
+from dynops._dispatch import functions
+from dynops._oplib.entry import library
+from dynops._schema.records import Fallback, Running
+from dynops._terms.vocabulary import dim
+
+
+def _logarithm(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """A singular matrix has none, and gives NaN.
+
+    The kernel gives that too, unless three eigenvalues lie close together. Then it takes square roots until they are
+    near 1, which for 0 is never. Eig finds the eigenvalues that it does, since both use one Schur decomposition.
+    """
+    (matrices,) = inputs
+    identity = tf.eye(tf.shape(matrices)[-1], dtype=matrices.dtype)
+    is_finite = tf.reduce_all(tf.math.is_finite(abs(matrices)), [-2, -1], keepdims=True)
+    finite = tf.where(is_finite, matrices, identity)
+    eigenvalues = tf.raw_ops.Eig(input=tf.stop_gradient(finite), Tout=finite.dtype, compute_v=False).e
+    is_regular = is_finite & tf.reduce_all(tf.not_equal(eigenvalues, 0), -1)[..., None, None]
+    (result,) = functions.mended(node, [tf.where(is_regular, matrices, identity)])
+    return [tf.where(is_regular, result, tf.constant(complex("nan+nanj"), result.dtype))]
+
+
+library("MatrixLogarithm").add(
+    Running(conditional_fallback=Fallback(_logarithm, _logarithm, when=dim("input", -1) > 2))
+)

@@ -1,0 +1,47 @@
+"""Outputs that a kernel allocates and never fills, so that they show what the memory held before."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from dynops._dispatch.kernel_call import KernelCall
+from dynops._oplib.entry import correction_for
+from dynops._terms.term import Term
+from dynops._terms.vocabulary import attr, dim, size, values
+
+
+def _zero_unless(is_written: Any, call: KernelCall, *names: str) -> dict[str, tf.Tensor]:
+    return {name: tf.where(is_written, call[name], tf.zeros([], call[name].dtype)) for name in names}
+
+
+def _placeholders(ops: str, names: str, when: Term | None = None) -> None:
+    """Outputs without a meaning. A graph expects them to be empty vectors, and the kernel makes them scalars."""
+    correction_for(ops, when)(lambda call: {name: tf.constant([], call[name].dtype) for name in names.split()})
+
+
+_placeholders("Svd", "u v", attr("compute_uv") == 0)
+_placeholders("Eig SelfAdjointEigV2", "v", attr("compute_v") == 0)
+_placeholders("FusedBatchNormGrad FusedBatchNormGradV2", "reserve_space_3 reserve_space_4")
+_placeholders("FusedBatchNormGradV3", "reserve_space_4 reserve_space_5")
+
+
+@correction_for("BlockLSTM BlockLSTMV2", when=values("seq_len_max") < dim("x", 0))
+def _steps_not_run(call: KernelCall) -> Any:
+    """The kernel zeroes them only in `cs` and `h`."""
+    is_run = tf.range(tf.shape(call["x"], tf.int64)[0]) < call["seq_len_max"]
+    return _zero_unless(is_run[:, None, None], call, "i", "f", "o", "ci", "co")
+
+
+@correction_for("MatrixSolveLs", when=dim("matrix", -2) == 0)
+def _without_equations(call: KernelCall) -> Any:
+    """Every vector is a solution, and zero is the shortest."""
+    return _zero_unless(tf.shape(call["matrix"])[-2] > 0, call, "output")
+
+
+@correction_for("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", when=(attr("is_training") == 0) | (size("x") == 0))
+def _reserves(call: KernelCall) -> Any:
+    """TensorFlow's own kernel fills them only for a gradient in training. oneDNN's passes on the statistics too."""
+    names = [arg.name for arg in call.node.spec.outputs[3:]]
+    if call["is_training"]:
+        return _zero_unless(tf.size(call["x"]) > 0, call, *names)
+    return dict(zip(names, (call["mean"], call["variance"], *map(tf.zeros_like, call.outputs[5:]))))
