@@ -25,6 +25,5 @@ def _logarithm(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     return [tf.where(is_regular, result, tf.constant(complex("nan+nanj"), result.dtype))]
 
 
-library("MatrixLogarithm").add(
-    Running(conditional_fallback=Fallback(_logarithm, _logarithm, when=dim("input", -1) > 2))
-)
+_FROM_THREE_ROWS = Fallback(_logarithm, _logarithm, when=dim("input", -1) > 2)
+library("MatrixLogarithm").add(Running(conditional_fallback=_FROM_THREE_ROWS))

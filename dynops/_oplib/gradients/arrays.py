@@ -75,3 +75,4 @@ def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
 
 refuse("RandomShuffle", "The kernel does not tell its order. Gather by shuffled indices, or use StatelessShuffle.")
 refuse("ParameterizedTruncatedNormal", "Use StatelessParameterizedTruncatedNormal, which has one.")
+refuse("LoadAndRemapMatrix", "It initializes a variable from a checkpoint.")
