@@ -24,7 +24,9 @@ FlatFunction = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
 
 def as_fallback(op: str | Spec, function: Callable[..., Any], **options: Any) -> Fallback:
     """`function` takes the op's inputs, and any of its attrs by name, and returns its outputs."""
-    return Fallback(function, Adapter(op, function, options.get("requires", ())), **options)
+    requires = options.get("requires", ())
+    unchecked = Adapter(op, function) if requires else None
+    return Fallback(function, Adapter(op, function, requires), unchecked_body=unchecked, **options)
 
 
 class Adapter:

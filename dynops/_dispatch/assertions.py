@@ -25,6 +25,8 @@ def asserted(
     hidden = list(inputs)
     for index, tensor in zip(partly_known, with_hidden_shapes([inputs[index] for index in partly_known])):
         hidden[index] = tensor
+        if (known_rank := inputs[index].shape.rank) is not None:  # which saves nodes, and tells Grappler nothing
+            tensor.set_shape([None] * known_rank)
     last: list[tf.Operation] = []
     for check in checks:
         message = f"{op}: {required.placed_demand(check)}. {check.requirement.why}".rstrip()

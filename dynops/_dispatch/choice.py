@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -19,7 +19,7 @@ from dynops._schema import gradients as gradient_states
 from dynops._schema.records import Fallback, Gradient, Running
 from dynops._terms import bound
 from dynops._terms.bound import Facts, TermBinder
-from dynops._terms.term import Term
+from dynops._terms.term import Requirement, Term
 from dynops._terms.vocabulary import shape, values
 
 
@@ -50,11 +50,14 @@ class Choice:
         self.body: FlatFunction | None = None  # that runs for every call, unless `terms` tell of another
         self.terms: list[Any] = []  # bound, with all that `body_for` reads
         self.infers_shapes = True  # the op's shape function holds for the body
+        self.required: Sequence[Requirement] = ()  # what the body leaves to its caller to check
         self._condition: Any = False
         self._wrappers: list[Wrapper] = []
         self._plain = node  # as the kernel gets it
         if running.fallback and availability.status(node.spec, node.attrs) == availability.FALLBACK:
             self.body, self.infers_shapes = running.fallback.body, running.fallback.infers_shapes
+            if is_eager and running.fallback.unchecked_body:
+                self.body, self.required = running.fallback.unchecked_body, running.fallback.requires
         else:
             availability.refuse_unusable(node.spec)
             self._choose_for_kernel()

@@ -12,20 +12,43 @@ from dynops._check.plan import Plan
 from dynops._check.tokens import KIND, SCALAR
 from dynops._schema.spec import Shape, flatten
 from dynops._terms import bound
+from dynops._terms.arrays import InapplicableError
 from dynops._terms.bound import Facts
-from dynops._terms.term import Operator
+from dynops._terms.term import VALUES, Operator
 from dynops._terms.vocabulary import bytes_in, held, rank, size, values
 from dynops._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 
 _REMEMBERED = 64  # combinations of shapes and values, for each cached call
 _RESOURCE = tf.resource.as_datatype_enum
-_QUICKEST = {frozenset({rank}): _tf.rank, frozenset({size}): _tf.size}
 _SMALL = 64  # elements of a tensor whose values can be part of one
 
 
 def _values_key(tensor: tf.Tensor) -> Any:
     array = array_view(tensor)
     return (datatype_enum(tensor), array.shape, array.tobytes()) if array.size <= _SMALL else object()
+
+
+def _summary_key(summary: Callable[[Any], Any]) -> Callable[[tf.Tensor], Any]:
+    def key(tensor: tf.Tensor) -> Any:
+        try:
+            return summary(array_view(tensor))
+        except InapplicableError:
+            return None
+
+    return key
+
+
+_SUMMARIES = {how: _summary_key(how.value) for how in bound.SUMMARIES}
+_QUICKEST: dict[Operator, Callable[[Any], Any]] = {rank: _tf.rank, size: _tf.size, **_SUMMARIES}
+
+
+def _tensor_reader(what: Set[Operator]) -> Callable[[Any], Any]:
+    if values in what:
+        return _values_key
+    if len(what) == 1:
+        return _QUICKEST.get(next(iter(what)), shape_tuple)
+    reads = [shape_tuple, *(_SUMMARIES[how] for how in what if how in _SUMMARIES)]
+    return shape_tuple if len(reads) == 1 else lambda tensor: tuple([read(tensor) for read in reads])
 
 
 def _variable_shape(handle: Any) -> Shape:
@@ -57,8 +80,14 @@ def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Cal
     if bytes_in in what:
         return lambda texts: object()  # no key is cheaper than the answer
     if not is_tensor:
-        return np.shape if plan.tokens[index] & KIND != SCALAR else repr if values in what else None
-    read: Callable[[Any], Any] = _values_key if values in what else _QUICKEST.get(frozenset(what), shape_tuple)
+        return (
+            np.shape
+            if plan.tokens[index] & KIND != SCALAR
+            else repr
+            if any(how.reads == VALUES for how in what)
+            else None
+        )
+    read = _tensor_reader(what)
     if plan.places[index][0].dtype == _RESOURCE:
         read = _variable_shape if held not in what else _tf.held_enum if len(what) == 1 else _variable_key
 

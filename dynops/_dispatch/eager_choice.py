@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._check.plan import Plan
+from dynops._check.requirements import BoundRequirements
 from dynops._dispatch import convert, corrections, functions, results
 from dynops._dispatch.choice import Choice
 from dynops._dispatch.eager_checks import remembering
@@ -34,9 +35,12 @@ def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int
         return execute
     body_for = remembering(plan, chosen.terms, lambda facts: chosen.body_for(facts) or False, unconverted)
     run = functools.lru_cache(_BODIES)(functools.partial(functions.executor, plan))
+    required = BoundRequirements(plan, chosen.required)
+    check = remembering(plan, [each.term for each in required.remaining], required.check, unconverted)
 
     def execute_chosen(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
         if body := body_for(arguments):
+            check(arguments)
             return run(body)(_tensors(plan, arguments), name)
         return execute(context, op, name, *arguments)
 

@@ -109,7 +109,7 @@ def _add(call: GraphCall, inputs: Sequence[Any], name: str | None) -> tuple[tf.O
         seen = [_tf.static_dims(flat[index]) for index in call.checked]
         if seen != call.last_shapes:
             facts = _facts(plan, flat, lambda i: _tf.static_dims(flat[i]), lambda i: shape_check.known_value(flat[i]))
-            plain = not _open_checks(call, facts)
+            plain = not _open_checks(call, facts, flat)
             call.last_shapes = seen if plain and call.checks_only_shapes else None
     if plain:
         node, outputs = _add_node(call, graph, flat, name)
@@ -146,9 +146,13 @@ def _facts(plan: Plan, inputs: list[Any], shape: Callable[[int], Shape], values:
     )
 
 
-def _open_checks(call: GraphCall, facts: Facts) -> list[BoundRequirement]:
+def _open_checks(call: GraphCall, facts: Facts, inputs: list[Any]) -> list[BoundRequirement]:
     """Refuses a call that is known to break a requirement. Returns those to check at run time."""
-    return call.required.check(facts) if call.required else []
+
+    def is_spared(check: BoundRequirement) -> bool:
+        return check.requirement.of_sparse and all(shape_check.is_ordered(inputs[i]) for i in bound.reads([check.term]))
+
+    return [check for check in call.required.check(facts) if not is_spared(check)] if call.required else []
 
 
 def _add_node(call: GraphCall, graph: tf.Graph, inputs: list[tf.Tensor], name: str) -> tuple[tf.Operation, list[Any]]:
@@ -210,7 +214,7 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
     plan = call.plan
     staged = [_stage(call, index, value, graph) for index, value in enumerate(inputs)]
     facts = _facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
-    checks = _open_checks(call, facts)
+    checks = _open_checks(call, facts, inputs)
     body = call.choice and _body(call.choice, staged, facts, graph)
     own_tensors = call.takes_tensors and all(tensor.graph is graph for tensor in inputs)
     is_tried = call.choice.infers_shapes if call.choice and body else checks or call.referenced or not own_tensors

@@ -12,6 +12,7 @@ from dynops._check import shapes
 from dynops._check.plan import Plan
 from dynops._dispatch.convert import Staged
 from dynops._errors import ShapeError
+from dynops._schema import records, registry
 from dynops._schema.spec import Shape
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
@@ -28,6 +29,22 @@ def known_value(value: Any) -> Any:
         return tf.make_ndarray(value.op.get_attr("value"))
     # Elsewhere, this would forbid a session to feed the tensor.
     return tf.get_static_value(value) if value.graph.building_function else None
+
+
+def is_ordered(value: Any) -> bool:
+    """Whether an op made it as a part of a sparse tensor in order. Outside a function, a session may feed another."""
+    while type(value) is _tf.SymbolicTensor and value.op.type == "Identity":
+        value = value.op.inputs[0]
+    if type(value) is not _tf.SymbolicTensor or not value.graph.building_function:
+        return False
+    node, start = value.op, 0
+    if names := records.of(node.type).checks.ordered_outputs:
+        for arg in registry.get(node.type).outputs:
+            count = node.get_attr(arg.length_attr) if arg.is_list else 1
+            start += count if isinstance(count, int) else len(count)
+            if value.value_index < start:
+                return arg.name in names
+    return False
 
 
 def staged_value(item: Staged) -> Any:

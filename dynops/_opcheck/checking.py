@@ -40,6 +40,7 @@ Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _SLIPS_IN_FUNCTIONS = 400  # each must be traced, which takes many times as long as an eager call
 _SECONDS_TO_WAIT = 1.0  # for an op that may wait by design
 _REPEATS = 20  # of an eager call, to tell whether it is random
+_PATIENCE = {1: 2, 2: 10}  # by the order of a gradient, whose Jacobian takes many calls
 _SECONDS_BETWEEN_LINES = 5.0  # of progress
 _print = source.builtin("print")
 _importlib: Any = source.Imported("importlib", "import importlib", "importlib")
@@ -128,11 +129,13 @@ class OpChecker:
         job = functools.partial(jobs.attempt, script, with_arrays)
         return self._survived(job, script, "" if mode is Mode.EAGER else f" {mode.value}", call) or Outcome(CRASH)
 
-    def _survived(self, job: Callable[[], R], script: Script, where: str, call: ExampleCall | None = None) -> R | None:
-        """The job's result; or None, and a finding."""
+    def _survived(
+        self, job: Callable[[], R], script: Script, where: str, call: ExampleCall | None = None, patience: int = 1
+    ) -> R | None:
+        """The job's result; or None, and a finding. `patience` multiplies the time that it may take."""
         argument, slip = (call.argument, call.slip) if call else ("", "")
         may_wait = call is not None and bool(slip) and _may_wait(call.example)
-        seconds, death, caveat = _SECONDS_TO_WAIT if may_wait else children.SECONDS, None, ""
+        seconds, death, caveat = _SECONDS_TO_WAIT if may_wait else patience * children.SECONDS, None, ""
         while True:
             was_alone = self._child.is_fresh
             try:
@@ -253,6 +256,7 @@ class OpChecker:
         outputs = [at for at in steady if outcome.arrays[at] is not None and outcome.arrays[at].dtype.kind in "fc"]
         unchecked = [] if call.slip else self._unchecked
         tried_twice: set[str | int] = set()  # each takes a trace, so each tensor and each output gets only one
+        has_handles = any(tensor.dtype in jobs.HANDLES for tensor in tensors.values())  # which no trace takes
         if not (outputs and names):
             return
         if in_registry(self._spec.name) == ABSENT and not (running.fallback or running.gradients):
@@ -267,7 +271,7 @@ class OpChecker:
                 continue
             for at in (at for at in outputs if not (call.slip and (name, at) in self._wrong)):
                 is_right = self._try_gradient(gradients.Derivative(call, name, at, 1), unchecked)
-                if is_right and not (call.slip or {name, at} <= tried_twice):
+                if is_right and not (call.slip or has_handles or {name, at} <= tried_twice):
                     tried_twice |= {name, at}
                     self._try_gradient(gradients.Derivative(call, name, at, 2), unchecked)
 
@@ -276,7 +280,7 @@ class OpChecker:
         call, name, at, order = derivative
         noun = "gradient" if order == 1 else "second gradient"
         job = functools.partial(gradients.disagreement, derivative)
-        found = self._survived(job, gradients.script(derivative), f" in the {noun}", call)
+        found = self._survived(job, gradients.script(derivative), f" in the {noun}", call, _PATIENCE[order])
         self._gradients += found is True or isinstance(found, gradients.Disagreement)
         if isinstance(found, str):
             unchecked.append(f"the {noun} for '{name}', since {found}.")

@@ -33,6 +33,7 @@ _STRAIGHT = "Its gradient treats the rounding as the identity, so it is not the 
 for _ops, _text in (
     ("FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel", _STRAIGHT),
     ("QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4", _STRAIGHT),
+    ("StopGradient", "Its gradient is None, which is what it is for."),
     ("Cholesky", "Its gradient is that for a symmetric matrix, though the kernel reads only the lower triangle."),
     ("Eig", "The phases of the vectors are arbitrary, so the gradient of 'v' holds for a loss that ignores them."),
     (

@@ -26,7 +26,7 @@ _CROSS.require(size("sparse_values") <= dim("sparse_indices", 0), values("sparse
 _CROSS.require(
     when(dim("sparse_indices", 0) > 0, size("sparse_indices") > 0), why="The kernel reads the row of each entry."
 )
-_CROSS.require(ascending(column(values("sparse_indices"), 0)), why=IN_ORDER)
+_CROSS.require(ascending(column(values("sparse_indices"), 0)), **IN_ORDER)
 
 _OUTER = length("params_nested_splits") - 1
 _GATHER = library("RaggedGather").require(

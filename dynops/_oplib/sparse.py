@@ -7,7 +7,7 @@ import tensorflow as tf
 from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.needs import needs
-from dynops._schema.records import Layers
+from dynops._schema.records import Checks, Layers
 from dynops._terms.vocabulary import (
     among,
     ascending,
@@ -27,6 +27,7 @@ _CROSSES = library("SparseCross SparseCrossV2 SparseCrossHashed").same_length("i
 _CROSSES.require(
     when(length("dense_inputs") == 0, values("shapes")[0] >= 0),
     why="Without a dense column to compare it with, the kernel takes the size of the batch as it comes.",
+    of_sparse=True,
 )
 _HASHED = library("SparseCrossHashed")
 _HASHED.require(size("num_buckets") == 1, size("strong_hash") == 1, why=ASSUMES_SIZE)
@@ -54,8 +55,27 @@ library("DenseToDenseSetOperation", _WITH_SPARSE).allow(
 if before("2.22"):
     library("SetSize").require(values("set_indices") >= 0, why="The kernel writes at these places in the result.")
 
-IN_ORDER = "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder."
-_CROSSES.require(ascending(column(values("indices"), 0)), why=IN_ORDER)
+for _ops, _names in (
+    ("ParseExample ParseExampleV2 ParseSingleExample", "sparse_indices sparse_shapes"),
+    (
+        "ParseSequenceExample ParseSequenceExampleV2 ParseSingleSequenceExample",
+        "context_sparse_indices context_sparse_shapes feature_list_sparse_indices feature_list_sparse_shapes",
+    ),
+    ("SparseCross SparseCrossV2 SparseCrossHashed", "output_indices output_shape"),
+    ("StringSplit StringSplitV2", "indices shape"),
+    ("CTCGreedyDecoder CTCBeamSearchDecoder", "decoded_indices decoded_shape"),
+    ("RaggedTensorToSparse", "sparse_indices sparse_dense_shape"),
+    ("SparseReorder", "output_indices"),
+    ("Where", "index"),
+    ("Shape", "output"),
+):
+    library(_ops).add(Checks(ordered_outputs=tuple(_names.split())))
+
+IN_ORDER: dict[str, Any] = {
+    "why": "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder.",
+    "of_sparse": True,
+}
+_CROSSES.require(ascending(column(values("indices"), 0)), **IN_ORDER)
 for _ops, _names in (
     ("SparseAdd SparseSparseMaximum SparseSparseMinimum", "a_indices b_indices"),
     ("SparseAddGrad", "a_indices b_indices sum_indices"),
@@ -63,11 +83,11 @@ for _ops, _names in (
     ("SparseSoftmax", "sp_indices"),
     ("EditDistance", "hypothesis_indices truth_indices"),
 ):
-    library(_ops).require(*(row_major(values(name)) for name in _names.split()), why=IN_ORDER)
+    library(_ops).require(*(row_major(values(name)) for name in _names.split()), **IN_ORDER)
 for _ops, _name in (("SetSize", "set"), ("SparseToSparseSetOperation", "set1"), (_WITH_SPARSE, "set2")):
     # Within a set, the order is free.
     _ROWS = ascending(column(values(f"{_name}_indices"), 0))
-    library(_ops).require(when(attr("validate_indices") == 0, _ROWS), why=IN_ORDER)
+    library(_ops).require(when(attr("validate_indices") == 0, _ROWS), **IN_ORDER)
 
 
 @fallback_for(

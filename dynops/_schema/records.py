@@ -37,6 +37,7 @@ class Fallback:
     function: Callable[..., Any]
     body: Callable[..., list[tf.Tensor]]  # from a node and its flat inputs to its flat outputs
     requires: tuple[Requirement, ...] = ()  # the body checks them itself, so they hold in upgraded models too
+    unchecked_body: Callable[..., list[tf.Tensor]] | None = None  # for eager calls, which are checked beforehand
     also_refuses: tuple[Requirement, ...] = ()  # what its function checks in other words, so a model can be judged
     when: Term | None = None  # the calls that take it, if it is conditional
     compiles: bool = True  # under XLA, as far as we know
@@ -53,6 +54,7 @@ class Checks:
     requirements: tuple[Requirement, ...] = ()
     relations: tuple[Relation, ...] = ()
     strings: Mapping[str, Strings] = dataclasses.field(default_factory=dict)
+    ordered_outputs: tuple[str, ...] = ()  # the indices and shapes of sparse tensors, always valid and in order
 
     def names_read(self, by: Operator | None = None) -> set[str]:
         """The inputs and attrs that the requirements and relations speak of; or only those that one operator reads."""

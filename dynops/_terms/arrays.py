@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+_FEW = 64
 _SMALLEST_NORMAL = {"float32": 2.0**-126, "bfloat16": 2.0**-126, "float64": 2.0**-1022}
 
 Binary = Callable[[Any, Any], Any]
@@ -267,6 +268,33 @@ def row_major(rows: Any) -> bool:
     for items in _matrix(_ordered(rows)).T[::-1]:
         ascends = (items[1:] > items[:-1]) | (ascends & (items[1:] == items[:-1]))
     return every(ascends)
+
+
+def rows_ascend(given: Any) -> bool:
+    """This and the next ones take a tensor's own array. On a few integers, Python is quicker than NumPy."""
+    if type(given) is np.ndarray and given.dtype.kind == "i" and given.ndim == 2 and given.size:
+        first = given[:, 0]
+        return (few := first.tolist()) == sorted(few) if len(first) <= _FEW else not (first[1:] < first[:-1]).any()
+    return ascending(column(values(given), 0))
+
+
+def is_row_major(given: Any) -> bool:
+    if type(given) is np.ndarray and given.dtype.kind == "i" and given.ndim == 2 and len(given) <= _FEW:
+        return bool((few := given.tolist()) == sorted(few))
+    return row_major(values(given))
+
+
+def _extreme_of(reduce: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Without the copy that `values` makes of narrow integers."""
+
+    def reduced(given: Any) -> Any:
+        is_integer = type(given) is np.ndarray and given.dtype.kind == "i"
+        return extreme(reduce)(given if is_integer else values(given))
+
+    return reduced
+
+
+least_of, most_of = _extreme_of(np.min), _extreme_of(np.max)
 
 
 def position(text: bytes, letter: bytes) -> int:

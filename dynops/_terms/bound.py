@@ -5,6 +5,8 @@ constants, and what a comparison counts as where it does not apply. What is left
 works out from known values and `holds_at_run_time` turns into nodes.
 """
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -14,12 +16,13 @@ import tensorflow as tf
 
 from dynops._terms import arrays, nodes
 from dynops._terms.arrays import InapplicableError, UnknownError
-from dynops._terms.term import AND, ATTRS, HELD, OR, SHAPE, Operator, Term, following, leading
-from dynops._terms.vocabulary import attr, each, length, values, when
+from dynops._terms.term import AND, ATTRS, HELD, OR, SHAPE, VALUES, Operator, Term, following, leading
+from dynops._terms.vocabulary import ascending, attr, column, each, least, length, most, row_major, values, when
 
 _FLOATS = (tf.bfloat16, tf.float16, tf.float32, tf.float64)  # the least precise first
 _INTEGERS = (tf.int8, tf.int16, tf.int32, tf.int64, tf.uint8, tf.uint16, tf.uint32, tf.uint64)
 _NUMBERS = {*_FLOATS, *_INTEGERS, *tf.dtypes.QUANTIZED_DTYPES, tf.bool, tf.complex64, tf.complex128}
+_MOST_FOLDED = 32  # elements; a larger value is in the graph already
 
 # Only bound terms have these. The last three are on scalars.
 _OTHERWISE = Operator("{}, or {} if that does not apply", is_scalar=None)
@@ -27,6 +30,13 @@ _EVERY = Operator("every element of {}", arrays.every, nodes.every)
 _NOT = Operator("not {}", lambda truth: not truth, nodes.negated)
 _BOTH = Operator("both {} and {}", nodes=AND.nodes)
 _EITHER = Operator("either {} or {}", nodes=OR.nodes)
+# These read a whole input, and give one scalar. Its elements differ in every call, and that scalar seldom does.
+_ROWS_ASCEND = Operator("the rows of {} ascend", arrays.rows_ascend, nodes.rows_ascend, VALUES)
+_OF_INPUTS = {
+    how: Operator(how.words, value, nodes.of_input(how.nodes), VALUES)
+    for how, value in ((row_major, arrays.is_row_major), (least, arrays.least_of), (most, arrays.most_of))
+}
+SUMMARIES = (_ROWS_ASCEND, *_OF_INPUTS.values())
 
 
 class Facts(NamedTuple):
@@ -67,8 +77,16 @@ def _is_scalar(term: Any) -> bool:
 
 
 def _folded(how: Operator, *operands: Any) -> Any:
-    is_constant = not any(type(operand) is Term for operand in operands)
-    return how.value(*operands) if is_constant else Term(how, operands)
+    if not any(type(operand) is Term for operand in operands):
+        return how.value(*operands)
+    inner = operands[0]
+    if how in _OF_INPUTS and inner.operator is values:
+        return Term(_OF_INPUTS[how], inner.operands)
+    if how is ascending and inner.operator is column:
+        rows, index = inner.operands
+        if type(rows) is Term and rows.operator is values and type(index) is int and index == 0:
+            return Term(_ROWS_ASCEND, rows.operands)
+    return Term(how, operands)
 
 
 def _combined(how: Operator, first: Any, second: Any) -> Any:
@@ -215,11 +233,14 @@ def shape_node(tensor: tf.Tensor) -> tf.Tensor:
 
 
 def holds_at_run_time(condition: Any, inputs: Sequence[tf.Tensor], facts: Facts) -> tf.Tensor:
-    """Whether a bound condition holds, as a scalar tensor. `facts` tell the dtypes of variables, which no node can."""
+    """Whether a bound condition holds, as a scalar tensor. What `facts` tell becomes a constant."""
+    shape_of = functools.cache(lambda index: shape_node(inputs[index]))
 
     def built(term: Any, applies: nodes.Applies) -> Any:
-        if type(term) is not Term:
-            return None if term is None else nodes.constant(term)
+        with contextlib.suppress(UnknownError):
+            known = _evaluated(term, facts)
+            if type(term) is not Term or np.size(known) <= _MOST_FOLDED:
+                return None if known is None else nodes.constant(known)
         how, (first, *rest) = term.operator, term.operands
         if how is _OTHERWISE:
             conditions: nodes.Applies = []
@@ -227,12 +248,9 @@ def holds_at_run_time(condition: Any, inputs: Sequence[tf.Tensor], facts: Facts)
                 return nodes.otherwise(conditions, built(first, conditions), *rest)
             except InapplicableError:
                 return nodes.constant(*rest)
-        if how.reads == HELD:
-            return nodes.constant(_evaluated(term, facts))
-        if how.reads:
-            first = shape_node(inputs[first]) if how.reads == SHAPE else inputs[first]
-        else:
-            first = built(first, applies)
+        if how in (_BOTH, _EITHER) and len(open_sides := [x for x in term.operands if holds(x, facts) is None]) == 1:
+            return built(open_sides[0], applies)
+        first = built(first, applies) if not how.reads else shape_of(first) if how.reads == SHAPE else inputs[first]
         return how.nodes(applies, first, *(built(operand, applies) for operand in rest))
 
     return built(condition, []).tensor

@@ -132,7 +132,7 @@ def rank(applies: Applies, sizes: tf.Tensor) -> Numbers:
 
 
 def size(applies: Applies, sizes: tf.Tensor) -> Numbers:
-    return Numbers(_reduced(_ops.Prod, sizes), 0, INT64_MAX)
+    return Numbers(_reduced(_ops.Prod, sizes), 0, _MOST_ELEMENTS)
 
 
 def dim(applies: Applies, sizes: tf.Tensor, axis: Numbers) -> Numbers:
@@ -354,6 +354,10 @@ def _position(applies: Applies, index: Numbers, count: tf.Tensor) -> tf.Tensor:
 
 
 def item(applies: Applies, items: Numbers, index: Numbers) -> Numbers:
+    count = items.tensor.shape.num_elements()
+    known = tf.get_static_value(index.tensor) if index.is_integer and index.rough is None else None
+    if count and known is not None and np.ndim(known) == 0 and -count <= int(known) < count:
+        return items.arranged(lambda tensor: _ops.Gather(params=_flat(tensor), indices=_int(int(known) % count)))
     at = _position(applies, index, _size(items.tensor))
     return items.arranged(lambda tensor: _ops.Gather(params=_padded(_flat(tensor), [[0, 1]]), indices=at))
 
@@ -366,6 +370,8 @@ def stretch(applies: Applies, items: Numbers, start: Numbers | None, stop: Numbe
 def _matrix(applies: Applies, rows: Numbers) -> tuple[Numbers, tf.Tensor]:
     """The matrix and its shape. It is empty if `rows` has another rank."""
     sizes = _shape(rows.tensor)
+    if rows.tensor.shape.rank == 2:
+        return rows, sizes
     applies.append(_ops.Equal(x=_size(sizes), y=_int(2)))
     sizes = _select(applies[-1], _slice(_padded(sizes, [[0, 2]]), None, _int([2])), _int([0, 0]))
     sizes = _ops.Reshape(tensor=sizes, shape=_int([2]))
@@ -451,3 +457,11 @@ def row_major(applies: Applies, rows: Numbers) -> Numbers:
     rises = _ops.Cumsum(x=_cast(_compared(_ops.Greater, after, before), tf.int32), axis=_int(1))
     is_in_order = _ops.LogicalOr(x=_cast(rises, tf.bool), y=_compared(_ops.GreaterEqual, after, before))
     return Numbers(_reduced(_ops.All, is_in_order))
+
+
+def rows_ascend(applies: Applies, tensor: tf.Tensor) -> Numbers:
+    return ascending(applies, column(applies, values(applies, tensor), constant(0)))
+
+
+def of_input(operator: Callable[..., Numbers]) -> Callable[..., Numbers]:
+    return lambda applies, tensor: operator(applies, values(applies, tensor))

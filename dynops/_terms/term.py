@@ -172,6 +172,8 @@ class Requirement:
     why: str  # what goes wrong without it
     # Only a graph's shape inference needs it, so eager calls are spared the check, and so are unknown shapes.
     in_graphs: bool = False
+    # Every sparse tensor in order meets it, so a graph spares those that an op is known to give.
+    of_sparse: bool = False
     # In place of the term's own words, with a {} for the value of each of `shown`.
     wording: str = ""
     shown: tuple[Term, ...] = ()

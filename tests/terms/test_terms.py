@@ -14,6 +14,7 @@ import dynops
 from dynops import _tf
 from dynops import terms as t
 from dynops._check.node import Node
+from dynops._check.requirements import NOTHING_KNOWN
 from dynops._schema import fitting, registry
 from dynops._terms import bound
 
@@ -32,17 +33,20 @@ def bind(term, dtypes, default=True):
     return bound.TermBinder(node).condition(fitting.condition(spec, term), default=default)
 
 
-def known(condition, inputs, hidden=()):
+def facts_of(inputs, hidden):
     def unless_hidden(kind, read):
         return lambda index: None if (kind, index) in hidden else read(inputs[index])
 
-    facts = bound.Facts(unless_hidden("shape", lambda x: tuple(x.shape)), unless_hidden("values", _tf.array_view))
-    return bound.holds(condition, facts)
+    return bound.Facts(unless_hidden("shape", lambda x: tuple(x.shape)), unless_hidden("values", _tf.array_view))
 
 
-def at_run_time(condition, dtypes):
-    specs = [tf.TensorSpec(None, dtype) for dtype in dtypes]
-    function = tf.function(lambda *inputs: bound.holds_at_run_time(condition, inputs, None), specs, autograph=False)
+def known(condition, inputs, hidden=()):
+    return bound.holds(condition, facts_of(inputs, hidden))
+
+
+def at_run_time(condition, dtypes, facts=NOTHING_KNOWN, shapes=(None, None)):
+    specs = list(map(tf.TensorSpec, shapes, dtypes))
+    function = tf.function(lambda *inputs: bound.holds_at_run_time(condition, inputs, facts), specs, autograph=False)
     return lambda inputs: function(*inputs).numpy().item()
 
 
@@ -119,6 +123,10 @@ def test_the_two_interpreters_agree(count):
             assert nodes(inputs) is verdicts[-1], term.words()
             for hidden in ({("values", 0)}, {("values", 0), ("values", 1), ("shape", 1)}):
                 assert known(condition, inputs, hidden) in (None, verdicts[-1]), term.words()
+        # What is known while tracing takes the place of nodes.
+        hidden = data.draw(st.sets(st.sampled_from([("values", 0), ("values", 1), ("shape", 0), ("shape", 1)])))
+        partly = at_run_time(condition, dtypes, facts_of(inputs, hidden), [[None] * x.shape.rank for x in inputs])
+        assert partly(inputs) is verdicts[-1], term.words()
 
     agree()
     assert 0.2 < np.mean(verdicts) < 0.8

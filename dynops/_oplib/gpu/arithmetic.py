@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
+from dynops._oplib.gradients.rules import run
 from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values
 
@@ -85,7 +86,7 @@ for _op in ("FFTND", "IFFTND", "RFFTND", "IRFFTND"):
 )
 def _ctc_loss(inputs: tf.Tensor, labels_values: tf.Tensor, **rest: Any) -> Any:
     """For CTCLoss, the blank is the last class."""
-    loss, gradient = _raw.CTCLoss(inputs=tf.roll(inputs, -1, 2), labels_values=labels_values - 1, **rest)
+    loss, gradient = run("CTCLoss", inputs=tf.roll(inputs, -1, 2), labels_values=labels_values - 1, **rest)
     return loss, tf.roll(gradient, 1, 2)
 
 

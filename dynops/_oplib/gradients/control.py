@@ -68,3 +68,11 @@ def _give(ops: str, body: Any, *attrs: str) -> None:
 _give("If StatelessIf", _if)
 _give("Case StatelessCase", _case)
 _give("While StatelessWhile", _while, "cond", "body")
+
+
+def _first(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """Eagerly every input is there."""
+    return [tf.identity(inputs[0]), tf.constant(0)]
+
+
+_give("Merge", _first)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from dynops._dispatch import gradients
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, refuse, run, summed_to
+from dynops._oplib.gradients.rules import decomposition_for, flat, give, gradient_for, refuse, run, summed_to
 from dynops._terms.vocabulary import attr
 
 _NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
@@ -60,6 +60,13 @@ def _passed_or_clipped(call: KernelCall) -> Any:
     return passed, *map(summed_to, (below, given - passed - below), call.outputs[1:])
 
 
+@decomposition_for("QuantizeAndDequantizeV4Grad", "gradients")
+def _passed_or_cut(call: KernelCall) -> Any:
+    given = call["gradients"]
+    return given * tf.stop_gradient(run("QuantizeAndDequantizeV4Grad", call, gradients=tf.ones_like(given))[0])
+
+
+flat("QuantizeAndDequantizeV4Grad", "input input_min input_max")
 give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3")
 
 
