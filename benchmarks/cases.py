@@ -27,6 +27,8 @@ class Case:
     context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
     # Turns a side's result into values to compare.
     evaluate: Callable[[Any], Any] = lambda result: result
+    # dynops gives another result than tf.raw_ops, which the tests hold against a second opinion.
+    is_mended: bool = False
 
 
 def three_ways(op: str, inputs: dict[str, Any], attrs: dict[str, Any]) -> dict[str, Callable[[], Any]]:
@@ -37,25 +39,37 @@ def three_ways(op: str, inputs: dict[str, Any], attrs: dict[str, Any]) -> dict[s
     return {BASELINE: lambda: theirs(**arguments), RAW: lambda: ours(**arguments), BUILDER: lambda: builder(*values)}
 
 
-def cross_inputs() -> dict[str, Any]:
-    tags = tf.sparse.from_dense([["a", "b"], ["c", ""]])
+def cross_inputs(rows: int = 2, seed: int = 0) -> dict[str, Any]:
+    """Two sparse columns with one or two entries in each row, and a dense one."""
+    rng, columns = np.random.default_rng(seed), []
+    for _ in range(2):
+        places = [[row, at] for row in range(rows) for at in sorted(rng.choice(8, 2 - row % 2, replace=False))]
+        columns.append(tf.SparseTensor(places, rng.choice(["a", "b", "c"], len(places)), [rows, 8]))
     return {
-        "indices": [tags.indices] * 2,
-        "values": [tags.values] * 2,
-        "shapes": [tags.dense_shape] * 2,
-        "dense_inputs": [tf.constant([["x"], ["y"]])],
+        "indices": [column.indices for column in columns],
+        "values": [column.values for column in columns],
+        "shapes": [column.dense_shape for column in columns],
+        "dense_inputs": [tf.constant(rng.choice(["x", "y"], [rows, 1]))],
         "num_buckets": tf.constant(1000, tf.int64),
         "strong_hash": tf.constant(False),
         "salt": tf.constant([1, 2], tf.int64),
     }
 
 
-def grouped_cross() -> dict[str, Callable[[], Any]]:
-    """The other two sides have their sparse tensors in parts already."""
-    inputs, builder = cross_inputs(), ops.SparseCrossHashed()
-    sides = three_ways("SparseCrossHashed", inputs, {})
-    inputs["sparse"] = list(map(tf.SparseTensor, *map(inputs.pop, ("indices", "values", "shapes"))))
-    return sides | {BUILDER: lambda: builder(**inputs)}
+def crossing(name: str, rows: int, as_groups: bool = False) -> Case:
+    """Each call has other indices than the 99 before it, which is more than dynops remembers."""
+    batches, builder = [cross_inputs(rows, seed) for seed in range(100)], ops.SparseCrossHashed()
+
+    def for_builder(inputs: dict[str, Any]) -> Any:
+        rest = dict(inputs)
+        sparse = list(map(tf.SparseTensor, *map(rest.pop, ("indices", "values", "shapes"))))
+        return rest | {"sparse": sparse} if as_groups else tuple(inputs.values())
+
+    theirs, ours = tf.raw_ops.SparseCrossHashed, raw_ops.SparseCrossHashed
+    first = itertools.chain(batches[:1], itertools.cycle(batches))  # the baseline is compared with itself too
+    second, third = itertools.cycle(batches), itertools.cycle([*map(for_builder, batches)])
+    by_builder = (lambda: builder(**next(third))) if as_groups else (lambda: builder(*next(third)))
+    return Case(name, {BASELINE: lambda: theirs(**next(first)), RAW: lambda: ours(**next(second)), BUILDER: by_builder})
 
 
 def caught(call: Callable[[], Any]) -> Callable[[], int]:
@@ -116,8 +130,9 @@ def eager_cases() -> Iterator[Case]:
 
     sides = three_ways("MatMul", {"a": matrix, "b": matrix}, {"transpose_a": True})
     yield Case("MatMul with an attr", sides | {"new builder": lambda: ops.MatMul().transpose_a(True)(matrix, matrix)})
-    yield Case("SparseCrossHashed", three_ways("SparseCrossHashed", cross_inputs(), {}))
-    yield Case("SparseCrossHashed, the builder with sparse=", grouped_cross())
+    yield crossing("SparseCrossHashed", 2)
+    yield crossing("SparseCrossHashed, the builder with sparse=", 2, as_groups=True)
+    yield crossing("SparseCrossHashed, a batch of 1,024", 1024)
     yield Case("SparseCrossHashed, list salt", three_ways("SparseCrossHashed", cross_inputs() | {"salt": [1, 2]}, {}))
     yield Case("ParseSequenceExampleV2", parser(tf.constant))
     yield Case("ParseSequenceExampleV2, key lists", parser(lambda value, dtype: value))

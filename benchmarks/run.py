@@ -22,6 +22,7 @@ import report
 import tensorflow as tf
 from cases import BASELINE, BUILDER, RAW, Case, changing_cases, eager_cases, graph_cases
 from corpus import recorded_cases, sample_cases
+from mended import mended_cases
 from pipeline import pipeline_cases
 from rich.console import Console
 from rich.progress import track
@@ -40,6 +41,8 @@ def disagreement(case: Case) -> str | None:
             for array in map(np.asarray, flat)
         ]
 
+    if case.is_mended:
+        return None
     expected = values(BASELINE)
     different = next((side for side in case.sides if values(side) != expected), None)
     for filler in range(1, 21) if different else ():
@@ -58,6 +61,8 @@ def measure(case: Case, rounds: int, seconds: float) -> tuple[float, dict[str, l
         with case.context():
             return timeit.timeit(case.sides[side], number=calls) / calls
 
+    for side in case.sides:  # a first call traces
+        batch(side, 1)
     calls = max(1, int(seconds / batch(BASELINE, 3)))
     sides = list(case.sides)
     times: dict[str, list[float]] = {side: [] for side in sides}
@@ -127,7 +132,7 @@ def main() -> None:
 
     cases = []
     for case in track(
-        [*eager_cases(), *changing_cases(), *graph_cases(), *pipeline_cases()],
+        [*eager_cases(), *changing_cases(), *graph_cases(), *pipeline_cases(), *mended_cases()],
         "Cases",
         console=console,
         auto_refresh=False,

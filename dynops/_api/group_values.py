@@ -31,12 +31,10 @@ def splitter(op: str, group: Group) -> Callable[[Any], tuple[Any, ...]]:
     def of_list(items: Any) -> tuple[Any, ...]:
         if not isinstance(items, (list, tuple)):
             raise _refusal(op, group, items)
-        rows = []
         for item in items:
-            if not isinstance(item, kind):
+            if type(item) is not kind and not isinstance(item, kind):  # which is slow, for an abstract class
                 raise _refusal(op, group, items)
-            rows.append(parts(item))
-        return tuple(zip(*rows)) or nothing
+        return tuple(zip(*map(parts, items))) or nothing
 
     return of_list if group.is_list else of_one
 

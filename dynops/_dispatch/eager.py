@@ -56,6 +56,8 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
     if _must_read_all(spec, kinds):
         return set()
     needed = record.checks.names_read()
+    if not record.running.is_plain:  # what is chosen for the call depends on its attrs
+        needed |= spec.attrs.keys()
     # What a requirement makes of an input's numbers depends on their dtype.
     numbers_read = record.checks.names_read(vocabulary.values)
     needed |= {arg.dtype_attr for arg in spec.inputs if arg.dtype_attr and arg.name in numbers_read}
@@ -68,9 +70,9 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
 
 
 def _must_read_all(spec: Spec, kinds: Mapping[str, type]) -> bool:
-    """Whether the dtypes decide which kernel or function runs, or if an array is borrowed, or must fit a variable's."""
+    """Whether the dtypes decide which function runs, or if an array is borrowed, or must fit a variable's."""
     running = records.of(spec.name).running
-    if not running.is_plain or running.has_noop_kernels or functions.holds_objects(spec):
+    if running.fallback or running.has_noop_kernels or functions.holds_objects(spec):
         return True
     return np.ndarray in kinds.values() or any(
         arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs

@@ -20,6 +20,7 @@ from dynops._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 
 _REMEMBERED = 64  # combinations of shapes and values, for each cached call
 _RESOURCE = tf.resource.as_datatype_enum
+_QUICKEST = {frozenset({rank}): _tf.rank, frozenset({size}): _tf.size}
 _SMALL = 64  # elements of a tensor whose values can be part of one
 
 
@@ -28,27 +29,29 @@ def _values_key(tensor: tf.Tensor) -> Any:
     return (datatype_enum(tensor), array.shape, array.tobytes()) if array.size <= _SMALL else object()
 
 
-def _summary_key(summary: Callable[[Any], Any]) -> Callable[[tf.Tensor], Any]:
+def _summary_key(how: Operator, dtype: tf.DType) -> Callable[[tf.Tensor], Any]:
+    few = _SMALL if how in bound.ORDERS and dtype.is_integer else 0
+
     def key(tensor: tf.Tensor) -> Any:
+        array = array_view(tensor)
+        # On a few indices Python is quicker than NumPy, and sorted rows are in either order.
+        if 0 < array.size <= few and array.ndim == 2 and (rows := array.tolist()) == sorted(rows):
+            return True
         try:
-            return summary(array_view(tensor))
+            return how.value(array)
         except InapplicableError:
             return None
 
     return key
 
 
-_SUMMARIES = {how: _summary_key(how.value) for how in bound.SUMMARIES}
-_QUICKEST: dict[Operator, Callable[[Any], Any]] = {rank: _tf.rank, size: _tf.size, **_SUMMARIES}
-
-
-def _tensor_reader(what: Set[Operator]) -> Callable[[Any], Any]:
+def _tensor_reader(what: Set[Operator], dtype: tf.DType) -> Callable[[Any], Any]:
     if values in what:
         return _values_key
-    if len(what) == 1:
-        return _QUICKEST.get(next(iter(what)), shape_tuple)
-    reads = [shape_tuple, *(_SUMMARIES[how] for how in what if how in _SUMMARIES)]
-    return shape_tuple if len(reads) == 1 else lambda tensor: tuple([read(tensor) for read in reads])
+    reads = [_summary_key(how, dtype) for how in what if how in bound.SUMMARIES]
+    if of_shape := frozenset(what).difference(bound.SUMMARIES):
+        reads.append(_QUICKEST.get(of_shape, shape_tuple))
+    return reads[0] if len(reads) == 1 else lambda tensor: tuple([read(tensor) for read in reads])
 
 
 def _variable_shape(handle: Any) -> Shape:
@@ -80,14 +83,9 @@ def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Cal
     if bytes_in in what:
         return lambda texts: object()  # no key is cheaper than the answer
     if not is_tensor:
-        return (
-            np.shape
-            if plan.tokens[index] & KIND != SCALAR
-            else repr
-            if any(how.reads == VALUES for how in what)
-            else None
-        )
-    read = _tensor_reader(what)
+        reads_values = any(how.reads == VALUES for how in what)
+        return np.shape if plan.tokens[index] & KIND != SCALAR else repr if reads_values else None
+    read = _tensor_reader(what, plan.dtypes[index])
     if plan.places[index][0].dtype == _RESOURCE:
         read = _variable_shape if held not in what else _tf.held_enum if len(what) == 1 else _variable_key
 

@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
-_FEW = 64
 _SMALLEST_NORMAL = {"float32": 2.0**-126, "bfloat16": 2.0**-126, "float64": 2.0**-1022}
 
 Binary = Callable[[Any, Any], Any]
@@ -271,16 +270,14 @@ def row_major(rows: Any) -> bool:
 
 
 def rows_ascend(given: Any) -> bool:
-    """This and the next ones take a tensor's own array. On a few integers, Python is quicker than NumPy."""
+    """This and the next ones take a tensor's own array."""
     if type(given) is np.ndarray and given.dtype.kind == "i" and given.ndim == 2 and given.size:
         first = given[:, 0]
-        return (few := first.tolist()) == sorted(few) if len(first) <= _FEW else not (first[1:] < first[:-1]).any()
+        return 1 not in (first[1:] < first[:-1]).tobytes()  # which is quicker than `any`
     return ascending(column(values(given), 0))
 
 
 def is_row_major(given: Any) -> bool:
-    if type(given) is np.ndarray and given.dtype.kind == "i" and given.ndim == 2 and len(given) <= _FEW:
-        return bool((few := given.tolist()) == sorted(few))
     return row_major(values(given))
 
 

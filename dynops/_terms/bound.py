@@ -37,6 +37,7 @@ _OF_INPUTS = {
     for how, value in ((row_major, arrays.is_row_major), (least, arrays.least_of), (most, arrays.most_of))
 }
 SUMMARIES = (_ROWS_ASCEND, *_OF_INPUTS.values())
+ORDERS = (_ROWS_ASCEND, _OF_INPUTS[row_major])
 
 
 class Facts(NamedTuple):
