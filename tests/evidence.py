@@ -44,9 +44,22 @@ BUILD = f"{tf.__version__} oneDNN" if ONEDNN else tf.__version__
 OUTCOMES = ("raises", "runs", "hangs", "dies")
 TRIES = 10  # calls for each requirement, those first that break no other
 PAIRS, AND = 400, ", and "
-# Calls that are further from the first example than the search goes, by the shapes of their inputs.
+_ONE, _NONE = np.ones([3, 1], np.float32), np.ones([3, 0], np.float32)
+# Calls that are further from the first example than the search goes: arrays for inputs, and values for attrs.
 BY_HAND = {
-    "SoftmaxCrossEntropyWithLogits": [{"features": [3, 1], "labels": [3, 0]}, {"features": [3, 0], "labels": [3, 1]}]
+    "SoftmaxCrossEntropyWithLogits": {
+        "{'features': [3, 1], 'labels': [3, 0]}": {"features": _ONE, "labels": _NONE},
+        "{'features': [3, 0], 'labels': [3, 1]}": {"features": _NONE, "labels": _ONE},
+    },
+    "FixedUnigramCandidateSampler": {"one class has all the weight": {"unigrams": [1.0, 0.0, 0.0, 0.0, 0.0]}},
+    "MaxPoolV2": {
+        "it pools channels, and strides over pixels": {
+            "input": np.ones([1, 4, 4, 2], np.float32),
+            "ksize": np.int32([1, 1, 1, 2]),
+            "strides": np.int32([1, 2, 2, 2]),
+        }
+    },
+    **{op: {"'cond' is float16": {"cond": np.ones([], np.float16)}} for op in ("If", "StatelessIf")},
 }
 Row = collections.namedtuple("Row", "op requirement example slip mode outcome alone build")
 
@@ -120,9 +133,11 @@ def slips_of(op, calls):
     """By the number of the example, and the slip. An op that cannot run here gets a call of matrices as number 0."""
     numbered = {records.examples(op).index(call.example) + 1: call for call in calls} or {0: invented(op)}
     found = {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
-    for shapes in BY_HAND.get(op, ()):
-        inputs = {name: TensorInput(tf.float32, np.ones(shape, np.float32)) for name, shape in shapes.items()}
-        found["1", str(shapes)] = dataclasses.replace(numbered[1], inputs=inputs, slip=str(shapes))
+    for words, changes in BY_HAND.get(op, {}).items():
+        call = numbered[1]
+        inputs = {name: TensorInput(tf.as_dtype(x.dtype), x) for name, x in changes.items() if name in call.inputs}
+        attrs = {name: value for name, value in changes.items() if name not in inputs}
+        found["1", words] = dataclasses.replace(call, inputs=call.inputs | inputs, attrs=call.attrs | attrs, slip=words)
     return found
 
 

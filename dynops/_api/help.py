@@ -76,7 +76,7 @@ def requirements(spec: Spec) -> list[str]:
     record, found = records.of(spec.name), []
     fallback = record.running.fallback
     for requirement in record.checks.requirements + (fallback.requires if fallback else ()):
-        text = sentence(spec, requirement.term)
+        text = (not requirement.shown and requirement.wording) or sentence(spec, requirement.term)
         found.append(f"{text[0].upper()}{text[1:]}. {requirement.why}")
     return list(dict.fromkeys(found))
 

@@ -30,7 +30,7 @@ _AXES, _RANK = values("reduction_indices"), rank("input")
 library("All Any Max Mean Min Prod Sum").require(
     when((size("reduction_indices") == _RANK) & (_RANK > 1), among(_AXES % _RANK, STRETCH(_MOST_AXES, None, _RANK))),
     why="A graph takes as many axes as the input has for all of them, where the kernel would refuse.",
-    wording="no axis may be there twice",
+    wording="no axis may be in 'axis' twice",
     in_graphs=True,
 )
 

@@ -39,5 +39,5 @@ library("If StatelessIf").require(
 library("While StatelessWhile").require(
     least(result_shape("cond")) <= 0,
     why="Any other tensor counts as true while it has elements, so the loop would never end.",
-    wording="it must return a scalar",
+    wording="'cond' must return a scalar",
 )

@@ -27,9 +27,7 @@ if before("2.22"):
 
 _CHANNELS = position(attr("data_format"), "C")
 _IGNORED = "The kernel would ignore it, and give another shape than a graph expects."
-library("AvgPool AvgPoolGrad AvgPool3D AvgPool3DGrad MaxPool3D MaxPool3DGrad MaxPoolGrad").require(
-    attr("strides")[_CHANNELS] == 1, why=_IGNORED
-)
+library("AvgPool AvgPoolGrad AvgPool3D AvgPool3DGrad").require(attr("strides")[_CHANNELS] == 1, why=_IGNORED)
 library("MaxPoolWithArgmax MaxPoolGradWithArgmax", _QUANTIZED).require(attr("strides")[3] == 1, why=_IGNORED)
 for _op, _read in (("MaxPool", attr), ("MaxPoolV2", values)):  # these pool over channels too, or else over pixels
     _DEPTH, _STRIDES = _read("ksize")[_CHANNELS], _read("strides")

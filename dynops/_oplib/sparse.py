@@ -46,7 +46,7 @@ _ORDER, _LAST = values("permutation"), dim("permutation", -1) - 1
 library("SparseMatrixSparseCholesky").require(
     (_ORDER >= 0) & (_ORDER <= _LAST) & (2 * total(_ORDER) == size("permutation") * _LAST),
     why="The kernel uses it as indexes, and leaves a row unset if one is there twice.",
-    wording="each of its rows must have every position once",
+    wording="each row of 'permutation' must have every position once",
 )
 _WITH_SPARSE = "DenseToSparseSetOperation SparseToSparseSetOperation"
 library("DenseToDenseSetOperation", _WITH_SPARSE).allow(

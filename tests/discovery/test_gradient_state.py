@@ -31,10 +31,8 @@ def tape_gives(example):
         return None
     try:
         return any(gradient is not None for gradient in tape.gradient(outputs, sources))
-    except (LookupError, NotImplementedError, TypeError):
+    except (LookupError, NotImplementedError):
         return False
-    except (AttributeError, ValueError, tf.errors.OpError):  # it has one, but not eagerly or not for these attrs
-        return None
 
 
 @pytest.mark.parametrize("part", [0, *map(thorough, range(1, 16))])
@@ -56,8 +54,8 @@ def test_over_the_examples(part, tmp_path, monkeypatch):
     ("state", "names"),
     [
         ("none", "Round Floor FloorDiv ArgMax ArgMin StopGradient PreventGradient"),
-        ("absent", "SparseDenseCwiseAdd SparseSparseMaximum BoostedTreesAggregateStats SparseMatrixAdd"),
-        ("registered", "Identity Neg SegmentSumV2 FFTND CudnnRNNBackprop"),
+        ("absent", "RandomShuffle CTCBeamSearchDecoder BoostedTreesAggregateStats SparseMatrixAdd"),
+        ("registered", "Identity Neg SegmentSumV2 FFTND CudnnRNNBackprop SparseDenseCwiseAdd SparseSparseMaximum"),
     ],
 )
 def test_states(state, names):

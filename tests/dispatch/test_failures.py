@@ -1,5 +1,7 @@
 """What the user reads when the kernel, or XLA, refuses."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -108,9 +110,12 @@ def test_the_class_of_a_failed_conversion_does_not_depend_on_the_data(word, run)
 
 
 def test_a_fallbacks_message_is_whole():
+    """Of a check that only its function can make."""
     with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        ops.CudnnRNNParamsSize(T=tf.float32, S=tf.int32)(9, 10**4, 1)
+    assert re.match(r"CudnnRNNParamsSize: [^\n]*does not fit[^\n]*\nInputs:", str(caught.value)), caught.value
+
+
+def test_a_fallbacks_requirement_is_refused_as_a_kernels_is():
+    with pytest.raises(dynops.ShapeError, match=r"'float_values'\[0\] has shape \[2, 0\].*Each row needs a value\.$"):
         ops.BoostedTreesBucketize()([tf.zeros([2, 0])], [[1.0, 2.0]])
-    assert str(caught.value).startswith(
-        "BoostedTreesBucketize: the size of `float_values`[0] must be at least dim 0 of `float_values`[0]. "
-        "Each row needs a value. [2 0]\nInputs:"
-    )

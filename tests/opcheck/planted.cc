@@ -61,3 +61,30 @@ class Ramp : public tf::OpKernel {
   bool moody_;
 };
 REGISTER_KERNEL_BUILDER(Name("Ramp").Device(tf::DEVICE_CPU), Ramp);
+
+// Each of these is Ramp's kernel. Their gradients differ.
+#define LIKE_RAMP(name)                                                                                            \
+  REGISTER_OP(name).Input("x: float").Attr("moody: bool = false").Output("y: float").SetShapeFn(                   \
+      tf::shape_inference::UnchangedShape);                                                                        \
+  REGISTER_KERNEL_BUILDER(Name(name).Device(tf::DEVICE_CPU), Ramp)
+LIKE_RAMP("SoundRamp");
+LIKE_RAMP("MuteRamp");
+LIKE_RAMP("StiffRamp");
+
+// Copies the positive elements of 'x', and forgets to write the others.
+REGISTER_OP("Patchy").Input("x: float").Output("y: float").SetShapeFn(tf::shape_inference::UnchangedShape);
+
+class Patchy : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* c) override {
+    tf::Tensor* y;
+    OP_REQUIRES_OK(c, c->allocate_output(0, c->input(0).shape(), &y));
+    const auto x = c->input(0).flat<float>();
+    for (int i = 0; i < x.size(); ++i) {
+      if (x(i) > 0) y->flat<float>()(i) = x(i);
+    }
+  }
+};
+REGISTER_KERNEL_BUILDER(Name("Patchy").Device(tf::DEVICE_CPU), Patchy);

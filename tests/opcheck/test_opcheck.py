@@ -37,10 +37,10 @@ def process():
 
 def test_the_command_and_its_status(monkeypatch):
     monkeypatch.setattr(children, "_start_server", start_opchecks_server)
-    done = command("opcheck", "FractionalAvgPool", "--json")
+    done = command("opcheck", "Cholesky", "--json")
     report = json.loads(done.stdout)
-    assert done.returncode == 1 and [finding["kind"] for finding in report["findings"]][:1] == ["shape"]
-    assert report["slips"] > 20 and not report["ok"]
+    assert done.returncode == 1 and [finding["kind"] for finding in report["findings"]] == ["gradient"]
+    assert report["slips"] > 10 and not report["ok"]
     done = command("opcheck", "TPUReplicateMetadata")
     assert (done.returncode, done.stdout) == (2, "") and "has no example" in done.stderr
     assert command("opcheck", "Neg", "--import", "no_such_module").returncode == 2

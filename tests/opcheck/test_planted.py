@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from helpers import child
+from helpers import child, thorough
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
@@ -16,7 +16,12 @@ import dynops
 import tensorflow as tf
 
 dynops.library("Careless").example(x=[1.0, 2.0], times=1)
-dynops.library("Ramp").example(x=[-1.0, 0.0, 3.0])  # it has no derivative at 0
+dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp").example(x=[-1.0, 0.0, 3.0])  # with a kink at 0
+dynops.library("Patchy").example(x=[1.0, -2.0])
+
+tf.RegisterGradient("SoundRamp")(lambda op, grad: grad * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
+tf.RegisterGradient("StiffRamp")(lambda op, grad: tf.stop_gradient(grad) * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
+tf.no_gradient("MuteRamp")
 
 
 @tf.RegisterGradient("Ramp")
@@ -77,9 +82,30 @@ def pasted(folder, finding):
 
 
 def test_a_sound_op_with_a_kink(folder):
-    report = checked(folder, "Ramp")
-    assert (report["ok"], report["findings"], report["unchecked"], report["gradients"]) == (True, [], [], 1)
-    assert report["text"] == f"Ramp: nothing found in 1 example, {report['slips']} slips and 1 gradient"
+    report = checked(folder, "SoundRamp")
+    assert (report["ok"], report["findings"], report["unchecked"], report["gradients"]) == (True, [], [], 3)
+    assert report["text"] == f"SoundRamp: nothing found in 1 example, {report['slips']} slips and 3 gradients"
+
+
+@pytest.mark.parametrize(
+    ("op", "words"),
+    [
+        ("Ramp", "The gradient of 'y' with respect to 'x' is 3 where the numerical one is 2, when 'moody' is True."),
+        thorough("MuteRamp", "The gradient of 'y' with respect to 'x' is None where the numerical one is 2."),
+        thorough("StiffRamp", "The second gradient of 'y' with respect to 'x' is 0 where the numerical one is 144."),
+    ],
+)
+def test_gradients_that_the_first_at_the_example_does_not_show(folder, op, words):
+    assert [finding["message"] for finding in checked(folder, op)["findings"]] == [words]
+
+
+def test_an_output_that_is_not_written(folder):
+    (finding,) = checked(folder, "Patchy")["findings"]
+    assert (finding["kind"], finding["message"]) == (
+        "unwritten",
+        "The kernel leaves some of 'y' unwritten, on an example.",
+    )
+    assert "-391.5" in pasted(folder, finding)
 
 
 def test_crashes_hangs_and_shapes(folder):

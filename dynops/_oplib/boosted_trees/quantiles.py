@@ -101,7 +101,8 @@ def _batch_summaries(weights: Array, epsilon: Array, *features: Array) -> list[A
 )
 def make_summaries(features: list[tf.Tensor], weights: tf.Tensor, epsilon: tf.Tensor) -> list[tf.Tensor]:
     inputs = [weights, scalar(epsilon), *features]
-    return resources.in_python("BoostedTreesMakeQuantileSummaries", _batch_summaries, inputs, [_MATRIX] * len(features))
+    made = resources.in_python("BoostedTreesMakeQuantileSummaries", _batch_summaries, inputs, [_MATRIX] * len(features))
+    return [tf.raw_ops.PreventGradient(input=summary) for summary in made]  # or it would be None, in silence
 
 
 def _added(epsilon: Array, max_elements: Array, rows: Array, sizes: Array, *given: Array) -> list[Array]:

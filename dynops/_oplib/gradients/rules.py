@@ -13,7 +13,8 @@ from dynops._dispatch.gradients import GradientFunction, Upstream
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.entry import library
 from dynops._schema import registry
-from dynops._schema.records import Gradient, Running
+from dynops._schema.gradients import ABSENT
+from dynops._schema.records import Docs, Gradient, Running
 from dynops._terms.term import Term
 from dynops._tf import F
 
@@ -95,6 +96,8 @@ def refuse(ops: str, why: str, inputs: str = "", outputs: str = "") -> None:
         return {}
 
     give(ops, function, inputs, outputs)
+    if not (inputs or outputs):
+        library(ops).add(Docs(gradient=ABSENT))
 
 
 def moved(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:

@@ -200,7 +200,7 @@ def test_what_the_old_kernels_left_undefined_is_an_error(slip, name):
     ],
 )
 def test_wrong_sizes_name_the_argument_in_a_graph_too(run, slip, name):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"BoostedTrees.*`{name}`(\[0\])? must"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"BoostedTrees.*[`']{name}[`'](\[0\])? must"):
         run(slip)
 
 

@@ -150,7 +150,7 @@ GRU = Network("gru", 1, 1)
             lambda: ops.CudnnRNN(rnn_mode="gru")(*GRU.inputs[:3], GRU.params[1:]),
             "`params` has 53 elements, but must have 54",
         ),
-        (lambda: ops.CudnnRNNV3(rnn_mode="gru")(*GRU.inputs, [9, 1, 1]), "`sequence_lengths` must be"),
+        (lambda: ops.CudnnRNNV3(rnn_mode="gru")(*GRU.inputs, [9, 1, 1]), "'sequence_lengths' must be"),
         (lambda: ops.CudnnRNNV3(num_proj=1)(*GRU.inputs, LENGTHS), "'num_proj' must be 0"),
         (lambda: ops.CudnnRNN(input_mode="skip_input")(*GRU.inputs), "must not be 'skip_input'"),
         (lambda: raw_ops.CudnnRNNParamsSize(1, 3, 3, tf.float32, tf.int32, input_mode="auto_select"), "auto_select"),
