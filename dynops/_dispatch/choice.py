@@ -28,18 +28,19 @@ class _Either:
     """A fallback whose condition is asked at run time."""
 
     fallback: Fallback
+    otherwise: FlatFunction
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
         condition = TermBinder(node).condition(self.fallback.when, default=False)
         is_needed = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
-        branches = (lambda body=body: body(node, inputs) for body in (self.fallback.body, functions.mended))
+        branches = (lambda body=body: body(node, inputs) for body in (self.fallback.body, self.otherwise))
         return list(tf.nest.flatten(tf.cond(is_needed, *branches)))
 
 
 def ordered(*wrappers: Wrapper) -> tuple[Wrapper, ...]:
     """From the outermost. Those after the transposes know only channels last, and each group is undilated by itself."""
     order: list[type] = [widening.Widening, layouts.Transposing, convolutions.Splitting, convolutions.Undilating]
-    return tuple(sorted(wrappers, key=lambda each: order.index(type(each))))
+    return tuple(sorted(set(wrappers), key=lambda each: order.index(type(each))))
 
 
 class Choice:
@@ -81,13 +82,15 @@ class Choice:
             is_misread = not self.infers_shapes and self._place != probing.EAGER
             if is_misread or probing.takes_dilations(self._plain, self._place) is False:
                 self._wrappers.append(convolutions.Undilating())
+        if self._is_convolution and convolutions.has_uneven_strides(node):
+            self._wrappers.append(convolutions.Undilating())
         if self._wrappers or (is_first and probing.takes_layout(node, self._place) is False):
             self.body = self._wrapped()
         if self._may_have_groups:
             known, vectors = convolutions.record(node), convolutions.layout(node).vectors
             read = (values(name) if name in vectors else shape(name) for name in (known.image, known.filter))
             self.terms += map(TermBinder(node).value, read)
-        if (fallback := running.conditional_fallback) and not self.body:
+        if fallback := running.conditional_fallback:
             self._condition = TermBinder(node).condition(fallback.when, default=False)
             if isinstance(self._condition, Term):
                 self.terms.append(self._condition)
@@ -119,14 +122,13 @@ class Choice:
 
     def body_for(self, facts: Facts, sizes: Callable[[int], Any] | None = None) -> FlatFunction | None:
         """What to call in place of the kernel, if anything. `sizes` gives the known entries of a vector of sizes."""
-        groups = self._groups(facts, sizes) if self._may_have_groups else 1
-        if 1 < groups <= convolutions.MAX_GROUPS and probing.takes_groups(self._plain, self._place) is False:
-            return self._wrapped(convolutions.Splitting(groups))
-        if not isinstance(self._condition, Term):
-            return self.body
         fallback, is_needed = self._running.conditional_fallback, bound.holds(self._condition, facts)
-        assert fallback
-        return _Either(fallback) if is_needed is None else fallback.body if is_needed else None
+        if fallback and is_needed:
+            return fallback.body
+        body, groups = self.body, self._groups(facts, sizes) if self._may_have_groups else 1
+        if 1 < groups <= convolutions.MAX_GROUPS and probing.takes_groups(self._plain, self._place) is False:
+            body = self._wrapped(convolutions.Splitting(groups))
+        return _Either(fallback, body or functions.mended) if fallback and is_needed is None else body
 
     def _groups(self, facts: Facts, sizes: Callable[[int], Any] | None) -> int:
         node, known = self._node, convolutions.record(self._node)
@@ -145,8 +147,7 @@ class Choice:
         node, fallback = self._node, self._running.fallback
         if availability.compiles(node.spec, node.attrs):
             fallback = self._running.conditional_fallback
-            is_needed = bound.holds(self._condition, facts) if isinstance(self._condition, Term) else self._condition
-            return fallback.body if fallback and is_needed else None
+            return fallback.body if fallback and bound.holds(self._condition, facts) else None
         if fallback and not fallback.compiles:
             raise UnplacedError(
                 f"{node.spec.name} runs through a fallback that XLA cannot compile. "

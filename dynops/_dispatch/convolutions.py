@@ -31,10 +31,19 @@ def is_dilated(node: Node) -> bool:
     return max(node.attrs["dilations"], default=1) > 1 and layouts.rank_of(node.attrs) not in record(node).dilates_at
 
 
+def _spatial(node: Node, attr: str) -> Any:
+    return node.attrs[attr][2:] if layouts.is_channels_first(node.attrs) else node.attrs[attr][1:-1]
+
+
+def has_uneven_strides(node: Node) -> bool:
+    """Whether it has strides that the depthwise kernels refuse. Undilating takes any."""
+    strides = _spatial(node, "strides")
+    return record(node).is_depthwise and len(set(strides)) == len(strides) == 2 and min(strides) > 0
+
+
 def has_wrong_shapes(node: Node) -> bool:
     """Whether the op's shape function is misled by these dilations."""
-    rates = node.attrs["dilations"][2:] if layouts.is_channels_first(node.attrs) else node.attrs["dilations"][1:-1]
-    return record(node).swaps_dilations and len(set(rates[-2:])) > 1
+    return record(node).swaps_dilations and len(set(_spatial(node, "dilations")[-2:])) > 1
 
 
 def groups(channels: int | None, taken: int | None) -> int:

@@ -24,6 +24,9 @@ library("InplaceAdd InplaceSub InplaceUpdate").add(Running(writes_to_input=True)
 
 library("PreventGradient").add(Docs(gradient=gradients.NONE))
 
+library("ParallelConcat").require(
+    length("values") == attr("shape")[0], why="Each fills one row of the result, and other rows stay unwritten."
+)
 library("SplitV").require(rank("size_splits") == 1, why=ASSUMES_RANK, in_graphs=True)
 
 _AXES, _RANK = values("reduction_indices"), rank("input")

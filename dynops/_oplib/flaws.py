@@ -10,6 +10,10 @@ from dynops._oplib.entry import library
 _UNKNOWN_DTYPE = "Nothing tells beforehand the dtype of what {} holds, and the process ends if {} is another."
 library("LookupTableExportV2").flaw("crash Tkeys Tvalues", _UNKNOWN_DTYPE.format("a mutable table", "Tkeys or Tvalues"))
 library("RaggedTensorToVariantGradient").flaw("crash Tvalues", _UNKNOWN_DTYPE.format("a variant", "Tvalues"))
+library("RaggedTensorToVariantGradient").flaw(
+    "unwritten dense_values_shape",
+    "If the variants hold fewer values than 'dense_values_shape', the rest is unwritten.",
+)
 library("ResourceAccumulatorApplyGradient ResourceAccumulatorTakeGradient").flaw(
     "crash gradient dtype", _UNKNOWN_DTYPE.format("an accumulator", "the gradient's")
 )
@@ -24,6 +28,11 @@ library("MultiDeviceIteratorGetNextFromShard UncompressElement").flaw(
     "shape output_shapes", "A graph trusts output_shapes, and the kernel does not check it."
 )
 library("TensorListGetItem").flaw("shape element_shape", "A graph trusts 'element_shape', and the kernel does not.")
+
+# No pool has given these inputs.
+library("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad").flaw(
+    "gradient grad", "Its gradient holds only if 'orig_output' is what pooling 'orig_input' gives."
+)
 
 # The call is refused while it is traced.
 library("LookupTableImportV2").flaw("graph", "A graph takes only a vector of keys; a dense table exports a matrix.")

@@ -11,6 +11,7 @@ from dynops._terms.vocabulary import attr, dim, length, position, product, rank,
 
 _QUANTIZED = "QuantizedAvgPool QuantizedMaxPool"
 library("AvgPool AvgPoolGrad MaxPool", _QUANTIZED).require(length("ksize") == 4, why=BY_AXIS)
+library("MaxPool").require(length("strides") == 4, why="The kernel ignores further ones, and its gradient fails.")
 library(_QUANTIZED).require(length("strides") >= 4, why=BY_AXIS)
 library("AvgPoolGrad MaxPool MaxPoolGradGrad MaxPool3DGrad MaxPool3DGradGrad").require(
     attr("ksize") > 0, why="A window without elements has no largest and no mean."

@@ -26,7 +26,7 @@ def _statistics(call: KernelCall) -> Any:
     if (share := call["exponential_avg_factor"]) != 1:
         running = [(1 - share) * old + share * new for old, new in zip((mean, variance), running)]
     # cuDNN keeps the inverse of the deviation, where the CPU keeps the variance.
-    inverse, kept = tf.math.rsqrt(own_variance + call["epsilon"]), call["reserve_space_2"]
+    inverse, kept = tf.math.rsqrt(tf.maximum(own_variance + call["epsilon"], 1e-20)), call["reserve_space_2"]
     return None, *running, own_mean, tf.where(abs(kept - own_variance) <= abs(kept - inverse), own_variance, inverse)
 
 

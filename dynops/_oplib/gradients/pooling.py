@@ -116,9 +116,13 @@ def _at_the_winning_tap(call: KernelCall, upstream: tf.Tensor) -> Any:
         return tf.reshape(tensor, [-1, tf.shape(taps)[2]])
 
     scores = _windows(tf.pad(image, paddings, constant_values=float("-inf")), *places) + by_place(taps)
-    is_of_image = call.node.spec.name == "Dilation2DBackpropInput"
-    values = _windows(tf.pad(upstream, paddings), *places) if is_of_image else by_place(upstream)
-    return {"out_backprop": _at_largest(scores, values)}
+    if call.node.spec.name == "Dilation2DBackpropFilter":
+        return {"out_backprop": _at_largest(scores, by_place(upstream))}
+    # A window with no tap inside the image goes to the pixel that is nearest to its first one.
+    inside = (
+        tf.clip_by_value(at - paddings[axis][0], 0, tf.shape(image)[axis] - 1) for axis, at in enumerate(places, 1)
+    )
+    return {"out_backprop": _at_largest(scores, _windows(upstream, *inside))}
 
 
 by_op("LRN", "input", "LRNGrad", "input_grads", input_image=value_of("input"), output_image=value_of("output"))
