@@ -16,6 +16,7 @@ from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import numpy as np
 import survey
 
 from dynops._opcheck.calls import Mode
@@ -24,6 +25,7 @@ from dynops._opcheck.jobs import RAN
 from dynops._schema import records, registry
 
 NO_KERNEL = re.compile(r"NoKernelError|UnimplementedError|only supports|not yet support")
+OPAQUE_FROM = {"FusedBatchNormV3": 5}  # the outputs that only the backward kernel of the same build reads
 
 
 def may_differ(op):
@@ -44,9 +46,17 @@ def outcomes(options):
     return {key: outcome for found in survey.each_in_a_child(of_op, ops) for key, outcome in found.items()}
 
 
-def disagreement(on, off):
+def difference(op, one, other):
+    """Quantized numbers may be rounded either way."""
+    if "Quantize" in op and one is not None and one.dtype.kind in "iu" and one.shape == other.shape:
+        other = np.where(abs(one.astype(int) - other) <= 1, one, other)
+    return _difference(one, other)
+
+
+def disagreement(op, on, off):
     if on.kind == off.kind == RAN:
-        differences = ((at, _difference(*pair)) for at, pair in enumerate(zip(on.arrays, off.arrays)))
+        pairs = list(zip(on.arrays, off.arrays))[: OPAQUE_FROM.get(op)]
+        differences = ((at, difference(op, *pair)) for at, pair in enumerate(pairs))
         return next((f"output {at} {words.replace('eagerly', 'on')} off" for at, words in differences if words), None)
     failed = off if on.kind == RAN else on
     is_missing = RAN in (on.kind, off.kind) and NO_KERNEL.search(failed.message)
@@ -69,7 +79,7 @@ def main():
             subprocess.run(command, env=os.environ | {"TF_ENABLE_ONEDNN_OPTS": setting}, check=True)
             sides.append(pickle.loads(Path(folder, setting).read_bytes()))
     on, off = sides
-    found = {key: disagreement(on[key], off[key]) for key in on if key in off}
+    found = {key: disagreement(key[0], on[key], off[key]) for key in on if key in off}
     for (op, _, slip), words in found.items():
         if words:
             print(f"{op}, {slip or 'on an example'}: {words}")

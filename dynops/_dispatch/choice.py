@@ -25,15 +25,16 @@ from dynops._terms.vocabulary import shape, values
 
 @dataclasses.dataclass(frozen=True)
 class _Either:
-    """A fallback whose condition is asked at run time."""
+    """The body that is one of two, by a condition that is asked at run time."""
 
-    fallback: Fallback
+    fallback: Fallback  # with the condition
+    body: FlatFunction
     otherwise: FlatFunction
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
         condition = TermBinder(node).condition(self.fallback.when, default=False)
         is_needed = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
-        branches = (lambda body=body: body(node, inputs) for body in (self.fallback.body, self.otherwise))
+        branches = (lambda body=body: body(node, inputs) for body in (self.body, self.otherwise))
         return list(tf.nest.flatten(tf.cond(is_needed, *branches)))
 
 
@@ -48,11 +49,11 @@ class Choice:
 
     def __init__(self, node: Node, running: Running, is_eager: bool) -> None:
         self._node, self._running, self._place = node, running, probing.EAGER if is_eager else probing.GRAPH
-        self.body: FlatFunction | None = None  # that runs for every call, unless `terms` tell of another
+        self.body: FlatFunction | None = None  # that runs for every call, unless `body_for` tells of another
         self.terms: list[Any] = []  # bound, with all that `body_for` reads
         self.infers_shapes = True  # the op's shape function holds for the body
         self.required: Sequence[Requirement] = ()  # what the body leaves to its caller to check
-        self._condition: Any = False
+        self._conditional: list[tuple[Fallback, Any]] = []  # those that may be needed, with their bound conditions
         self._wrappers: list[Wrapper] = []
         self._plain = node  # as the kernel gets it
         if running.fallback and availability.status(node.spec, node.attrs) == availability.FALLBACK:
@@ -66,9 +67,14 @@ class Choice:
         self.backward = None if self.body else self._backward()
 
     @property
+    def is_conditional(self) -> bool:
+        """Whether `body_for` may tell of another body."""
+        return bool(self.terms or self._conditional)
+
+    @property
     def is_kernel(self) -> bool:
         """Whether every call is the native node alone, under XLA too."""
-        return not (self.body or self.terms or self.corrections or self._running.fallback)
+        return not (self.body or self.is_conditional or self.corrections or self._running.fallback)
 
     def _choose_for_kernel(self) -> None:
         node, running = self._node, self._running
@@ -90,12 +96,11 @@ class Choice:
             known, vectors = convolutions.record(node), convolutions.layout(node).vectors
             read = (values(name) if name in vectors else shape(name) for name in (known.image, known.filter))
             self.terms += map(TermBinder(node).value, read)
-        if fallback := running.conditional_fallback:
-            self._condition = TermBinder(node).condition(fallback.when, default=False)
-            if isinstance(self._condition, Term):
-                self.terms.append(self._condition)
-            elif self._condition:
-                self.body = fallback.body
+        for fallback in running.conditional_fallbacks:
+            condition = TermBinder(node).condition(fallback.when, default=False)
+            if isinstance(condition, Term) or condition:
+                self._conditional.append((fallback, condition))
+                self.terms += [condition] if isinstance(condition, Term) else []
 
     @property
     def _is_convolution(self) -> bool:
@@ -122,13 +127,15 @@ class Choice:
 
     def body_for(self, facts: Facts, sizes: Callable[[int], Any] | None = None) -> FlatFunction | None:
         """What to call in place of the kernel, if anything. `sizes` gives the known entries of a vector of sizes."""
-        fallback, is_needed = self._running.conditional_fallback, bound.holds(self._condition, facts)
-        if fallback and is_needed:
-            return fallback.body
         body, groups = self.body, self._groups(facts, sizes) if self._may_have_groups else 1
         if 1 < groups <= convolutions.MAX_GROUPS and probing.takes_groups(self._plain, self._place) is False:
             body = self._wrapped(convolutions.Splitting(groups))
-        return _Either(fallback, body or functions.mended) if fallback and is_needed is None else body
+        for fallback, condition in self._conditional:
+            if (is_needed := bound.holds(condition, facts)) is not False:
+                inner = body or functions.mended
+                mending = Wrapped((fallback.body,), inner) if fallback.wraps else fallback.body
+                body = mending if is_needed else _Either(fallback, mending, inner)
+        return body
 
     def _groups(self, facts: Facts, sizes: Callable[[int], Any] | None) -> int:
         node, known = self._node, convolutions.record(self._node)
@@ -146,8 +153,8 @@ class Choice:
         """XLA has kernels of its own, which take every layout and need no correction."""
         node, fallback = self._node, self._running.fallback
         if availability.compiles(node.spec, node.attrs):
-            fallback = self._running.conditional_fallback
-            return fallback.body if fallback and bound.holds(self._condition, facts) else None
+            needed = (each for each, condition in self._conditional if bound.holds(condition, facts))
+            return next((each.body for each in needed if not each.wraps), None)
         if fallback and not fallback.compiles:
             raise UnplacedError(
                 f"{node.spec.name} runs through a fallback that XLA cannot compile. "

@@ -101,7 +101,9 @@ def _forward(node: Node, spec: Any, rank: int, inner: FlatFunction, image: tf.Te
         paddings = tf.stack([total // 2, total - total // 2], 1)
     paddings, crops = tf.required_space_to_batch_paddings(sizes, rates, paddings)
     plain = {name: attr_values.from_proto(attr, attr.default) for name, attr in spec.attrs.items() if attr.default}
-    plain |= {"T": attrs["T"], "strides": (1,) * rank, "padding": b"VALID"}
+    plain |= {"T": attrs["T"], "padding": b"VALID"}
+    # The kernel still gets to refuse those along the batch and the channels.
+    plain |= {name: (attrs[name][0], *[1] * (rank - 2), attrs[name][-1]) for name in ("strides", "dilations")}
     (result,) = inner(Node(spec, plain), [tf.space_to_batch(image, rates, paddings), taps])
     result = tf.batch_to_space(result, rates, crops)
     return result[tuple(slice(None, None, stride) for stride in (1, *strides))] if max(strides) > 1 else result

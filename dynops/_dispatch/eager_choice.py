@@ -31,7 +31,7 @@ def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int
         execute = _recording(plan, chosen.backward, execute)
     if chosen.corrections:
         execute = _correcting(plan, chosen.corrections, execute, unconverted)
-    if not (chosen.body or chosen.terms):
+    if not (chosen.body or chosen.is_conditional):
         return execute
     body_for = remembering(plan, chosen.terms, lambda facts: chosen.body_for(facts) or False, unconverted)
     run = functools.lru_cache(_BODIES)(functools.partial(functions.executor, plan))

@@ -91,6 +91,7 @@ class OpChecker:
         self._misshapen: set[int] = set()  # outputs that are so on an example, of which slips tell nothing new
         self._unwritten: set[int] = set()  # likewise
         self._wrong: set[tuple[str, int]] = set()  # likewise, the gradients of outputs with respect to tensors
+        self._is_random = spec.is_stateful  # or an example has shown it
         self._slips = self._gradients = 0
         self.tries_gradients = True  # for each slip of an attr that runs
 
@@ -169,7 +170,7 @@ class OpChecker:
         is_setting = mode is Mode.EAGER and call.argument in call.variable_attrs and self.tries_gradients
         outcome = self.outcome(call, mode, is_setting)
         self._compare_shapes(call, {mode: outcome})
-        if mode is Mode.EAGER and outcome.kind == RAN and not self._spec.is_stateful:
+        if mode is Mode.EAGER and outcome.kind == RAN and not self._is_random:
             self._try_memory(call)
             if is_setting:
                 self._try_gradients(call, outcome, self._steady(call, outcome, 1))
@@ -208,6 +209,7 @@ class OpChecker:
         )
         steady = self._steady(call, first, _REPEATS if is_suspect else 1)
         if len(steady) < len(first.arrays):
+            self._is_random = True
             self._unchecked.append("graph results and gradients, for outputs that differ from one run to the next.")
         for mode, outcome in outcomes.items():
             self._compare_results(call, mode, first, outcome, steady)

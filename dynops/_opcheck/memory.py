@@ -26,7 +26,7 @@ def unwritten(call: Script) -> list[int]:
     """In a child: the outputs that change with the byte, and with nothing else."""
     first, second = (_on_filled(call, byte) for byte in _BYTES)
     changed = [at for at, (one, other) in enumerate(zip(first, second)) if one != other]
-    for byte, earlier in [*zip(_BYTES, (first, second))] * 2:  # a random op differs here too
+    for byte, earlier in [*zip(_BYTES, (first, second))] * 8:  # a random op differs here too
         again = _on_filled(call, byte) if changed else []
         changed = [at for at in changed if again[at : at + 1] == [earlier[at]]]
     return changed

@@ -1,17 +1,7 @@
 """Convolutions and their gradients. oneDNN's kernels check far less than TensorFlow's own."""
 
-from typing import Any
-
-import tensorflow as tf
-
-from dynops._check.node import Node
-from dynops._dispatch import layouts
-from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
 from dynops._oplib.entry import library
-from dynops._oplib.gradients.rules import run
-from dynops._schema.records import Fallback, Running
-from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, length, position, rank, size, values, when
 
 _SIZES = size("input_sizes")  # two stand for the height and the width
@@ -34,16 +24,14 @@ for _rank, _by_input, _by_filter in (
     _BOTH.require(length("strides") == _rank, why=BY_AXIS)
     _BOTH.require(attr("strides") > 0, why="TensorFlow divides by each stride.")
 library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilations") == 5, why=BY_AXIS)
+_DEPTHWISE = "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter"
 _CHANNELS = position(attr("data_format"), "C")
-library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(
+library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2", _DEPTHWISE).require(
     (attr("dilations")[0] == 1) & (attr("dilations")[_CHANNELS] == 1), why="The kernel would ignore them."
 )
 if ONEDNN:
     _PADDINGS = length("explicit_paddings")
-    _PADDED = library(
-        "Conv2D Conv2DBackpropInput Conv2DBackpropFilter",
-        "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter",
-    )
+    _PADDED = library("Conv2D Conv2DBackpropInput Conv2DBackpropFilter", _DEPTHWISE)
     _PADDED.require(
         when(attr("padding") == "EXPLICIT", _PADDINGS == 8),
         when(attr("padding") != "EXPLICIT", _PADDINGS == 0),
@@ -76,37 +64,3 @@ if before("2.22"):
         when(attr("padding") == "VALID", _FITS),
         why="The kernel ends the process on an empty filter or result.",
     )
-
-
-def _padded_beforehand(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """Where the strides step over voxels, Eigen pads by a negative amount, and so shifts every window."""
-    call, volume = KernelCall(node, inputs, []), inputs[0]
-    first = tf.rank(volume) - (3 if layouts.is_channels_first(node.attrs) else 4)
-    sizes, strides = tf.shape(volume)[first : first + 3], _spatial(call, "strides")
-    window = tf.shape(call["filter"])[:3] if len(inputs) > 1 else tf.constant(_spatial(call, "ksizes"))
-    if node.attrs.get("dilations"):
-        window = (window - 1) * _spatial(call, "dilations") + 1
-    total = tf.maximum((sizes - 1) // strides * strides + window - sizes, 0)
-    paddings = tf.pad(tf.stack([total // 2, total - total // 2], 1), [[first, tf.rank(volume) - first - 3], [0, 0]])
-    padded = tf.pad(volume, paddings)
-    padded.set_shape([None] * volume.shape.rank if volume.shape.rank else None)
-    return [run(node.spec.name, call, input=padded, padding="VALID")]
-
-
-def _spatial(call: KernelCall, name: str) -> Any:
-    return call[name][2:] if layouts.is_channels_first(call.node.attrs) else call[name][1:-1]
-
-
-def _is_wide(op: str, axis: int) -> Term:
-    """Of a spatial axis."""
-    if op == "ExtractVolumePatches":
-        return attr("strides")[axis + 1] > attr("ksizes")[axis + 1] + 1
-    is_first = attr("data_format") == (b"NCDHW" if op == "Conv3D" else b"CHANNELS_FIRST")
-    stride = attr("strides")[is_first + axis + 1]
-    return (stride > 2) & (stride > dim("filter", axis) + 1)  # most calls need no shape for the answer
-
-
-for _op in ("Conv3D", "Conv", "ExtractVolumePatches"):
-    _WIDE = _is_wide(_op, 0) | _is_wide(_op, 1) | _is_wide(_op, 2)
-    _SKIPS = (attr("padding") == b"SAME") & (length("strides") == 5) & _WIDE
-    library(_op).add(Running(conditional_fallback=Fallback(_padded_beforehand, _padded_beforehand, when=_SKIPS)))

@@ -7,7 +7,7 @@ from dynops._api.library import Entry, relation
 from dynops._dispatch.adapter import as_fallback
 from dynops._errors import CheckError
 from dynops._schema import records, registry
-from dynops._schema.records import AttrAsInput, Checks, Correction, Docs, Flaw, Part, Running
+from dynops._schema.records import AttrAsInput, Checks, Correction, Docs, Fallback, Flaw, Part, Running
 from dynops._schema.spec import Spec
 from dynops._terms.term import Term
 from dynops._tf import F
@@ -78,7 +78,7 @@ def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
 
     def enter(function: F) -> F:
         made = as_fallback(op, function, **options)
-        library(op).add(Running(conditional_fallback=made) if "when" in options else Running(fallback=made))
+        library(op).add(Running(conditional_fallbacks=(made,)) if "when" in options else Running(fallback=made))
         return function
 
     return enter
@@ -89,6 +89,16 @@ def correction_for(ops: str, when: Term | None = None, in_graphs: bool = False) 
 
     def enter(function: F) -> F:
         library(ops).add(Running(corrections=(Correction(function, when, in_graphs),)))
+        return function
+
+    return enter
+
+
+def wrapper_for(op: str, when: Term) -> Callable[[F], F]:
+    """A conditional fallback that steers the kernel. The function takes a node, its flat inputs and `inner`."""
+
+    def enter(function: F) -> F:
+        library(op).add(Running(conditional_fallbacks=(Fallback(function, function, when=when, wraps=True),)))
         return function
 
     return enter

@@ -12,7 +12,7 @@ library("LookupTableExportV2").flaw("crash Tkeys Tvalues", _UNKNOWN_DTYPE.format
 library("RaggedTensorToVariantGradient").flaw("crash Tvalues", _UNKNOWN_DTYPE.format("a variant", "Tvalues"))
 library("RaggedTensorToVariantGradient").flaw(
     "unwritten dense_values_shape",
-    "If the variants hold fewer values than 'dense_values_shape', the rest is unwritten.",
+    "If the variants hold too few values for 'dense_values_shape', some are unwritten.",
 )
 library("ResourceAccumulatorApplyGradient ResourceAccumulatorTakeGradient").flaw(
     "crash gradient dtype", _UNKNOWN_DTYPE.format("an accumulator", "the gradient's")

@@ -3,13 +3,13 @@
 import tensorflow as tf
 
 from dynops._check.node import Node
-from dynops._dispatch import functions
-from dynops._oplib.entry import library
-from dynops._schema.records import Fallback, Running
+from dynops._dispatch.adapter import FlatFunction
+from dynops._oplib.entry import wrapper_for
 from dynops._terms.vocabulary import dim
 
 
-def _logarithm(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+@wrapper_for("MatrixLogarithm", when=dim("input", -1) > 2)
+def _logarithm(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
     """A singular matrix has none, and gives NaN.
 
     The kernel gives that too, unless three eigenvalues lie close together. Then it takes square roots until they are
@@ -21,9 +21,5 @@ def _logarithm(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     finite = tf.where(is_finite, matrices, identity)
     eigenvalues = tf.raw_ops.Eig(input=tf.stop_gradient(finite), Tout=finite.dtype, compute_v=False).e
     is_regular = is_finite & tf.reduce_all(tf.not_equal(eigenvalues, 0), -1)[..., None, None]
-    (result,) = functions.mended(node, [tf.where(is_regular, matrices, identity)])
+    (result,) = inner(node, [tf.where(is_regular, matrices, identity)])
     return [tf.where(is_regular, result, tf.constant(complex("nan+nanj"), result.dtype))]
-
-
-_FROM_THREE_ROWS = Fallback(_logarithm, _logarithm, when=dim("input", -1) > 2)
-library("MatrixLogarithm").add(Running(conditional_fallback=_FROM_THREE_ROWS))

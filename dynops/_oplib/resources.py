@@ -90,14 +90,26 @@ def _binomial(resource: tf.Tensor, algorithm: tf.Tensor, shape: tf.Tensor, *rest
     return tf.raw_ops.StatefulRandomBinomial(shape=tf.cast(shape, tf.int32), **given)
 
 
-@correction_for("TensorListScatterIntoExistingList")
-def _with_fitting_rows(call: KernelCall) -> Any:
-    """The kernel takes rows of any shape, and stacking the list then damages memory. Only the list knows its own."""
+def _fits_the_list(call: KernelCall, given: tf.Tensor, words: str, start: int = 0) -> tf.Operation:
+    """Asserts that a shape fits that of a list's items from an axis on. Only the list knows it, if anything does."""
     wanted = tf.raw_ops.TensorListElementShape(input_handle=call["input_handle"], shape_type=tf.int32)
-    given = tf.shape(call["tensor"])[1:]
     dims = tf.concat([tf.reshape(wanted, [-1]), given], 0)[: tf.size(given)]  # as many as are given, whatever is wanted
-    fits = tf.equal(tf.size(wanted), tf.size(given)) & tf.reduce_all((dims < 0) | tf.equal(dims, given))
-    message = "TensorListScatterIntoExistingList: the rows of `tensor` must have the shape of the items of the list."
-    is_any = tf.equal(tf.rank(wanted), 0) | tf.equal(tf.size(call["indices"]), 0)
-    with tf.control_dependencies([tf.raw_ops.Assert(condition=is_any | fits, data=[message, given, wanted])]):
+    agree = ((dims < 0) | (given < 0) | tf.equal(dims, given))[start:]
+    fits = tf.equal(tf.rank(wanted), 0) | (tf.equal(tf.size(wanted), tf.size(given)) & tf.reduce_all(agree))
+    message = f"{call.node.spec.name}: {words} must fit the shape of the items of the list."
+    return tf.raw_ops.Assert(condition=fits, data=[message, given, wanted])
+
+
+@correction_for("TensorListScatterIntoExistingList", when=size("indices") > 0)
+def _with_fitting_rows(call: KernelCall) -> Any:
+    """The kernel takes rows of any shape, and stacking the list then damages memory."""
+    with tf.control_dependencies([_fits_the_list(call, tf.shape(call["tensor"])[1:], "the rows of `tensor`")]):
         return {"output_handle": tf.identity(call["output_handle"])}
+
+
+@correction_for("TensorListConcat", when=attr("element_shape")[1] >= 0)
+def _with_fitting_shape(call: KernelCall) -> Any:
+    """The kernel sizes its result by the attr, and fills as much of it as the items have."""
+    given = tf.constant([-1 if each is None else each for each in call.node.attrs["element_shape"]])
+    with tf.control_dependencies([_fits_the_list(call, given, "`element_shape`", start=1)]):
+        return {"tensor": tf.identity(call["tensor"])}

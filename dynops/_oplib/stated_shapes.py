@@ -106,3 +106,8 @@ def _may_be_empty(axes: str) -> Term:
 if ONEDNN:
     correction_for("Conv2D DepthwiseConv2dNative", _may_be_empty("HW"))(_empty_result)
     correction_for("Conv3D", _may_be_empty("DHW"))(_empty_result)
+    _NO_WINDOW = (size("input") == 0) | (dim("input", 1) < attr("ksize")[1]) | (dim("input", 2) < attr("ksize")[2])
+    # With an empty result, the range is empty too. A pool leaves it as it is.
+    correction_for("QuantizedAvgPool QuantizedMaxPool", _NO_WINDOW)(
+        lambda call: {f"{end}_output": tf.reshape(call[f"{end}_input"], []) for end in ("min", "max")}
+    )

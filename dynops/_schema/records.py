@@ -40,6 +40,7 @@ class Fallback:
     unchecked_body: Callable[..., list[tf.Tensor]] | None = None  # for eager calls, which are checked beforehand
     also_refuses: tuple[Requirement, ...] = ()  # what its function checks in other words, so a model can be judged
     when: Term | None = None  # the calls that take it, if it is conditional
+    wraps: bool = False  # its body also takes `inner`, which runs a node as if there were no such fallback
     compiles: bool = True  # under XLA, as far as we know
     has_gradient: bool = True  # from its float inputs to its float outputs, as far as we know
     infers_shapes: bool = True  # by the op's shape function, in a graph
@@ -112,7 +113,7 @@ class Running:
     """How a call runs."""
 
     fallback: Fallback | None = None  # for a kernel that is missing, under XLA too
-    conditional_fallback: Fallback | None = None  # for calls that the kernel gets wrong
+    conditional_fallbacks: tuple[Fallback, ...] = ()  # for calls that the kernel gets wrong
     corrections: tuple[Correction, ...] = ()
     gradients: tuple[Gradient, ...] = ()
     layout: Layout | None = None  # if some kernels take only channels last
@@ -129,7 +130,7 @@ class Running:
     @property
     def is_plain(self) -> bool:
         """Whether the kernel and its registered gradient serve every call."""
-        mends = self.fallback, self.conditional_fallback, self.corrections, self.gradients, self.layout
+        mends = self.fallback, self.conditional_fallbacks, self.corrections, self.gradients, self.layout
         return not (any(mends) or self.lacks_halves)
 
 

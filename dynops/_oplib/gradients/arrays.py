@@ -1,9 +1,11 @@
 """Ops that move, fill or count elements, and elementwise ones."""
 
+import dataclasses
 from typing import Any
 
 import tensorflow as tf
 
+from dynops._dispatch import gradients
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import (
     by_differences,
@@ -15,6 +17,7 @@ from dynops._oplib.gradients.rules import (
     run,
     summed_to,
 )
+from dynops._terms.vocabulary import attr
 
 give("OneHot StatelessShuffle", moved)
 give("PadV2", moved, "constant_values")
@@ -76,3 +79,10 @@ def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
 refuse("RandomShuffle", "The kernel does not tell its order. Gather by shuffled indices, or use StatelessShuffle.")
 refuse("ParameterizedTruncatedNormal", "Use StatelessParameterizedTruncatedNormal, which has one.")
 refuse("LoadAndRemapMatrix", "It initializes a variable from a checkpoint.")
+
+
+@gradient_for("TopKV2", when=attr("index_type") != tf.int32)
+def _top_k(call: KernelCall, *upstream: Any) -> Any:
+    """The registered gradient takes the indices for int32."""
+    outputs = [call["values"], tf.cast(call["indices"], tf.int32)]
+    return gradients.registered(dataclasses.replace(call, outputs=outputs), upstream)
