@@ -109,7 +109,9 @@ class Choice:
     @property
     def _may_have_groups(self) -> bool:
         known = self._running.convolution
-        is_spared = not known or known.is_depthwise or (known.groups_alone and self._place == probing.EAGER)
+        is_spared = (
+            not known or known.is_depthwise or (known.groups_alone and self._place == probing.EAGER and not self.body)
+        )
         return self._is_convolution and not is_spared
 
     def _wrapped(self, *more: Wrapper) -> FlatFunction:
@@ -128,7 +130,8 @@ class Choice:
     def body_for(self, facts: Facts, sizes: Callable[[int], Any] | None = None) -> FlatFunction | None:
         """What to call in place of the kernel, if anything. `sizes` gives the known entries of a vector of sizes."""
         body, groups = self.body, self._groups(facts, sizes) if self._may_have_groups else 1
-        if 1 < groups <= convolutions.MAX_GROUPS and probing.takes_groups(self._plain, self._place) is False:
+        # A body is traced for any sizes, so its backprops would not know of the groups.
+        if 1 < groups <= convolutions.MAX_GROUPS and (body or self._conditional or self._refuses_groups):
             body = self._wrapped(convolutions.Splitting(groups))
         for fallback, condition in self._conditional:
             if (is_needed := bound.holds(condition, facts)) is not False:
@@ -136,6 +139,10 @@ class Choice:
                 mending = Wrapped((fallback.body,), inner) if fallback.wraps else fallback.body
                 body = mending if is_needed else _Either(fallback, mending, inner)
         return body
+
+    @property
+    def _refuses_groups(self) -> bool:
+        return probing.takes_groups(self._plain, self._place) is False
 
     def _groups(self, facts: Facts, sizes: Callable[[int], Any] | None) -> int:
         node, known = self._node, convolutions.record(self._node)

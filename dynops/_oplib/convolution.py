@@ -24,20 +24,20 @@ for _rank, _by_input, _by_filter in (
     _BOTH.require(length("strides") == _rank, why=BY_AXIS)
     _BOTH.require(attr("strides") > 0, why="TensorFlow divides by each stride.")
 library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2").require(length("dilations") == 5, why=BY_AXIS)
-_DEPTHWISE = "DepthwiseConv2dNative DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter"
+_DEPTHWISE = "DepthwiseConv2dNativeBackpropInput DepthwiseConv2dNativeBackpropFilter"
 _CHANNELS = position(attr("data_format"), "C")
 library("Conv3DBackpropInputV2 Conv3DBackpropFilterV2", _DEPTHWISE).require(
     (attr("dilations")[0] == 1) & (attr("dilations")[_CHANNELS] == 1), why="The kernel would ignore them."
 )
 if ONEDNN:
-    _PADDINGS = length("explicit_paddings")
-    _PADDED = library("Conv2D Conv2DBackpropInput Conv2DBackpropFilter", _DEPTHWISE)
-    _PADDED.require(
-        when(attr("padding") == "EXPLICIT", _PADDINGS == 8),
-        when(attr("padding") != "EXPLICIT", _PADDINGS == 0),
-        why="oneDNN's kernel goes by whether there are any, and then reads two for each axis.",
+    _PADDINGS, _FORWARD = length("explicit_paddings"), "Conv2D DepthwiseConv2dNative"
+    _BY_COUNT = "oneDNN's kernel goes by whether there are any, and then reads two for each axis."
+    library(_FORWARD, "Conv2DBackpropInput Conv2DBackpropFilter", _DEPTHWISE).require(
+        when(attr("padding") != "EXPLICIT", _PADDINGS == 0), why=_BY_COUNT
     )
-    _PADDED.require(attr("explicit_paddings") >= 0, why="oneDNN's kernel leaves its result unwritten, or dies.")
+    library(_FORWARD).require(when(attr("padding") == "EXPLICIT", _PADDINGS == 8), why=_BY_COUNT).require(
+        attr("explicit_paddings") >= 0, why="oneDNN's kernel leaves its result unwritten, or dies."
+    )
 if ONEDNN and before("2.22"):
     library("Conv2D DepthwiseConv2dNative").require(rank("input") == 4, why=ASSUMES_RANK)
     library("Conv3D").require(rank("input") == 5, why=ASSUMES_RANK)

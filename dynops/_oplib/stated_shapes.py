@@ -25,7 +25,7 @@ def _restate(ops: str, names: str, shape: Callable[[KernelCall, str], Any], when
 
     def restated(call: KernelCall, name: str) -> tf.Tensor:
         if call[name].dtype == tf.variant:  # which ExpandDims refuses; these are vectors
-            hidden = tf.reshape(call[name], tf.raw_ops.PlaceholderWithDefault(input=[-1], shape=[1]))
+            hidden = tf.reshape(call[name], tf.raw_ops.PlaceholderWithDefault(input=[-1], shape=[None]))
         else:
             (hidden,) = assertions.with_hidden_shapes([call[name]])
         hidden.set_shape(shape(call, name))

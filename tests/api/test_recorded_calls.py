@@ -1,13 +1,33 @@
-"""Calls as TensorFlow's own Python code makes them give the same through dynops.raw_ops as through tf.raw_ops."""
+"""Calls as TensorFlow's own Python code makes them give the same through dynops.raw_ops as through tf.raw_ops.
+
+The exceptions are listed. Their gradients are held against the numerical ones instead.
+"""
 
 import numpy as np
 import pytest
 import recorded
 import tensorflow as tf
+from derivatives import gradient_of, slopes
 from helpers import child
 
 import dynops
 from dynops import raw_ops
+
+# In a graph, some of their outputs are corrected; tests/oplib/test_answers.py has those.
+CORRECTED = {"FractionalAvgPool", "FractionalMaxPool", "FusedBatchNormV3"}
+WRONG_GRADIENTS = "CropAndResize FusedBatchNormV3 ImageProjectiveTransformV3 SoftmaxCrossEntropyWithLogits"
+MISSING_GRADIENTS = """
+    AdjustHue AdjustSaturation Betainc CTCGreedyDecoder CropAndResizeGradImage DenseBincount Dilation2DBackpropInput
+    DrawBoundingBoxes DrawBoundingBoxesV2 FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVarsGradient
+    FakeQuantWithMinMaxVarsPerChannelGradient FractionalAvgPoolGrad HSVToRGB IgammaGradA InplaceAdd LRNGrad Lu
+    MatrixLogarithm MatrixSolveLs MaxPoolGradGradV2 OneHot QuantizeAndDequantizeV4Grad RaggedFillEmptyRowsGrad
+    RandomGammaGrad Range ResizeBicubicGrad ResizeNearestNeighborGrad ScaleAndTranslate Snapshot SparseAddGrad
+    SparseConcat SparseDenseCwiseAdd SparseFillEmptyRowsGrad SparseReduceMax SparseSegmentMeanGrad
+    SparseSegmentSqrtNGrad SparseSegmentSqrtNGradV2 SparseSegmentSumGrad SparseSegmentSumGradV2 SparseSparseMaximum
+    SparseSparseMinimum SparseSplit StatelessShuffle
+"""
+MENDED = {*WRONG_GRADIENTS.split(), *MISSING_GRADIENTS.split()}
+REFUSED_GRADIENTS = {"CTCBeamSearchDecoder"}  # for which TensorFlow gives None
 
 
 def plain(result, of_tensor):
@@ -54,8 +74,35 @@ def gradient(function, arguments):
         return type(error)
 
 
+def is_derivative(function, arguments):
+    """For each float tensor, at two of three points near the call's, which may be at a kink."""
+    flat = tf.nest.flatten(arguments)
+    for at, source in enumerate(flat):
+        if not floats(source) or source.dtype.size < 4:
+            continue
+
+        def varied(x, at=at):
+            copies = [each + 0 if floats(each) else each for each in (*flat[:at], x, *flat[at + 1 :])]  # for InplaceAdd
+            return function(**tf.nest.pack_sequence_as(arguments, copies))
+
+        agreeing = 0
+        for seed in range(3):
+            x = source + tf.cast(np.random.default_rng(seed).uniform(0.01, 0.04, source.shape), source.dtype)
+            stated, numerical, noise = slopes(varied, x, gradient_of(varied)(x), seed)
+            agreeing += abs(stated - numerical) <= 0.02 * abs(numerical) + noise + 1e-4
+        if agreeing < 2:
+            return False
+    return True
+
+
+def is_excused(op, observe, encoded, got):
+    if observe is gradient and op in MENDED:
+        return is_derivative(getattr(raw_ops, op), recorded.arguments(encoded))
+    return (op in CORRECTED and observe is traced) or (op in REFUSED_GRADIENTS and got is LookupError)
+
+
 def assert_all_agree():
-    differences, compared = [], 0
+    differences, excused, compared = [], set(), 0
     for op, encoded in recorded.calls():
         for observe in (eager, traced, gradient):
             try:
@@ -63,9 +110,14 @@ def assert_all_agree():
             except (TypeError, ValueError, tf.errors.OpError):
                 continue  # the call was recorded on another build
             compared += 1
-            if observe(getattr(raw_ops, op), recorded.arguments(encoded)) != want:
+            if (got := observe(getattr(raw_ops, op), recorded.arguments(encoded))) == want:
+                continue
+            if is_excused(op, observe, encoded, got):
+                excused.add(op)
+            else:
                 differences.append((op, observe.__name__, encoded))
-    assert not differences, differences[:3]
+    assert not differences, ({item[:2] for item in differences}, differences[0])
+    assert excused == CORRECTED | MENDED | REFUSED_GRADIENTS
     assert compared > 4700, compared
 
 

@@ -12,6 +12,7 @@ from helpers import assert_same, cross_arguments
 import dynops
 from dynops import Scope, _cache, ops, raw_ops
 from dynops import terms as t
+from dynops._schema import records, registry
 
 # TensorFlow's test ops, which have no kernel. Each serves this file alone.
 dynops.library("RiscPow").require(t.rank("x") == 1, t.size("x") == t.size("y"), t.values("y") > 0, why="It must.")
@@ -200,3 +201,49 @@ def test_an_optimizer_is_refused_a_variable_of_another_dtype():
     for call, var in itertools.product((step, tf.function(step)), (variable, variable.handle)):
         with pytest.raises(dynops.DTypeError, match=r"'var' is a variable of float64 and 'T' is tf\.float32"):
             call(var)
+
+
+def test_indices_that_an_op_gives_in_order_need_no_check():
+    def cross(texts, reverse):
+        indices, values, shape = raw_ops.StringSplitV2(input=texts, sep=" ")
+        indices = indices[::-1] if reverse else tf.identity(indices)
+        return ops.SparseCrossHashed()([indices], [values], [shape], [], 10, False, [1, 2])
+
+    traced = tf.function(cross, autograph=False)
+    asserts = [
+        len(dynops.find(traced.get_concrete_function(tf.TensorSpec([None], tf.string), r), "Assert")) for r in (0, 1)
+    ]
+    assert asserts == [0, 1]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="ascending order"):
+        traced(tf.constant(["a b", "c"]), True)
+
+
+def test_those_ops_do_give_them_in_order():
+    marked = {op: names for op in registry.listed() if (names := records.of(op).checks.ordered_outputs)}
+    for op, names in marked.items():
+        inst = dynops.example(op)
+        for part in tf.nest.flatten([getattr(inst, name)() for name in names]):
+            items = part.numpy().tolist()
+            assert items == sorted(items) if part.shape.rank == 2 else min(items) >= 0, op
+    assert len(marked) > 10
+
+
+@pytest.mark.parametrize("rows", [3, 300])
+def test_an_order_is_read_anew_in_each_call(rows):
+    indices = np.stack([np.arange(rows), np.zeros(rows)], 1).astype(np.int64)
+
+    def cross(indices):
+        return ops.SparseCrossHashed()([tf.constant(indices)], [["a"] * rows], [[rows, 1]], [], 10, False, [1, 2])
+
+    assert cross(indices).output_values.shape == [rows]
+    indices[[-1, -2]] = indices[[-2, -1]]
+    with pytest.raises(dynops.ShapeError, match="ascending order"):
+        cross(indices)
+
+
+def test_grappler_cannot_fold_a_check_away():
+    """It would take the sizes that the op's shape function asks for as proven."""
+    traced = tf.function(lambda x: ops.ResizeBilinearGrad()(x, tf.ones([1, 2, 2, 3])), [tf.TensorSpec([None] * 4)])
+    assert traced(tf.ones([1, 4, 4, 3])).shape == [1, 2, 2, 3]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="dim 3 of `grads`"):
+        traced(tf.ones([1, 4, 4, 2]))

@@ -11,9 +11,20 @@ from dynops._dispatch import gradients
 from dynops._dispatch.gradients import Upstream
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import give
+from dynops._terms.term import Term
+from dynops._terms.vocabulary import attr
+
+
+def _source(tensor: tf.Tensor) -> tf.Tensor:
+    return _source(tensor.op.inputs[0]) if tensor.op.type == "Identity" else tensor
 
 
 def _called(function: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    """A function's gradient must know the variable behind each handle, which a TensorSpec does not tell."""
+    for given, placeholder in zip(inputs, function.inputs):
+        if given.dtype == tf.resource and (data := _tf.handle_data(given)):
+            for tensor in (placeholder, *(y for y in function.outputs if _source(y) is placeholder)):
+                _tf.set_handle_data(tensor, data)
     return [tensor for tensor in tf.nest.flatten(_tf.call_flat(function, inputs), True) if tensor is not None]
 
 
@@ -48,23 +59,24 @@ def _has_effects(function: Any) -> bool:
     graph = function.graph.as_graph_def()
     nodes = [*graph.node, *(node for called in graph.library.function for node in called.node_def)]
     definitions = (_tf.get_op_def(node.op) for node in nodes if node.op != "Assert")
-    return any(each.is_stateful and not any(attr.type == "func" for attr in each.attr) for each in definitions if each)
+    return any(each.is_stateful and not any(a.type == "func" for a in each.attr) for each in definitions if each)
 
 
-def _give(ops: str, body: Any, *attrs: str) -> None:
-    """An eager tape follows the functions as they run. In a graph, the gradient runs them a second time."""
+def _give(ops: str, body: Any, *attrs: str, when: Term | None = None) -> None:
+    """An eager tape follows the functions as they run. In a graph, the gradient runs those in `attrs` a second time."""
 
     def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         if any(map(_has_effects, tf.nest.flatten([call.node.attrs[name] for name in attrs]))):
             raise LookupError(
                 f"{call.node.spec.name} has no gradient in a graph, since its functions are stateful and so cannot "
-                "run twice. Use tf.while_loop."
+                "run twice. Use tf.cond or tf.while_loop."
             )
         return gradients.through(lambda again: body(again.node, again.inputs))(call, upstream)
 
-    give(ops, function if attrs else gradients.registered, on_eager_tapes=body)
+    give(ops, function if attrs else gradients.registered, when=when, on_eager_tapes=body)
 
 
+_give("If StatelessIf", _if, "then_branch", "else_branch", when=attr("Tcond") != tf.bool)
 _give("If StatelessIf", _if)
 _give("Case StatelessCase", _case)
 _give("While StatelessWhile", _while, "cond", "body")

@@ -99,7 +99,8 @@ def _back_through_time(call: KernelCall, given: Mapping[str, tf.Tensor]) -> list
     def step(later: Any, now: Any) -> Any:
         values, own = now
         cs_prev, gates = _back_one_step(call, values, own | {"cs": own["cs"] + later[0], "h": own["h"] + later[1]})
-        return cs_prev, _of_inputs(call, gates)[1], gates
+        found = cs_prev, _of_inputs(call, gates)[1], gates
+        return tuple(tf.ensure_shape(new, old.shape) for new, old in zip(found, later))
 
     zeros = tf.zeros_like(call["cs_prev"])
     steps = at, {name: as_run(each) for name, each in given.items()}

@@ -15,10 +15,15 @@ def _cropped(signal: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:
     return tf.slice(signal, tf.zeros_like(whole), tf.concat([whole[: -tf.size(lengths)], lengths], 0))
 
 
+def _as_complex(signal: tf.Tensor) -> tf.Tensor:
+    """The gradient of a cast would log a warning."""
+    return tf.complex(signal, tf.zeros_like(signal))
+
+
 @decomposition_for("RFFT3D")
 def _rfft3d(call: KernelCall) -> Any:
     signal = _cropped(call["input"], call["fft_length"])
-    return tf.signal.fft3d(tf.cast(signal, call["output"].dtype))[..., : call["fft_length"][-1] // 2 + 1]
+    return tf.signal.fft3d(tf.cast(_as_complex(signal), call["output"].dtype))[..., : call["fft_length"][-1] // 2 + 1]
 
 
 @decomposition_for("IRFFT3D")
@@ -39,7 +44,7 @@ def _spectrogram(call: KernelCall) -> Any:
     frames = tf.signal.frame(tf.transpose(call["input"]), size, call["stride"]) * window
     length = 1 << (size - 1).bit_length()
     padded = tf.pad(frames, [[0, 0], [0, 0], [0, length - size]])
-    bins = tf.signal.fft(tf.cast(padded, tf.complex64))[..., : length // 2 + 1]
+    bins = tf.signal.fft(_as_complex(padded))[..., : length // 2 + 1]
     return tf.math.real(bins * tf.math.conj(bins)) if call["magnitude_squared"] else abs(bins)
 
 

@@ -5,10 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import decomposition_for, flat, give, gradient_for, moved, run
+from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, moved, run
 
 give("SparseConcat SparseSplit SparseAddGrad SparseSliceGrad", moved)
-flat("SparseAdd", "thresh")
 
 
 @gradient_for("SparseAdd")
