@@ -51,6 +51,7 @@ BY_HAND = {
         "{'features': [3, 1], 'labels': [3, 0]}": {"features": _ONE, "labels": _NONE},
         "{'features': [3, 0], 'labels': [3, 1]}": {"features": _NONE, "labels": _ONE},
     },
+    "Einsum": {"a stray dot": {"inputs": [np.ones([2, 2, 2], np.float32)], "equation": "...ii->...i."}},
     "FixedUnigramCandidateSampler": {"one class has all the weight": {"unigrams": [1.0, 0.0, 0.0, 0.0, 0.0]}},
     "MaxPoolV2": {
         "it pools channels, and strides over pixels": {
@@ -135,7 +136,8 @@ def slips_of(op, calls):
     found = {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
     for words, changes in BY_HAND.get(op, {}).items():
         call = numbered[1]
-        inputs = {name: TensorInput(tf.as_dtype(x.dtype), x) for name, x in changes.items() if name in call.inputs}
+        arrays = {name: value for name, value in changes.items() if name in call.inputs}
+        inputs = tf.nest.map_structure(lambda x: TensorInput(tf.as_dtype(x.dtype), x), arrays)
         attrs = {name: value for name, value in changes.items() if name not in inputs}
         found["1", words] = dataclasses.replace(call, inputs=call.inputs | inputs, attrs=call.attrs | attrs, slip=words)
     return found

@@ -38,6 +38,11 @@ def _tried(node: Node, place: str, wrapper: Wrapper, **changes: Any) -> bool | N
     spec, rank = node.spec, layouts.rank_of(node.attrs)
     kept = {n: value for n, value in node.attrs.items() if spec.attrs[n].kind == "type" or n in _KEPT}
     small = {"strides": (1,) * rank, "ksize": (1,) * rank, "padding": b"SAME", "block_size": 2}
+    if node.attrs.get("padding") == b"EXPLICIT":  # for which oneDNN has no backprops
+        sides = (1, 1) if "dilations" in changes else (0, 1) if "dilations" in spec.attrs else (0, 0)  # as SAME pads
+        spatial = sides * (rank - 2)
+        paddings = (0, 0, 0, 0, *spatial) if layouts.is_channels_first(node.attrs) else (0, 0, *spatial, 0, 0)
+        small |= {"padding": b"EXPLICIT", "explicit_paddings": paddings}
     attrs = {name: value for name, value in small.items() if name in spec.attrs} | kept | changes
     with _tf.outside_all_scopes(), _tf.stop_recording():
         return _runs(spec, rank, tuple(attrs.items()), wrapper, place)

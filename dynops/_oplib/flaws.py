@@ -21,7 +21,6 @@ if before("2.22"):
     library("MultiDeviceIteratorGetNextFromShard").flaw(
         "crash shard_num", "A shard that is not there ends the process."
     )
-    library("RaggedTensorToTensor").flaw("crash values", "Without the values that its rows count, it ends the process.")
 
 # The caller states a shape, and a graph believes it, as it believes `set_shape`. The values are right.
 library("MultiDeviceIteratorGetNextFromShard UncompressElement").flaw(

@@ -4,8 +4,14 @@ import tensorflow as tf
 
 from dynops._check.node import Node
 from dynops._dispatch.adapter import FlatFunction
-from dynops._oplib.entry import wrapper_for
-from dynops._terms.vocabulary import dim
+from dynops._oplib.entry import library, wrapper_for
+from dynops._terms.vocabulary import attr, dim, matches
+
+library("Einsum").require(
+    matches(attr("equation"), r"([^.]|\.\.\.)*"),
+    why="The kernel takes any dot for the start of an ellipsis, and can end the process.",
+    wording="the dots in 'equation' must come in threes",
+)
 
 
 @wrapper_for("MatrixLogarithm", when=dim("input", -1) > 2)

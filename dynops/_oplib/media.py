@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import attr, dim, rank
+from dynops._terms.vocabulary import attr, dim, rank, when
 
 # On any other value, these kernels only log an error, and return memory that they never wrote.
 _TRANSFORMS = library("ImageProjectiveTransformV2 ImageProjectiveTransformV3")
@@ -16,6 +16,9 @@ library("DecodeJpeg DecodeAndCropJpeg").allow("dct_method", "", "INTEGER_FAST", 
 library("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad").require(
     *(dim("grads", axis) == dim("original_image", axis) for axis in (0, 3)),
     why="The kernel takes the batch and the channels from 'grads', and a graph from 'original_image'.",
+)
+library("ResizeBilinearGrad ResizeBicubicGrad ResizeNearestNeighborGrad").require(
+    when(attr("half_pixel_centers"), attr("align_corners") == 0), why="No resize takes both, so it has no gradient."
 )
 library("CombinedNonMaxSuppression").require(rank("scores") == 3, why=ASSUMES_RANK)
 library("DrawBoundingBoxes DrawBoundingBoxesV2").require(rank("images") == 4, why=ASSUMES_RANK)

@@ -1,10 +1,10 @@
 """Ops on ragged tensors."""
 
 from dynops._errors import DTypeError
-from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
 from dynops._oplib.entry import library
 from dynops._oplib.sparse import IN_ORDER
-from dynops._terms.term import following
+from dynops._terms.term import following, trailing
 from dynops._terms.vocabulary import ascending, attr, column, dim, each, length, rank, size, values, when
 
 _PARTITION, _KIND = "row_partition_tensors", each("row_partition_types")
@@ -16,6 +16,14 @@ _TO_TENSOR.allow("row_partition_types", "FIRST_DIM_SIZE", "VALUE_ROWIDS", "ROW_S
     when(_KIND == "ROW_SPLITS", values(_PARTITION)[-1] >= 0),
     why="The kernel sizes its buffers by each partition as it comes, which can end the process.",
 )
+
+if before("2.22"):
+    _LAST, _LAST_KIND = trailing(_PARTITION), attr("row_partition_types")[length(_PARTITION) - 1]
+    _TO_TENSOR.require(
+        when(_LAST_KIND == "ROW_SPLITS", values(_LAST)[-1] <= dim("values", 0)),
+        when(_LAST_KIND == "VALUE_ROWIDS", size(_LAST) <= dim("values", 0)),
+        why="The kernel reads as many values as the rows count.",
+    )
 
 _CROSS = library("RaggedCross").require(
     each("ragged_splits_types") == attr("out_row_splits_type"),

@@ -11,12 +11,24 @@ from dynops import _text
 from dynops._errors import CheckError
 from dynops._schema.spec import Arg, Attr, Spec, spellings
 from dynops._terms import vocabulary as terms
-from dynops._terms.term import ATTRS, EQUAL, ITEM, STRETCH, UNEQUAL, VALUES, Operator, Term, following, leading
+from dynops._terms.term import (
+    ATTRS,
+    EQUAL,
+    ITEM,
+    STRETCH,
+    UNEQUAL,
+    VALUES,
+    Operator,
+    Term,
+    following,
+    leading,
+    trailing,
+)
 
 A = TypeVar("A", bound=Arg | Attr)
 
 _WITHOUT_NUMBERS = {dtype.as_datatype_enum for dtype in (tf.string, tf.resource, tf.variant)}
-_TAKE_ANY_KIND = (EQUAL, UNEQUAL, terms.same, terms.position, terms.among)
+_TAKE_ANY_KIND = (EQUAL, UNEQUAL, terms.same, terms.position, terms.matches, terms.among)
 _INDEXED = (ITEM, STRETCH, terms.dim, terms.column)  # by all operands but the first
 _NUMBER = "number"
 
@@ -76,7 +88,7 @@ def _fitted(spec: Spec, term: Any) -> Any:
     how, operands = term.operator, [_fitted(spec, operand) for operand in term.operands]
     if how.reads:
         name = argument(spec, operands[0], *_readable(spec, how)).name
-        operands[0] = type(operands[0])(name) if isinstance(operands[0], following | leading) else name
+        operands[0] = type(operands[0])(name) if isinstance(operands[0], following | leading | trailing) else name
     for position in range(bool(how.reads), len(operands)):
         _check_operand(spec, how, position, operands[position])
     if how in _TAKE_ANY_KIND:

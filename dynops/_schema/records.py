@@ -71,7 +71,7 @@ class Correction:
 
     function: Callable[..., Mapping[str, tf.Tensor]]  # from a KernelCall to the outputs that it replaces, by name
     when: Term | None = None
-    in_graphs: bool = False  # only the shape function is wrong, so eager calls are spared
+    in_graphs: bool = False  # eager calls are right, and are spared
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

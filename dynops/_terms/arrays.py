@@ -6,6 +6,7 @@ a list attr, are in an array of objects.
 
 import math
 import operator
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -298,3 +299,7 @@ def position(text: bytes, letter: bytes) -> int:
     if letter not in text:
         raise InapplicableError
     return text.index(letter)
+
+
+def matches(text: bytes, pattern: bytes) -> bool:
+    return bool(re.fullmatch(pattern, text))

@@ -16,7 +16,7 @@ import tensorflow as tf
 
 from dynops._terms import arrays, nodes
 from dynops._terms.arrays import InapplicableError, UnknownError
-from dynops._terms.term import AND, ATTRS, HELD, OR, SHAPE, VALUES, Operator, Term, following, leading
+from dynops._terms.term import AND, ATTRS, HELD, OR, SHAPE, VALUES, Operator, Term, following, leading, trailing
 from dynops._terms.vocabulary import ascending, attr, column, each, least, length, most, row_major, values, when
 
 _FLOATS = (tf.bfloat16, tf.float16, tf.float32, tf.float64)  # the least precise first
@@ -56,7 +56,8 @@ def flat_index(node: Any, name: str, position: int) -> int:
     if isinstance(span, int):
         return span
     index = span.start + (0 if isinstance(name, leading) else position + isinstance(name, following))
-    if index >= span.stop:
+    index = span.stop - 1 if isinstance(name, trailing) else index
+    if not span.start <= index < span.stop:
         raise InapplicableError
     return int(index)
 
@@ -65,7 +66,7 @@ def positions(term: Term, node: Any) -> range:
     """A term that names lists stands for each position that all of them have."""
     leaves = list(term.leaves())
     names = (leaf.operands[0] for leaf in leaves if leaf.operator.reads != ATTRS)
-    spans = (node.input_spans[name] for name in names if not isinstance(name, leading))
+    spans = (node.input_spans[name] for name in names if not isinstance(name, leading | trailing))
     lengths = [span.stop - span.start for span in spans if isinstance(span, slice)]
     lengths += [len(node.attrs[leaf.operands[0]]) for leaf in leaves if leaf.operator is each]
     return range(min(lengths, default=1))

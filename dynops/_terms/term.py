@@ -204,3 +204,10 @@ class leading(str):
 
     suffix = "[0]"
     __repr__ = following.__repr__
+
+
+class trailing(str):
+    """In place of a list input's name: only its last tensor."""
+
+    suffix = "[-1]"
+    __repr__ = following.__repr__

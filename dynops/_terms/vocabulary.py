@@ -84,6 +84,7 @@ each = Operator("its entry of '{}'", _each, reads=ATTRS)  # of a list attr
 length = Operator("the length of '{}'", _length, reads=ATTRS)  # of a list input or a list attr
 result_shape = Operator("the shape that '{}' returns", _result_shape, reads=ATTRS)  # with -1 for an unknown dim
 position = Operator("the position of {1} in {0}", arrays.position, precedence=PHRASE)  # of a letter in a string attr
+matches = Operator("{} @ of the form {}", arrays.matches, precedence=COMPARISON)  # a string attr, and a pattern
 
 column = Operator("column {1} of {0}", arrays.column, nodes.column, precedence=PHRASE, is_scalar=False)
 total = Operator("the sum of {}", arrays.total, nodes.total, precedence=PHRASE)

@@ -19,7 +19,7 @@ WRONG_GRADIENTS = "CropAndResize FusedBatchNormV3 ImageProjectiveTransformV3 Sof
 MISSING_GRADIENTS = """
     AdjustHue AdjustSaturation Betainc CTCGreedyDecoder CropAndResizeGradImage DenseBincount Dilation2DBackpropInput
     DrawBoundingBoxes DrawBoundingBoxesV2 FakeQuantWithMinMaxArgsGradient FakeQuantWithMinMaxVarsGradient
-    FakeQuantWithMinMaxVarsPerChannelGradient FractionalAvgPoolGrad HSVToRGB IgammaGradA InplaceAdd LRNGrad Lu
+    FakeQuantWithMinMaxVarsPerChannelGradient FractionalAvgPoolGrad HSVToRGB IgammaGradA LRNGrad Lu
     MatrixLogarithm MatrixSolveLs MaxPoolGradGradV2 OneHot QuantizeAndDequantizeV4Grad RaggedFillEmptyRowsGrad
     RandomGammaGrad Range ResizeBicubicGrad ResizeNearestNeighborGrad ScaleAndTranslate Snapshot SparseAddGrad
     SparseConcat SparseDenseCwiseAdd SparseFillEmptyRowsGrad SparseReduceMax SparseSegmentMeanGrad
@@ -82,8 +82,7 @@ def is_derivative(function, arguments):
             continue
 
         def varied(x, at=at):
-            copies = [each + 0 if floats(each) else each for each in (*flat[:at], x, *flat[at + 1 :])]  # for InplaceAdd
-            return function(**tf.nest.pack_sequence_as(arguments, copies))
+            return function(**tf.nest.pack_sequence_as(arguments, [*flat[:at], x, *flat[at + 1 :]]))
 
         agreeing = 0
         for seed in range(3):

@@ -27,6 +27,11 @@ CALLS = [  # the op, its attrs, and its inputs by name
         SAME | FIRST | {"dilations": [1, 1, 2, 3]},
         {"input": IMAGES, "filter": spread(2, 2, 4, 2)},
     ),
+    (
+        "Conv2D",
+        SAME | FIRST | {"dilations": [1, 1, 2, 2], "padding": "EXPLICIT", "explicit_paddings": [0] * 4 + [1, 0, 0, 2]},
+        {"input": IMAGES, "filter": spread(2, 2, 4, 3)},
+    ),
     ("MaxPool", POOL | FIRST, {"input": IMAGES}),
     ("AvgPool", POOL | FIRST, {"value": IMAGES}),
     ("DepthToSpace", {"block_size": 2} | FIRST, {"input": IMAGES}),

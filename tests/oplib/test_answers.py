@@ -174,3 +174,22 @@ def test_a_kernel_that_survives_no_call():
     convolve = ops.QuantizedConv2DWithBiasSumAndRelu(strides=[1] * 4, padding="VALID")
     with pytest.raises(dynops.NoKernelError, match="summand in a step of its own"):
         convolve(*quantized, [1.0], *ranges, tf.ones([1] * 4), scope=dynops.Scope())
+
+
+@pytest.mark.parametrize("op", ["MaxPoolGradGrad", "MaxPoolGradGradV2", "MaxPool3DGradGrad", "LSTMBlockCellGrad"])
+def test_an_input_that_the_kernel_would_overwrite_in_a_graph(op):
+    """Eagerly it cannot, since Python holds the input."""
+    image, window = spread(1, 4, 4, 2), {"ksize": [1, 2, 2, 1], "strides": [1] * 4, "padding": "SAME"}
+    inputs, attrs = [image, tf.nn.max_pool2d(image, 2, 1, "SAME"), image + 1], window
+    if "3D" in op:
+        inputs, attrs = [x[None] for x in inputs], {"ksize": [1, 1, 2, 2, 1], "strides": [1] * 5, "padding": "SAME"}
+    if "LSTM" in op:
+        inputs = [*[spread(2, 2)] * 3, spread(4, 8), *[spread(2)] * 3, spread(8), *[spread(2, 2)] * 8]
+        attrs = {"use_peephole": True}
+
+    def call(*given):
+        return getattr(raw_ops, op)(*(tf.raw_ops.DeepCopy(x=x) for x in given), **attrs)
+
+    for got, want in zip(*map(tf.nest.flatten, (MODES["any sizes"](call, *inputs), call(*inputs))), strict=True):
+        np.testing.assert_allclose(got, want, 1e-5)
+        assert np.any(want)

@@ -28,13 +28,10 @@ def _identity(call: KernelCall, upstream: tf.Tensor) -> Any:
     return {call.node.spec.inputs[0].name: upstream}
 
 
-give("InplaceUpdate", moved)
-
-
-@gradient_for("InplaceAdd InplaceSub")
-def _in_place(call: KernelCall, upstream: tf.Tensor) -> Any:
-    rows = tf.gather(upstream, call["i"] % tf.shape(upstream)[0])
-    return {"x": upstream, "v": rows if call.node.spec.name == "InplaceAdd" else -rows}
+refuse(
+    "InplaceAdd InplaceSub InplaceUpdate",
+    "It overwrites 'x', which the gradients of earlier ops may need. Use the TensorScatter ops.",
+)
 
 
 @decomposition_for("LinSpace")

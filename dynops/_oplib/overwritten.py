@@ -1,0 +1,31 @@
+"""Kernels that reuse an input's memory for an output, and clear it before they have read it.
+
+A graph lets them, if nothing else needs that input. So a node after the kernel takes it too.
+"""
+
+import tensorflow as tf
+
+from dynops._dispatch import assertions
+from dynops._dispatch.kernel_call import KernelCall
+from dynops._oplib.entry import correction_for
+from dynops._terms.term import Term
+from dynops._terms.vocabulary import attr, size
+
+
+def _keep(ops: str, names: str, when: Term) -> None:
+    @correction_for(ops, when, in_graphs=True)
+    def _after_the_kernel(call: KernelCall) -> dict[str, tf.Tensor]:
+        kept = [call[name] for name in names.split() if call[name].op.type != "Const"]  # a constant is never reused
+        if not kept:
+            return {}
+        with tf.control_dependencies(call.outputs):
+            sizes = [tf.size(tensor) for tensor in assertions.with_hidden_shapes(kept)]
+        zero = tf.reduce_min([0, *sizes])  # Grappler would drop a node that no result needs
+        waiting = [tf.reshape(output, tf.shape(output) + zero) for output in call.outputs]
+        for tensor, output in zip(waiting, call.outputs):
+            tensor.set_shape(output.shape)
+        return dict(zip((arg.name for arg in call.node.spec.outputs), waiting))
+
+
+_keep("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", "grad", size("grad") == size("orig_output"))
+_keep("LSTMBlockCellGrad", "wci wcf wco", attr("use_peephole") != 0)
