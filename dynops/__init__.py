@@ -41,7 +41,7 @@ if _typing.TYPE_CHECKING:
     from dynops._models.upgrade import upgrade_model as upgrade_model
     from dynops._opcheck.checking import opcheck as opcheck
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 _EXPORTS = {
     "_api.builder": "Builder",
     "_api.datasets": "dataset",

@@ -60,6 +60,7 @@ BY_HAND = {
             "strides": np.int32([1, 2, 2, 2]),
         }
     },
+    "ResizeNearestNeighborGrad": {"both flags are set": {"align_corners": True, "half_pixel_centers": True}},
     **{op: {"'cond' is float16": {"cond": np.ones([], np.float16)}} for op in ("If", "StatelessIf")},
 }
 Row = collections.namedtuple("Row", "op requirement example slip mode outcome alone build")

@@ -15,6 +15,8 @@ _lock = threading.Lock()
 def fallback(op_name: str) -> Callable[[F], F]:
     """Registers the decorated function to stand in for an op wherever it has no native kernel.
 
+    It also serves under XLA if the op has no kernel there, and gives the gradient if the op has none.
+
     The function takes the op's inputs, and by name any of its attrs. It returns the outputs as
     `tf.raw_ops` would. It is traced without AutoGraph, for inputs of known rank and unknown sizes.
 

@@ -17,7 +17,7 @@ library("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad").require(
     *(dim("grads", axis) == dim("original_image", axis) for axis in (0, 3)),
     why="The kernel takes the batch and the channels from 'grads', and a graph from 'original_image'.",
 )
-library("ResizeBilinearGrad ResizeBicubicGrad ResizeNearestNeighborGrad").require(
+library("ResizeNearestNeighborGrad").require(
     when(attr("half_pixel_centers"), attr("align_corners") == 0), why="No resize takes both, so it has no gradient."
 )
 library("CombinedNonMaxSuppression").require(rank("scores") == 3, why=ASSUMES_RANK)
