@@ -56,7 +56,7 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
     if _must_read_all(spec, kinds):
         return set()
     needed = record.checks.names_read()
-    if not record.running.is_plain:  # what is chosen for the call depends on its attrs
+    if not record.running.is_kernel_alone:  # what is chosen for the call depends on its attrs
         needed |= spec.attrs.keys()
     # What a requirement makes of an input's numbers depends on their dtype.
     numbers_read = record.checks.names_read(vocabulary.values)
@@ -112,11 +112,15 @@ def cached_call(
     if needs_function:
         execute = eager_choice.in_a_function(plan)
     if chosen:
-        execute = eager_choice.executor(plan, chosen, execute, unconverted)
+        execute = eager_choice.executor(plan, chosen, execute, unconverted, records_gradient=bool(make_inst))
     execute, wrap = ownership.executor(plan, execute), results.wrapper(plan)
     if make_inst:
         execute, wrap = _returning_inst(execute, wrap, make_inst), None
-    cached = CachedCall(_runtime_arguments(plan, places, prepare, check), execute, wrap)
+    # Only a call that has read and converted all its values can give a tape our gradient.
+    declines_tapes = not make_inst and bool(
+        records.of(plan.spec.name).running.gradients or (chosen and chosen.backward)
+    )
+    cached = CachedCall(_runtime_arguments(plan, places, prepare, check, declines_tapes), execute, wrap)
     cached.plan, cached.is_exact = plan, not unread
     return cached
 
@@ -132,7 +136,11 @@ def _returning_inst(
 
 
 def _runtime_arguments(
-    plan: Plan, places: Places, prepare: Callable[..., Any] | None, check: Callable[..., Any] | None
+    plan: Plan,
+    places: Places,
+    prepare: Callable[..., Any] | None,
+    check: Callable[..., Any] | None,
+    declines_tapes: bool,
 ) -> Callable[[Values], tuple[Any, ...]]:
     """Returns what turns a call's values into the runtime's arguments: context, op, name, inputs and attrs."""
     context, op = _tf.context.context(), plan.spec.name
@@ -146,6 +154,8 @@ def _runtime_arguments(
         return (head + take(values) if only is None else (context, op, None, values[only])) + attrs
 
     def arguments(values: Values) -> tuple[Any, ...]:
+        if declines_tapes and not nothing_records():
+            raise _tf.FallbackException
         inputs = take(values)
         if prepare is not None:
             inputs = prepare(inputs, context)
@@ -159,7 +169,8 @@ def _runtime_arguments(
             return first + inputs + few_attrs
         return first + inputs + attrs
 
-    return arguments if prepare or check or unread_attrs or few_attrs is not None or name is not None else passed_on
+    has_work = prepare or check or unread_attrs or declines_tapes or few_attrs is not None or name is not None
+    return arguments if has_work else passed_on
 
 
 def _attrs_to_pass(plan: Plan, unread_attrs: Iterable[str]) -> tuple[tuple[Any, ...], tuple[Any, ...] | None]:
@@ -181,7 +192,8 @@ def _attrs_to_pass(plan: Plan, unread_attrs: Iterable[str]) -> tuple[tuple[Any, 
 def was_declined(failure: Exception, configured: ConfiguredOp, args: Any, kwargs: Any, cached: CachedCall) -> bool:
     """Whether the runtime ran nothing, and the call will work once all its values are read and converted.
 
-    It declines an int in a list of floats, and finds no kernel for a dtype that was left to it.
+    It declines an int in a list of floats, and finds no kernel for a dtype that was left to it. We decline a call
+    under a tape, if the gradient is ours.
     """
     if type(failure) is _tf.FallbackException:
         return True

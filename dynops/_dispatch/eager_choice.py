@@ -25,9 +25,9 @@ def terms(chosen: Choice) -> list[Any]:
     return chosen.terms + (chosen.corrections.terms if chosen.corrections else [])
 
 
-def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int]) -> Executor:
+def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int], records_gradient: bool) -> Executor:
     """`execute` runs the kernel. The flat inputs in `unconverted` may still be variables or Python numbers."""
-    if chosen.backward:
+    if chosen.backward and records_gradient:
         execute = _recording(plan, chosen.backward, execute)
     if chosen.corrections:
         execute = _correcting(plan, chosen.corrections, execute, unconverted)

@@ -130,8 +130,12 @@ class Running:
     @property
     def is_plain(self) -> bool:
         """Whether the kernel and its registered gradient serve every call."""
-        mends = self.fallback, self.conditional_fallbacks, self.corrections, self.gradients, self.layout
-        return not (any(mends) or self.lacks_halves)
+        return self.is_kernel_alone and not self.gradients
+
+    @property
+    def is_kernel_alone(self) -> bool:
+        """Whether the kernel gives every call's results."""
+        return not any((self.fallback, self.conditional_fallbacks, self.corrections, self.layout, self.lacks_halves))
 
 
 class Repeated(NamedTuple):
