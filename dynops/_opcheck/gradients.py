@@ -94,7 +94,8 @@ def disagreement(derivative: Derivative) -> Disagreement | str | bool:
     if not found:
         return "the op has no derivative near the example"
     wrong = [Disagreement(words, script(where)) for where, words in found if words]
-    return wrong[0] if len(wrong) >= min(2, len(found)) else registered is not None
+    # The last is away from the example, whose round numbers may lie on a kink.
+    return wrong[-1] if len(wrong) >= min(2, len(found)) else registered is not None
 
 
 def _prepared(derivative: Derivative) -> tuple[Any, Any]:
