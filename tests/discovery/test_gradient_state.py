@@ -33,6 +33,9 @@ def tape_gives(example):
         return any(gradient is not None for gradient in tape.gradient(outputs, sources))
     except (LookupError, NotImplementedError):
         return False
+    except AttributeError:
+        assert example.op.startswith("TensorArray")  # whose gradients need a graph
+        return None
 
 
 @pytest.mark.parametrize("part", [0, *map(thorough, range(1, 16))])

@@ -60,6 +60,8 @@ CASES = {  # the function, where it is taken, and the order
     "sparse concat": (lambda v: raw_ops.SparseConcat([PLACES] * 2, [v, v * v], [SHAPE] * 2, 1), spread(3), 1),
     "sparse add": (lambda v: ops.SparseAdd()(PLACES, v, SHAPE, PLACES[:2], [1.0, 2.0], SHAPE, 0.0), spread(3), 2),
     "labels": (lambda y: ops.SoftmaxCrossEntropyWithLogits()(spread(2, 3), y), spread(2, 3, seed=1), 1),
+    "over channels": (lambda x: ops.MaxPool(ksize=[1, 1, 1, 2], strides=[1, 1, 1, 2], padding="VALID")(x), IMAGE, 1),
+    "colours": (lambda c: ops.DrawBoundingBoxesV2()(spread(1, 5, 5, 3), [[[0.2, 0.2, 0.8, 0.9]]], c), spread(2, 4), 1),
     "top k": (lambda x: ops.TopKV2(index_type=tf.int64)(x, 2), spread(2, 4), 1),
     "if": (lambda x: ops.If(then_branch=lambda v: v * v, else_branch=tf.sin)(0, [x]), spread(2), 2),
     "case": (lambda x: ops.Case(branches=[tf.sin, tf.cos, tf.exp])(1, [x]), spread(2), 1),

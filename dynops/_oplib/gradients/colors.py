@@ -42,7 +42,17 @@ def _adjust_saturation(call: KernelCall) -> Any:
     return most - (most - images) * ratio * tf.cast(most > 0, images.dtype)
 
 
-@gradient_for("DrawBoundingBoxes DrawBoundingBoxesV2", "images")
+@gradient_for("DrawBoundingBoxes DrawBoundingBoxesV2")
 def _where_nothing_is_drawn(call: KernelCall, upstream: tf.Tensor) -> Any:
-    ones, zeros = (run(call.node.spec.name, call, images=fill(upstream)) for fill in (tf.ones_like, tf.zeros_like))
-    return {"images": upstream * (ones - zeros)}
+    """Drawn in the colours' numbers, the boxes tell where each colour went."""
+    op, blank = call.node.spec.name, tf.zeros_like(upstream, tf.float32)
+    found = {
+        "images": upstream * tf.cast(run(op, call, images=blank + 1) - run(op, call, images=blank), upstream.dtype)
+    }
+    if call.wants("colors"):
+        count, shape = tf.size(call["colors"]), tf.shape(call["colors"])
+        numbers = tf.reshape(tf.cast(tf.range(count) + 1, tf.float32), shape)
+        origins = tf.cast(run(op, call, images=blank, colors=numbers), tf.int32) - 1
+        origins = tf.where(count > 0, origins, -1)  # without colours, it draws in its own
+        found["colors"] = tf.reshape(tf.math.unsorted_segment_sum(tf.cast(upstream, tf.float32), origins, count), shape)
+    return found

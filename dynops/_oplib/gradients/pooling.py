@@ -23,6 +23,12 @@ def _padded_by_hand(call: KernelCall, upstream: tf.Tensor) -> Any:
     return {"grad": run("MaxPoolGradGrad", call, orig_input=padded, grad=tf.pad(upstream, paddings), padding="VALID")}
 
 
+@decomposition_for("MaxPool", when=(attr("data_format") == b"NHWC") & (attr("ksize")[3] > 1))
+def _over_channels(call: KernelCall) -> Any:
+    """MaxPoolGrad takes only windows of pixels."""
+    return tf.reduce_max(tf.reshape(call["input"], tf.concat([tf.shape(call["output"]), call["ksize"][3:]], 0)), -1)
+
+
 for _forward, _backward, _twice in (
     ("MaxPool", "MaxPoolGrad", "MaxPoolGradGrad"),
     ("MaxPoolV2", "MaxPoolGradV2", "MaxPoolGradGradV2"),
