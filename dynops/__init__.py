@@ -40,6 +40,9 @@ if _typing.TYPE_CHECKING:
     from dynops._models.check import check_model as check_model
     from dynops._models.upgrade import upgrade_model as upgrade_model
     from dynops._opcheck.checking import opcheck as opcheck
+    from dynops._programs.check import check_function as check_function
+    from dynops._programs.hooks import install as install
+    from dynops._programs.hooks import uninstall as uninstall
 
 __version__ = "0.3.0"
 _EXPORTS = {
@@ -60,6 +63,8 @@ _EXPORTS = {
     "_models.check": "check_model",
     "_models.upgrade": "upgrade_model",
     "_opcheck.checking": "opcheck",
+    "_programs.check": "check_function",
+    "_programs.hooks": "install uninstall",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted([*_HOMES, "ops", "raw_ops", "terms"])
@@ -75,6 +80,15 @@ def __getattr__(name: str) -> _typing.Any:
 
 def __dir__() -> list[str]:
     return [*__all__, "__version__"]
+
+
+def load_ipython_extension(ipython: object) -> None:
+    """`%load_ext dynops` is `install()`."""
+    __getattr__("install")()
+
+
+def unload_ipython_extension(ipython: object) -> None:
+    __getattr__("uninstall")()
 
 
 # Keras loads only the layers that are registered with it, so ours is as soon as both are imported.

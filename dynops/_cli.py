@@ -22,6 +22,7 @@ tf = wrapt.lazy_import("tensorflow")
 _tf = wrapt.lazy_import("dynops._tf")
 _errors = wrapt.lazy_import("dynops._errors")
 _loading = wrapt.lazy_import("dynops._loading")
+_running = wrapt.lazy_import("dynops._programs.running")
 _results = wrapt.lazy_import("dynops._discovery.results")
 
 _PIPED_WIDTH = 120
@@ -30,7 +31,7 @@ _PIPED_WIDTH = 120
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dynops",
-        description="Find, read about and test TensorFlow ops; check and upgrade stored models.",
+        description="Find, read about and test TensorFlow ops; run programs on them; check and upgrade stored models.",
         epilog="Exit status: 0 success, 1 problems found or no match, 2 bad input.",
     )
     parser.add_argument("--version", action="version", version=f"dynops {dynops.__version__}")
@@ -54,6 +55,11 @@ def _parser() -> argparse.ArgumentParser:
     search.add_argument("--dtype", help="only ops that run on this dtype")
     search.add_argument("--device", help="only ops that run on CPU, GPU, TPU or XLA")
     search.add_argument("--differentiable", action=argparse.BooleanOptionalAction, help="only ops with a gradient")
+    summary = "run a Python program with dynops installed"
+    run = commands.add_parser("run", help=summary, description="R" + summary[1:] + ". The exit status is its own.")
+    run.add_argument("-m", action="store_true", dest="is_module", help="PROGRAM is a module, as for python -m")
+    run.add_argument("program", metavar="PROGRAM", help="a script")
+    run.add_argument("arguments", nargs="*", metavar="ARGS", help="passed on as they are")
     model = "a SavedModel, serving folder, archive, frozen graph, .meta file or checkpoint folder"
     check = command("check", "report what keeps a model from running")
     check.add_argument("path", metavar="PATH", help=model)
@@ -101,7 +107,14 @@ def _run(options: argparse.Namespace) -> tuple[Any, bool]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    ours = (3 if arguments[1:2] == ["-m"] else 2) if arguments[:1] == ["run"] else len(arguments)
+    options = (parser := _parser()).parse_args(arguments[:ours])
+    if options.command == "run":
+        if not (options.is_module or os.path.exists(options.program)):
+            parser.error(f"there is no file {_text.brief(options.program)}")
+        _running.run(options.program, arguments[ours:], options.is_module)
+        return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an upgrade clears up after itself
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -68,6 +68,11 @@ class CheckError(_OpError, TypeError, ValueError, tf.errors.InvalidArgumentError
     """A refused call. It has each class that `tf.raw_ops` may raise for the same slip."""
 
     _CODE = tf.errors.INVALID_ARGUMENT
+    is_only_ours = False  # TensorFlow would not refuse the call by itself, so `install` cannot leave it to that
+
+    def only_ours(self) -> "CheckError":
+        self.is_only_ours = True
+        return self
 
 
 class ArityError(CheckError):

@@ -2,6 +2,8 @@
 
 import contextlib
 import ctypes
+import importlib
+import inspect
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -16,7 +18,7 @@ try:
     from tensorflow.core.framework.tensor_shape_pb2 import TensorShapeProto
     from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
-    from tensorflow.python import _pywrap_tfe
+    from tensorflow.python import _pywrap_tfe, pywrap_tfe
     from tensorflow.python.client.pywrap_tf_session import TF_DeleteBuffer, TF_GetAllOpList, TF_GetBuffer
     from tensorflow.python.data.ops.dataset_ops import normalize_to_dense as encoded_by_rows
     from tensorflow.python.data.util.nest import flatten as element_parts
@@ -35,6 +37,7 @@ try:
     from tensorflow.python.eager.core import _status_to_exception as status_to_exception
     from tensorflow.python.eager.execute import quick_execute as without_callbacks
     from tensorflow.python.eager.record import record_operation, stop_recording
+    from tensorflow.python.framework import op_def_library
     from tensorflow.python.framework.composite_tensor import CompositeTensor
     from tensorflow.python.framework.cpp_shape_inference_pb2 import CppShapeInferenceResult
     from tensorflow.python.framework.func_graph import FuncGraph
@@ -52,6 +55,7 @@ try:
         get_default_graph,
     )
     from tensorflow.python.framework.ops import _gradient_registry as gradient_registry
+    from tensorflow.python.framework.ops import get_gradient_function as gradient_function_of
     from tensorflow.python.framework.tensor_conversion_registry import get as conversions_for
     from tensorflow.python.framework.tensor_util import constant_value_as_shape
     from tensorflow.python.ops.control_flow_ops import XLAControlFlowContext
@@ -66,6 +70,7 @@ try:
     from tensorflow.python.util._pywrap_kernel_registry import TryFindKernelClass as _kernel_class
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn
     from tensorflow.python.util.dispatch import FALLBACK_DISPATCH_ATTR
+    from tensorflow.python.util.tf_stack import extract_stack as mapped_stack
 
     ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
     HandleData = CppShapeInferenceResult.HandleData
@@ -136,6 +141,11 @@ def outside_all_scopes() -> Iterator[None]:
         state.invoking_op_callbacks = was_invoking
 
 
+def is_outside_all_scopes() -> bool:
+    """Whether this thread is within `outside_all_scopes`, or within an op callback."""
+    return bool(context.context()._thread_local_data.invoking_op_callbacks)
+
+
 def graph_element(value: Any) -> Any:
     """The tensor or operation that an object stands for in a graph, or None."""
     return value._as_graph_element() if hasattr(value, "_as_graph_element") else None
@@ -183,6 +193,11 @@ def function_reference(function: Any) -> Any:
 def set_gradient(node: tf.Operation, function: Callable[..., Any]) -> None:
     """For one node, in place of the registered one. It is not saved with the graph."""
     node._gradient_function = function
+
+
+def has_own_gradient(node: tf.Operation) -> bool:
+    """Whether something has taken the place of the node's registered gradient, such as tf.custom_gradient."""
+    return node._gradient_function is not None or "_gradient_op_type" in node.node_def.attr
 
 
 def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
@@ -300,3 +315,32 @@ def no_autograph(function: F) -> F:
     """Keeps AutoGraph from converting a function. Unlike `do_not_convert`, this adds no call layer."""
     function.autograph_info__ = None  # type: ignore[attr-defined]
     return function
+
+
+def vectorized_ops() -> frozenset[str]:
+    """Those that tf.vectorized_map has a converter for."""
+    return frozenset(importlib.import_module("tensorflow.python.ops.parallel_for.pfor")._pfor_converter_registry)
+
+
+# Every generated wrapper, a custom library's too, looks these two up on each call.
+EAGER_ENTRY, GRAPH_ENTRY = (pywrap_tfe, "TFE_Py_FastPathExecute"), (op_def_library, "_apply_op_helper")
+
+
+def wrappers_use_the_entries() -> bool:
+    """Whether a generated wrapper works as `install` expects: through the two, with a node that it only reads."""
+    wrapper = inspect.unwrap(tf.raw_ops.MaxPool)
+    names, modules = set(wrapper.__code__.co_names), list(wrapper.__globals__.values())
+    for module, name in (EAGER_ENTRY, GRAPH_ENTRY):
+        if not (name in names and callable(getattr(module, name, None)) and any(module is each for each in modules)):
+            return False
+    takes_keywords = list(inspect.signature(getattr(*GRAPH_ENTRY)).parameters) == ["op_type_name", "name", "keywords"]
+    return takes_keywords and {"inputs", "get_attr", "_get_attr_type", "record_gradient"} <= names
+
+
+class RecordedOperation:
+    """What a generated wrapper reads of the node that it has asked for. Without inputs, it tells no tape again."""
+
+    inputs = ()
+
+    def __init__(self, get_attr: Callable[[str], Any]) -> None:
+        self.get_attr = self._get_attr_type = self._get_attr_bool = self._get_attr_int = get_attr

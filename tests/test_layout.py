@@ -18,14 +18,14 @@ PACKAGE = Path(dynops.__file__).parent
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
 # Each may import only from those before it, and from its own line.
 ORDER = [
-    "_errors _tf _text _cache _namespace _loading",
+    "_errors _tf _text _cache _namespace _loading _frames",
     "_terms _examples",
     "_schema",
     "_check",
     "_dispatch",
     "_api",
     "_oplib _keras",
-    "_display _discovery _models _opcheck _cli",
+    "_display _discovery _models _opcheck _programs _cli",
     "__init__ __main__ ops raw_ops terms",
 ]
 LEVELS = {name: level for level, names in enumerate(ORDER) for name in names.split()}

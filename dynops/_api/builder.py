@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import tensorflow as tf
 
-from dynops import _text, _tf
+from dynops import _frames, _text, _tf
 from dynops._api.inst import Inst, graph_operations
 from dynops._api.members import Finder, Members
 from dynops._check.binding import Binder, pick
@@ -57,8 +57,12 @@ class Builder:
             name = type(self).__name__
             raise ArityError(f"{name} takes attrs by keyword. Inputs go to the builder: ops.{name}()(...).")
         if attrs:
-            binding = attr_binder.bind(0, attrs)
-            configured = configured.with_attrs(binding.attr_names, pick(tuple(attrs.values()), binding.attrs))
+            try:
+                binding = attr_binder.bind(0, attrs)
+                configured = configured.with_attrs(binding.attr_names, pick(tuple(attrs.values()), binding.attrs))
+            except CheckError as error:
+                _frames.hide_ours(error)
+                raise
         self._become(configured, ())
 
     @_tf.no_autograph

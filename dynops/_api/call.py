@@ -10,7 +10,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from dynops import _cache
+import tensorflow as tf
+
+from dynops import _cache, _frames
 from dynops._api import pending, scope, shorthand
 from dynops._api.builder import Builder
 from dynops._api.inst import Inst, made
@@ -49,24 +51,28 @@ def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
                 cached = it(cached.calls, values)
         except (KeyError, TypeError):  # a list within a list of ints has no hash
             cached = None
-        if cached is None:
-            cached, values = _decide(self, args, kwargs, inst_class)
-
-        it = cached.arguments  # and then what that returns
         try:
-            it = it(values)
-            result = cached.execute(*it)
-        except Exception as failure:
-            if inst_class is None and eager.was_declined(failure, self._configured, args, kwargs, cached):
-                return _call_with_all_converted(self, *args, **kwargs)._result
-            eager.reword(failure, self._configured, args, kwargs, cached, it)
+            if cached is None:
+                cached, values = _decide(self, args, kwargs, inst_class)
+            it = cached.arguments  # and then what that returns
+            try:
+                it = it(values)
+                result = cached.execute(*it)
+            except Exception as failure:
+                if inst_class is not None or not eager.was_declined(failure, self._configured, args, kwargs, cached):
+                    eager.reword(failure, self._configured, args, kwargs, cached, it)
+                    raise
+            else:
+                return result if (it := cached.wrap) is None else it(result)
+            return call_as_inst(self, *args, **kwargs)._result  # which reads and converts every value
+        except tf.errors.OpError as failure:
+            _frames.hide_ours(failure)
             raise
-        return result if (it := cached.wrap) is None else it(result)
 
     return call
 
 
-_call, _call_with_all_converted = new_method(None), new_method(Inst)
+_call, call_as_inst = new_method(None), new_method(Inst)
 
 
 def _keys(args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] | None) -> list[Any]:
@@ -105,7 +111,8 @@ def _decide(
     if pending.is_needed(configured):
         return _once(pending.call, again, builder, given, name)
     if dispatchers.may_take(configured.spec, given.signature, given.inputs):
-        return _once(dispatchers.delegate, configured.spec, given.attrs, given.inputs, name, bool(inst_class))
+        is_refused = bool(inst_class) or not configured.rules.delegates
+        return _once(dispatchers.delegate, configured.spec, given.attrs, given.inputs, name, is_refused)
     if eager_context():
         availability.refuse_graph_only(configured.spec)
         if unstacked := shorthand.unstacked(configured, given):

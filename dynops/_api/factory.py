@@ -6,11 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops import _frames
 from dynops._api import help
 from dynops._api.builder import Builder
 from dynops._api.call import new_method
 from dynops._api.inst import Input, Inst
 from dynops._api.members import Members, OpClass
+from dynops._errors import CheckError
 from dynops._schema import groups, registry
 from dynops._schema.spec import Attr, Spec, spellings
 from dynops._text import python_name
@@ -147,4 +149,12 @@ def _add_methods(spec: Spec, cls: type[Builder], inst_class: type[Inst]) -> None
 
 def _setter(attr: Attr) -> Callable[[Builder, Any], Builder]:
     names = (attr.name,)
-    return lambda self, value: self._derive(self._configured.with_attrs(names, (value,)), self._controls)
+
+    def set_attr(self: Builder, value: Any) -> Builder:
+        try:
+            return self._derive(self._configured.with_attrs(names, (value,)), self._controls)
+        except CheckError as error:
+            _frames.hide_ours(error)
+            raise
+
+    return set_attr

@@ -60,7 +60,7 @@ def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], rules: Ca
         for side in sides[:-1]:
             if side.length != sides[-1].length:
                 error = ArityError if side.is_input or sides[-1].is_input else AttrError
-                raise error(f"{spec.name}: {side.words} but {sides[-1].words}; they must agree.")
+                raise error(f"{spec.name}: {side.words} but {sides[-1].words}; they must agree.").only_ours()
         for name in unset.intersection(names):
             count = sides[-1].length
             attrs[name] = (record.builders.fillers[name],) * count if spec.attrs[name].is_list else count

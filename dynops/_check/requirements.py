@@ -89,7 +89,7 @@ class BoundRequirements:
         came = _text.listing(found, "but" if len(found) == 2 and requirement.wording else "and", 5)
         only_attrs = all(leaf.operator.reads == ATTRS for leaf in leaves)
         error = requirement.error or (AttrError if only_attrs else ShapeError)
-        return error(f"{self._node.spec.name}: {came}; {self.demand(check)}. {requirement.why}".rstrip())
+        return error(f"{self._node.spec.name}: {came}; {self.demand(check)}. {requirement.why}".rstrip()).only_ours()
 
     def _found(self, leaf: Term, position: int, facts: Facts) -> str:
         node, kind, name = self._node, leaf.operator, leaf.operands[0]

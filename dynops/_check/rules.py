@@ -16,9 +16,13 @@ class CallRules:
     takes_scope: bool = True
     # Asks for the requirements in the op's record.
     is_checked: bool = True
+    # Hands ragged tensors and their like to tf.raw_ops, for its dispatchers. Otherwise they are refused.
+    delegates: bool = True
 
 
 BUILDERS = CallRules(attrs.EXACT, tuple, derives=True)
 RAW_OPS = CallRules(attrs.LENIENT, list, derives=False, unstacks=True, takes_scope=False)
 # A gradient passes on what a checked call took and gave, so it adds no check of its own to a graph.
 GRADIENTS = dataclasses.replace(RAW_OPS, is_checked=False)
+# These calls come from TensorFlow's wrappers, which ask the dispatchers themselves.
+INSTALLED = dataclasses.replace(RAW_OPS, delegates=False)

@@ -1,14 +1,15 @@
 """`dynops.trace`."""
 
 import contextlib
+import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from dynops import _text, _tf
+from dynops import _frames, _text, _tf
 from dynops._api import factory
 from dynops._api.inst import EagerOperation, Inst
 from dynops._check import plan, tokens
@@ -25,15 +26,21 @@ _SHOWN = 8  # elements of a tensor
 _WIDEST_ATTR = 400  # characters
 
 _lock = threading.Lock()
+_listeners: list[Callable[..., None]] = []
 _under_way: list[bool] = []  # for each trace, whether functions ran eagerly before the first
+
+
+class _Event(NamedTuple):
+    what: Inst | str  # or the name of a graph function
+    line: str  # the user's
 
 
 class Trace(Displayable, Sequence[Any]):
     """The Insts of the ops that ran, in order. `result` is what the function returned."""
 
-    def __init__(self, events: list[Inst | str], result: Any) -> None:
+    def __init__(self, events: list[_Event], result: Any) -> None:
         self._events, self.result = events, result
-        self._insts = [event for event in events if isinstance(event, Inst)]
+        self._insts = [event.what for event in events if isinstance(event.what, Inst)]
 
     def __getitem__(self, index: Any) -> Any:
         return self._insts[index]
@@ -43,13 +50,23 @@ class Trace(Displayable, Sequence[Any]):
 
     def _blocks(self) -> list[Block]:
         names: dict[int, str] = {}
-        lines = (
-            f"# The graph function {event} ran here. dynops.find looks into one."
-            if isinstance(event, str)
-            else _line(event, names)
-            for event in self._events
-        )
+        marked = next((inst for inst in self._insts if not all(map(_is_finite, inst.op.outputs))), None)
+        lines = []
+        for what, line in self._events:
+            if isinstance(what, str):
+                lines.append(
+                    f"# The graph function {what} ran here{line and f', at {line}'}. dynops.find looks into one."
+                )
+                continue
+            remarks = [", ".join(map(_text.edge, what.op.outputs)), line and f"at {line}"]
+            remarks.append("<- the first value that is not finite" if what is marked else "")
+            comment = " ".join(filter(None, remarks))
+            lines.append(_line(what, names) + (comment and f"  # {comment}"))
         return [Code("\n".join(lines) or "# No op ran.")]
+
+
+def _is_finite(tensor: tf.Tensor) -> bool:
+    return not (tensor.dtype.is_floating or tensor.dtype.is_complex) or bool(np.isfinite(tensor.numpy()).all())
 
 
 def _literal(tensor: tf.Tensor) -> Any:
@@ -113,7 +130,7 @@ def _line(inst: Inst, names: dict[int, str]) -> str:
     call = f"ops.{_text.python_name(spec.name)}({', '.join(attrs)})({', '.join(inputs)})"
     own = [names.setdefault(id(tensor), f"t{len(names) + 1}") for tensor in op.outputs]
     targets = map(_bracketed, group(node.outputs, own))
-    return f"{', '.join(targets)} = {call}  # {', '.join(map(_text.edge, op.outputs))}" if own else call
+    return f"{', '.join(targets)} = {call}" if own else call
 
 
 def _shown_attr(attr: Attr, value: Any) -> str:
@@ -141,27 +158,40 @@ def _inst(spec: Spec, inputs: Any, pairs: Sequence[Any], outputs: Any, name: Any
 
 
 @contextlib.contextmanager
-def _watching(callback: Callable[..., None]) -> Iterator[None]:
-    """The callback is this thread's, but the two switches are shared by all."""
+def listening(callback: Callable[..., None]) -> Iterator[None]:
+    """The callback is this thread's, but the switch that makes TensorFlow call it is shared by all."""
+    with _lock:
+        _listeners.append(callback)
+    try:
+        with _lock:
+            _tf.add_op_callback(callback)
+        yield
+    finally:
+        with _lock:
+            _listeners.remove(callback)
+            _tf.remove_op_callback(callback, others_listen=bool(_listeners))
+
+
+@contextlib.contextmanager
+def _all_eager() -> Iterator[None]:
+    """That switch is shared too."""
     with _lock:
         _under_way.append(_under_way[0] if _under_way else tf.config.functions_run_eagerly())
     try:
         with _lock:
             tf.config.run_functions_eagerly(True)
-            _tf.add_op_callback(callback)
         yield
     finally:
         with _lock:
-            before = _under_way.pop()
-            _tf.remove_op_callback(callback, others_listen=bool(_under_way))
-            tf.config.run_functions_eagerly(before or bool(_under_way))
+            tf.config.run_functions_eagerly(_under_way.pop() or bool(_under_way))
 
 
 @_tf.no_autograph
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
     """Calls a function eagerly, and returns the Insts of the ops that it ran on this thread.
 
-    The result is a sequence that prints as builder calls. Its `result` is what the function returned.
+    The result is a sequence that prints as builder calls, each with your line that made it, and marks the first value
+    that is not finite. Its `result` is what the function returned. An exception gets the ops so far as its `trace`.
     """
     if not callable(function):
         raise CheckError(
@@ -169,15 +199,26 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
         )
     if not tf.executing_eagerly():
         raise CheckError("trace runs a function eagerly, so it cannot be used in a graph. There, use dynops.find.")
-    seen = []
+    seen, here = [], inspect.currentframe()
 
     def callback(op: Any, inputs: Any, attrs: Any, outputs: Any, op_name: Any = None, graph: Any = None) -> None:
         if graph is None:
             # The caller may go on to change the lists that it passed.
             attrs = [list(value) if type(value) is list else value for value in attrs or ()]
-            seen.append((tf.compat.as_str(op), tuple(inputs), attrs, tuple(outputs or ()), op_name))
+            line = _frames.users_line(_frames.current(below=here))
+            seen.append((tf.compat.as_str(op), line, tuple(inputs), attrs, tuple(outputs or ()), op_name))
 
-    with _watching(callback):
-        result = function(*args, **kwargs)
-    specs = {op: registry.find(op) if op[:2] != "__" else None for op, *_ in seen}
-    return Trace([_inst(spec, *rest) if (spec := specs[op]) else op for op, *rest in seen], result)
+    def so_far(result: Any) -> Trace:
+        specs = {op: registry.find(op) if op[:2] != "__" else None for op, *_ in seen}
+        events = [_Event(_inst(spec, *rest) if (spec := specs[op]) else op, line) for op, line, *rest in seen]
+        return Trace(events, result)
+
+    try:
+        with _all_eager(), listening(callback):
+            result = function(*args, **kwargs)
+    except BaseException as error:
+        vars(error)["trace"] = so_far(None)
+        raise
+    finally:
+        here = None  # or the frame would hold itself
+    return so_far(result)

@@ -10,7 +10,7 @@ import tensorflow as tf
 from dynops import _text
 from dynops._check.node import Node
 from dynops._dispatch import assertions
-from dynops._errors import ArityError, DTypeError
+from dynops._errors import ArityError, CheckError, DTypeError
 from dynops._schema import attrs as attr_values
 from dynops._schema import registry
 from dynops._schema import spec as specs
@@ -73,7 +73,11 @@ class Adapter:
         names, taken = self.parameters
         attrs = {name: attr_values.plain(attr, node.attrs[attr.name]) for name, attr in taken.items()}
         inputs = assertions.ensured(node, self._requires, inputs)
-        return _checked_outputs(node, _invoke(self.function, names, specs.group(node.inputs, inputs), attrs))
+        try:
+            return _checked_outputs(node, _invoke(self.function, names, specs.group(node.inputs, inputs), attrs))
+        except CheckError as error:
+            error.only_ours()
+            raise
 
 
 def _invoke(function: Callable[..., Any], names: list[str], inputs: Sequence[Any], attrs: dict[str, Any]) -> Any:

@@ -22,6 +22,8 @@ from dynops._terms.bound import Facts, TermBinder
 from dynops._terms.term import Requirement, Term
 from dynops._terms.vocabulary import shape, values
 
+_IS_WRONG = "Its kernel may crash, hang or give a wrong result for such a call."
+
 
 @dataclasses.dataclass(frozen=True)
 class _Either:
@@ -155,6 +157,18 @@ class Choice:
 
         channels = dim(known.image, 1 if layouts.is_channels_first(node.attrs) else -1)
         return int(node.attrs.get("groups") or convolutions.groups(channels, dim(known.filter, -2)))
+
+    def causes(self, body: FlatFunction, under_xla: bool = False) -> list[str]:
+        """Why a body runs in place of the kernel, as sentences. Nothing is told of one that only may."""
+        if isinstance(body, _Either):
+            return self.causes(body.otherwise)
+        if isinstance(body, Wrapped):
+            return [*(getattr(each, "cause", _IS_WRONG) for each in body.wrappers), *self.causes(body.innermost)]
+        if body is functions.mended:
+            return []
+        if any(body is fallback.body for fallback, _ in self._conditional):
+            return [_IS_WRONG]
+        return [f"{'XLA' if under_xla else 'This machine'} has no kernel for it."]
 
     def body_under_xla(self, facts: Facts) -> FlatFunction | None:
         """XLA has kernels of its own, which take every layout and need no correction."""

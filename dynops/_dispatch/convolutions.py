@@ -56,6 +56,7 @@ class Splitting:
     """One convolution for each group."""
 
     groups: int
+    cause = "This CPU's kernel does not take groups."
 
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         """All that it takes and gives is divided along the last axis."""
@@ -73,6 +74,8 @@ class Splitting:
 @dataclasses.dataclass(frozen=True)
 class Undilating:
     """The pixels that one filter sees become an image of their own, so the work does not grow with the rate."""
+
+    cause = "This CPU's kernel refuses or ignores these dilations or strides."
 
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         known, rank = record(node), layouts.rank_of(node.attrs)

@@ -13,6 +13,7 @@ from dynops._terms.bound import Facts, TermBinder
 from dynops._terms.term import Term
 
 Function = Callable[[KernelCall], Mapping[str, tf.Tensor]]
+CAUSE = "Its kernel leaves an output unwritten or misshapen for such a call."
 
 
 class Corrections(NamedTuple):
@@ -23,6 +24,10 @@ class Corrections(NamedTuple):
     @property
     def terms(self) -> list[Term]:
         return [condition for _, condition in self.possible if isinstance(condition, Term)]
+
+    def is_certain(self, facts: Facts) -> bool:
+        """Whether one is known to be needed. Most in a graph only guard against sizes that it does not know."""
+        return any(when is True or bound.holds(when, facts) for _, when in self.possible)
 
     def needed(self, facts: Facts) -> list[Function]:
         return [each for each, when in self.possible if when is True or bound.holds(when, facts) is not False]

@@ -23,7 +23,7 @@ def may_take(spec: Spec, signature: Signature, inputs: Sequence[Any]) -> bool:
     return has_others and not any(map(tokens.is_keras_tensor, flatten(spec.inputs, inputs)))
 
 
-def delegate(spec: Spec, attrs: Mapping[str, Any], inputs: Sequence[Any], name: str | None, as_inst: bool) -> Any:
+def delegate(spec: Spec, attrs: Mapping[str, Any], inputs: Sequence[Any], name: str | None, is_refused: bool) -> Any:
     arg, value = next(
         (arg, item)
         for arg, value in zip(spec.inputs, inputs)
@@ -31,7 +31,7 @@ def delegate(spec: Spec, attrs: Mapping[str, Any], inputs: Sequence[Any], name: 
         if tokens.token(item) & KIND == COMPOSITE
     )
     prefix = f"{spec.name}: '{arg.keyword}' is a {type(value).__name__}"
-    if as_inst:
+    if is_refused:
         raise DTypeError(f"{prefix}, not a tensor, so no single operation is built. Call the builder itself.")
     arguments = {arg.keyword: value for arg, value in zip(spec.inputs, inputs)}
     arguments |= {a.keyword: attr_values.plain(a, attrs[a.name]) for a in spec.explicit_attrs if a.name in attrs}

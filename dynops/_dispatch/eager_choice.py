@@ -9,7 +9,7 @@ import tensorflow as tf
 from dynops import _tf
 from dynops._check.plan import Plan
 from dynops._check.requirements import BoundRequirements
-from dynops._dispatch import convert, corrections, functions, results
+from dynops._dispatch import convert, corrections, functions, results, stand_ins
 from dynops._dispatch.choice import Choice
 from dynops._dispatch.eager_checks import remembering
 from dynops._dispatch.gradients import Backward
@@ -41,6 +41,8 @@ def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int
     def execute_chosen(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
         if body := body_for(arguments):
             check(arguments)
+            for cause in chosen.causes(body) if stand_ins.is_on else ():
+                stand_ins.report(op, cause)
             return run(body)(_tensors(plan, arguments), name)
         return execute(context, op, name, *arguments)
 
@@ -64,6 +66,7 @@ def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
             return execute(context, op, name, *arguments)
         inputs = _tensors(plan, arguments)
         if backward.on_eager_tapes and backward.watched(inputs):
+            stand_ins.report(op, "It has no gradient under an eager tape.")
             return results.as_runtime(plan, backward.on_eager_tapes(plan, inputs))
         with _tf.stop_recording():
             result = execute(context, op, name, *group(plan.inputs, inputs), *arguments[len(plan.inputs) :])
@@ -80,6 +83,7 @@ def _correcting(plan: Plan, possible: corrections.Corrections, execute: Executor
         result = execute(context, op, name, *arguments)
         if not (needed := needed_for(arguments)):
             return result
+        stand_ins.report(op, corrections.CAUSE)
         outputs = corrections.applied(needed, plan, _tensors(plan, arguments), results.as_flat(plan, result))
         return results.as_runtime(plan, outputs)
 

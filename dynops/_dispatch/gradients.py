@@ -10,8 +10,10 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._check.node import Node
+from dynops._dispatch import stand_ins
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._schema import attrs as attr_values
+from dynops._schema import gradients as gradient_states
 from dynops._schema import records
 from dynops._schema.records import Gradient
 from dynops._schema.spec import group, length
@@ -71,7 +73,19 @@ def registered(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
     return by_name(node, found + [None] * (len(call.inputs) - len(found)))
 
 
-_REGISTERED = Gradient(registered)
+_REGISTERED = Gradient(registered, mends=False)
+
+
+def differs(node: Node, gradient: Gradient) -> bool:
+    """Whether TensorFlow would give another gradient, or none."""
+    is_lacking = gradient is not _REGISTERED and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED
+    return gradient.mends or is_lacking
+
+
+def covering(gradients: Sequence[Gradient], output: str, source: str) -> Gradient:
+    """The one that serves from an output to an input, by their names."""
+    fitting = (each for each in gradients if output in each.outputs or not each.outputs)
+    return next((each for each in fitting if source in each.inputs or not each.inputs), _REGISTERED)
 
 
 class Backward:
@@ -89,8 +103,8 @@ class Backward:
         names = (arg.name for arg in node.spec.outputs for _ in range(length(arg, node.attrs)))
         for index, (name, dtype) in enumerate(zip(names, node.output_dtypes)):
             if is_differentiable(dtype):
-                covering = (each for each in gradients if name in each.outputs or not each.outputs)
-                self._groups.setdefault((*covering, _REGISTERED), []).append(index)
+                fitting = (each for each in gradients if name in each.outputs or not each.outputs)
+                self._groups.setdefault((*fitting, _REGISTERED), []).append(index)
 
     def watched(self, inputs: Sequence[tf.Tensor]) -> list[int]:
         return [index for index in self._sources if _tf.is_watched(inputs[index])]
@@ -136,12 +150,19 @@ def _of_group(call: KernelCall, gradients: Sequence[Gradient], given: dict[int, 
     with _tf.as_compiled() if is_compiled and not tf.executing_eagerly() else contextlib.nullcontext():
         for gradient, wanted in shares.items():
             named = gradient.function(dataclasses.replace(call, wanted=wanted), upstream)
+            if stand_ins.is_on and named and differs(node, gradient) and not _are_constants(call, wanted):
+                stand_ins.report(node.spec.name, "TensorFlow's gradient for it is wrong or missing.")
             for index in wanted:
                 arg, position = node.places[index]
                 found[index] = named[arg.name][position] if arg.is_list and arg.name in named else named.get(arg.name)
                 if type(found[index]) is _tf.SymbolicTensor and found[index].dtype != tf.variant:
                     _refine_shape(found[index], call.inputs[index])
     return found
+
+
+def _are_constants(call: KernelCall, indexes: Iterable[int]) -> bool:
+    """A graph asks for their gradients too, though it has no use for them."""
+    return all(type(call.inputs[i]) is _tf.SymbolicTensor and call.inputs[i].op.type == "Const" for i in indexes)
 
 
 def _refine_shape(gradient: tf.Tensor, source: tf.Tensor) -> None:

@@ -15,7 +15,7 @@ from dynops._check.binding import taker
 from dynops._check.plan import Plan
 from dynops._check.requirements import BoundRequirement
 from dynops._check.tokens import DATASET, KIND, SCALAR, SYMBOLIC
-from dynops._dispatch import assertions, convert, corrections, functions, ownership, results, shape_check
+from dynops._dispatch import assertions, convert, corrections, functions, ownership, results, shape_check, stand_ins
 from dynops._dispatch.adapter import FlatFunction
 from dynops._dispatch.cached import CachedCall, Place, Values
 from dynops._dispatch.choice import Choice
@@ -167,7 +167,8 @@ def _add_node(call: GraphCall, graph: tf.Graph, inputs: list[tf.Tensor], name: s
         raise shapes.refusal(plan, [shapes.static(tensor) for tensor in inputs], error) from None
     outputs = _tf.announce(graph, node, plan.protos) if op_callbacks(context) else node.outputs
     if call.backward:
-        call.backward.attach(node)
+        if not _tf.has_own_gradient(node):  # as under a gradient_override_map
+            call.backward.attach(node)
         call.backward.record(node.inputs, outputs)
     elif outputs and not nothing_records():
         attrs = tuple(item for attr in plan.attrs for item in (attr, node.get_attr(attr)))
@@ -215,6 +216,8 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
     staged = [_stage(call, index, value, graph) for index, value in enumerate(inputs)]
     facts = _facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
     checks = _open_checks(call, facts, inputs)
+    is_compiling = (checks or call.choice) and _tf.is_compiling(graph)
+    checks = [] if is_compiling else checks  # XLA would drop them, with a warning
     body = call.choice and _body(call.choice, staged, facts, graph)
     own_tensors = call.takes_tensors and all(tensor.graph is graph for tensor in inputs)
     is_tried = call.choice.infers_shapes if call.choice and body else checks or call.referenced or not own_tensors
@@ -224,6 +227,8 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
         traced = functools.partial(functions.traced, plan, body, ranks)
         concrete = traced()
         captures = _captures(plan, concrete, graph)
+        for cause in call.choice.causes(body, bool(is_compiling)) if call.choice else ():
+            stand_ins.report(plan.spec.name, cause)
 
     with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
         tensors = [convert.in_graph(plan, i, item, graph, call.names[i]) for i, item in enumerate(staged)]
@@ -244,7 +249,9 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
         for index in call.refs:
             stack.enter_context(graph.colocate_with(tensors[index]))
         node, outputs = _add_node(call, graph, tensors, scope)
-        if call.choice and call.choice.corrections and not _tf.is_compiling(graph):
+        if call.choice and call.choice.corrections and not is_compiling:
+            if stand_ins.is_on and call.choice.corrections.is_certain(facts):
+                stand_ins.report(plan.spec.name, corrections.CAUSE)
             outputs = corrections.applied(call.choice.corrections.needed(facts), plan, list(node.inputs), outputs)
     if needed := [*call.referenced, *(inputs[index] for index in call.datasets)]:
         ownership.own(node, needed)

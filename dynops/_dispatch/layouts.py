@@ -32,6 +32,8 @@ def rank_of(attrs: Mapping[str, Any]) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Transposing:
+    cause = "This CPU's kernel does not take channels first."
+
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         layout, rank = records.of(node.spec.name).running.layout, rank_of(node.attrs)
         assert layout

@@ -40,6 +40,8 @@ def _only_computes(spec: Spec, attrs: Mapping[str, Any]) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Widening:
+    cause = "TensorFlow has no kernel for it in half precision."
+
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         wide = Node(node.spec, widened(node.spec, node.attrs))
         return _cast(inner(wide, _cast(inputs, wide.dtypes)), node.output_dtypes)

@@ -179,7 +179,7 @@ def calls_by_function(library: Any) -> dict[str, set[str]]:
     return {f.signature.name: {name for node in f.node_def for name in calls(node)} for f in library.function}
 
 
-def _is_compiled(holder: Any) -> bool:
+def is_marked_for_xla(holder: Any) -> bool:
     """Whether a node or a function is marked for XLA."""
     return "_XlaMustCompile" in holder.attr and bool(holder.attr["_XlaMustCompile"].b)
 
@@ -304,7 +304,7 @@ class Walker:
         def enter(name: str, compiled: bool) -> None:
             if name and name in self.bodies:
                 body = self.bodies[self._selected(self.bodies[name].function).signature.name]
-                compiled = compiled or _is_compiled(body.function)
+                compiled = compiled or is_marked_for_xla(body.function)
                 if (body.name, compiled) not in entered:
                     entered.add((body.name, compiled))
                     pending.extend((body.name, root, compiled) for root in _roots(body))
@@ -316,7 +316,7 @@ class Walker:
             body = self.bodies[owner]
             if (node := body.nodes.get(name)) is None or (not owner and name in stops):
                 continue
-            is_compiled = compiled or _is_compiled(node)
+            is_compiled = compiled or is_marked_for_xla(node)
             if is_compiled not in (modes := found.get((owner, name), ())):
                 found[owner, name] = _ONLY[is_compiled].union(modes) if modes else _ONLY[is_compiled]
                 pending.extend((owner, source(t), compiled) for t in node.input)

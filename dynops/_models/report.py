@@ -1,9 +1,9 @@
-"""What `check_model` and `upgrade_model` return."""
+"""What `check_model`, `upgrade_model` and `check_function` return."""
 
 import collections
 import dataclasses
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
 
 from dynops import _text
 from dynops._display import Block, Displayable, Grid
@@ -26,6 +26,7 @@ class ReportedFault:
     loaders: tuple[str, ...] = ()
     option: str = ""
     at_load: tuple[str, ...] = ()
+    WHOLE: ClassVar[str] = "The model"  # for a fault without an op
 
     def _where(self) -> str:
         lines = [_text.printable(_text.clip(location, 200)) for location in self.locations[:_LOCATIONS_SHOWN]]
@@ -47,7 +48,7 @@ class ReportedFault:
         return rows
 
 
-def grouped(faults: Iterable[Fault]) -> tuple[ReportedFault, ...]:
+def grouped(faults: Iterable[Fault], made: type[ReportedFault] = ReportedFault) -> tuple[ReportedFault, ...]:
     """Those that differ only in their nodes become one."""
     alike = collections.defaultdict(list)
     for fault in faults:
@@ -56,7 +57,7 @@ def grouped(faults: Iterable[Fault]) -> tuple[ReportedFault, ...]:
     for (op, kind, detail, repairable, loaders, option), same in sorted(alike.items()):
         locations = tuple(fault.location for fault in same)
         at_load = tuple(loader for loader in loaders if any(loader in fault.at_load for fault in same))
-        found.append(ReportedFault(op, kind, detail, repairable, len(same), locations, loaders, option, at_load))
+        found.append(made(op, kind, detail, repairable, len(same), locations, loaders, option, at_load))
     return tuple(found)
 
 
@@ -71,12 +72,18 @@ def _grids(problems: Iterable[ReportedFault], prefix: str = "", is_done: bool = 
         locations = tuple(location for problem in (first, *others) for location in problem.locations)
         whole = dataclasses.replace(first, count=len(locations), locations=locations)
         ops = _text.listing((_text.printable(_text.clip(p.op, 100)) for p in (first, *others)), "and", 4)
-        heading = f"{ops}: {_text.count(whole.count, 'node')}" if first.op else "The model"
+        heading = f"{ops}: {_text.count(whole.count, 'node')}" if first.op else first.WHOLE
         rows = [("fault", first.kind)] if is_done else first._rows()
         blocks.append(Grid(("", ""), [*rows, ("at", whole._where())], prefix + heading))
     if len(alike) > _TABLES_SHOWN:
         blocks.append(f"{len(alike) - _TABLES_SHOWN} more are in the fields, and in --json.")
     return blocks
+
+
+def _verdict(what: str, where: str, problems: Sequence[ReportedFault], notes: Sequence[ReportedFault]) -> list[Block]:
+    found = _text.count(len(problems), "problem") if problems else "no problems"
+    more = f", and {_text.count(len(notes), 'note')}" if notes else ""
+    return [f"{_text.printable(what)}: {found} {where}{more}.", *_grids(problems), *_grids(notes, "Note. ")]
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -91,10 +98,32 @@ class ModelReport(Displayable):
     form: str = "SavedModel"
 
     def _blocks(self) -> list[Block]:
-        found = _text.count(len(self.problems), "problem") if self.problems else "no problems"
-        notes = f", and {_text.count(len(self.notes), 'note')}" if self.notes else ""
-        first = f"{_text.printable(self.path)}: {found} on TensorFlow {self.tensorflow}{notes}."
-        return [first, *_grids(self.problems), *_grids(self.notes, "Note. ")]
+        return _verdict(self.path, f"on TensorFlow {self.tensorflow}", self.problems, self.notes)
+
+
+class FunctionFault(ReportedFault):
+    """It is `repairable` if `dynops.install` mends it, and stops no loader."""
+
+    WHOLE = "The function"
+
+    def _rows(self) -> list[tuple[str, str]]:
+        way_out = [("way out", "Call dynops.install() first, or use dynops run.")] if self.repairable else []
+        return [(self.kind, _text.printable(self.detail)), *way_out]
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class FunctionReport(Displayable):
+    """What keeps a function from a target, or from its gradients."""
+
+    function: str
+    target: str
+    tensorflow: str
+    ok: bool
+    problems: tuple[ReportedFault, ...]
+    notes: tuple[ReportedFault, ...] = ()
+
+    def _blocks(self) -> list[Block]:
+        return _verdict(self.function, f"for {self.target} on TensorFlow {self.tensorflow}", self.problems, self.notes)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -22,6 +22,8 @@ library("GatherV2").require(
 
 library("InplaceAdd InplaceSub InplaceUpdate").add(Running(writes_to_input=True))
 
+library("Shape ShapeN Size Rank VariableShape ZerosLike OnesLike").add(Running(reads_only_shapes=True))
+library("StopGradient").add(Running(is_stop=True))
 library("PreventGradient").add(Docs(gradient=gradients.NONE))
 
 library("ParallelConcat").require(

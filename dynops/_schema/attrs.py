@@ -212,7 +212,7 @@ def check_known(spec: Spec, attr: Attr, value: Any) -> None:
         return
     for item in value if attr.is_list else [value]:
         if (item.lower() if known.any_case else item) not in map(str.encode, known.values):
-            raise _wrong_string(spec, f"attr '{attr.keyword}'", known.values, item)
+            raise _wrong_string(spec, f"attr '{attr.keyword}'", known.values, item).only_ours()
 
 
 def _wrong_string(spec: Spec, label: str, allowed: Sequence[str], value: bytes) -> AttrError:

@@ -83,6 +83,7 @@ class Gradient:
     inputs: tuple[str, ...] = ()  # all, if empty
     outputs: tuple[str, ...] = ()
     when: Term | None = None  # of attrs alone
+    mends: bool = True  # if not, it is TensorFlow's own, but through backward ops that dynops mends
     # What runs in the kernel's place under an eager tape, from a node and its flat inputs, for the tape to follow.
     on_eager_tapes: Callable[..., list[tf.Tensor]] | None = None
 
@@ -125,6 +126,8 @@ class Running:
     needs_onednn: bool = False  # without oneDNN, it has such kernels
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
     initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset
+    reads_only_shapes: bool = False  # so its results have no gradient to lose
+    is_stop: bool = False  # a program calls it to end a gradient
     waits: bool = False  # for what another thread may bring, so a call that never returns is no fault
 
     @property

@@ -25,7 +25,7 @@ from dynops._terms.bound import Facts
 from dynops._tf import NodeDef
 
 _ANY_OP = "If it is a custom op, pass --load LIBRARY.so or --import MODULE. If it is new, use a later TensorFlow."
-_REWRITTEN = ("AccumulateNV2",)  # before placement, so they need no kernel
+REWRITTEN = ("AccumulateNV2",)  # before placement, so they need no kernel
 
 Judgement = tuple[Fault, "_Replacement | None"]
 
@@ -147,7 +147,7 @@ class _Judge:
             others = "".join(f"use {other.name}, or " for other in availability.compiled_versions(spec))
             detail = f"XLA cannot compile it. Before you export again, {others}leave out jit_compile=True."
             yield Fault(op, "no XLA kernel", detail), None
-        elif not (runs_natively or op in _REWRITTEN or (compiles and False not in compiled)):
+        elif not (runs_natively or op in REWRITTEN or (compiles and False not in compiled)):
             if fallback is None and widening.is_needed(spec, attrs, registered):
                 detail = f"There is none for {_unserved(spec, attrs, registered)}. It can run through float32."
                 yield Fault(op, "no kernel", detail, PLACEMENT, wrapping(widening.Widening())), None

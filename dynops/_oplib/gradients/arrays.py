@@ -67,7 +67,7 @@ give("Zeta", by_differences, "x")
 give("IgammaGradA RandomGammaGrad", by_differences)
 
 
-@gradient_for("Igamma Igammac", "a")
+@gradient_for("Igamma Igammac", "a", mends=False)
 def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
     found = summed_to(run("IgammaGradA", call) * upstream, call["a"])
     return {"a": found if call.node.spec.name == "Igamma" else -found}

@@ -73,7 +73,7 @@ def _give(ops: str, body: Any, *attrs: str, when: Term | None = None) -> None:
             )
         return gradients.through(lambda again: body(again.node, again.inputs))(call, upstream)
 
-    give(ops, function if attrs else gradients.registered, when=when, on_eager_tapes=body)
+    give(ops, function if attrs else gradients.registered, when=when, on_eager_tapes=body, mends=bool(attrs))
 
 
 _give("If StatelessIf", _if, "then_branch", "else_branch", when=attr("Tcond") != tf.bool)

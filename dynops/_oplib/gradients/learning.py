@@ -67,10 +67,10 @@ def _passed_or_cut(call: KernelCall) -> Any:
 
 
 flat("QuantizeAndDequantizeV4Grad", "input input_min input_max")
-give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3")
+give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3", mends=False)
 
 
-@gradient_for("SoftmaxCrossEntropyWithLogits")
+@gradient_for("SoftmaxCrossEntropyWithLogits", mends=False)  # for the labels that nearly all programs have
 def _cross_entropy(call: KernelCall, of_loss: Any, of_backprop: Any) -> Any:
     """The registered gradient holds only for labels that sum to 1, and that are not broadcast."""
     features, labels = (tf.broadcast_to(call[name], tf.shape(call["backprop"])) for name in ("features", "labels"))
@@ -83,7 +83,7 @@ def _cross_entropy(call: KernelCall, of_loss: Any, of_backprop: Any) -> Any:
     return {name: summed_to(found[name], call[name]) for name in found if call.wants(name)}
 
 
-@gradient_for("CTCLoss CTCLossV2", outputs="loss")
+@gradient_for("CTCLoss CTCLossV2", outputs="loss", mends=False)
 def _ctc_loss(call: KernelCall, upstream: tf.Tensor, _: None) -> Any:
     return {"inputs": upstream[None, :, None] * call["gradient"]}
 

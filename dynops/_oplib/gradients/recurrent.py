@@ -117,7 +117,10 @@ def _back_through_time(call: KernelCall, given: Mapping[str, tf.Tensor]) -> list
 _FLOAT_INPUTS = ("x", "cs_prev", "h_prev", *_WEIGHTS)
 
 
-@gradient_for("BlockLSTM BlockLSTMV2", outputs="cs h", when=(attr("cell_clip") <= 0) & (attr("use_peephole") == 0))
+_IS_BASIC = (attr("cell_clip") <= 0) & (attr("use_peephole") == 0)
+
+
+@gradient_for("BlockLSTM BlockLSTMV2", outputs="cs h", when=_IS_BASIC, mends=False)
 def _by_the_kernel(call: KernelCall, *upstream: Any) -> Any:
     """It knows nothing of clipping, and gets the peepholes' gradients wrong."""
     backward = "BlockLSTMGradV2" if call.node.spec.name.endswith("V2") else "BlockLSTMGrad"

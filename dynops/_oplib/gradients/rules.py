@@ -8,12 +8,12 @@ import tensorflow as tf
 from dynops._api import raw_function
 from dynops._check.node import Node
 from dynops._check.rules import GRADIENTS
-from dynops._dispatch import gradients
+from dynops._dispatch import gradients, stand_ins
 from dynops._dispatch.gradients import GradientFunction, Upstream
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.entry import library
 from dynops._schema import registry
-from dynops._schema.gradients import ABSENT
+from dynops._schema.gradients import ABSENT, NONE, in_registry
 from dynops._schema.records import Docs, Gradient, Running
 from dynops._terms.term import Term
 from dynops._tf import F
@@ -26,11 +26,11 @@ def give(ops: str, function: GradientFunction, inputs: str = "", outputs: str = 
     library(ops).add(Running(gradients=(Gradient(function, tuple(inputs.split()), tuple(outputs.split()), **more),)))
 
 
-def gradient_for(ops: str, inputs: str = "", outputs: str = "", when: Term | None = None) -> Callable[[F], F]:
+def gradient_for(ops: str, inputs: str = "", outputs: str = "", **more: Any) -> Callable[[F], F]:
     """The decorated function takes the call and each output's gradient, or None. It gives those of inputs by name."""
 
     def enter(function: F) -> F:
-        give(ops, lambda call, upstream: function(call, *upstream), inputs, outputs, when=when)
+        give(ops, lambda call, upstream: function(call, *upstream), inputs, outputs, **more)
         return function
 
     return enter
@@ -67,12 +67,18 @@ def by_op(ops: str, source: str, other: str, upstream_as: str, **more: Callable[
         given = {name: read(call) for name, read in more.items()} | {upstream_as: upstream[0]}
         return {source: tf.cast(tf.nest.flatten(run(other, call, **given))[0], call[source].dtype)}
 
-    give(ops, function, inputs=source)
+    give(ops, function, inputs=source, mends=False)
 
 
-def flat(ops: str, inputs: str, when: Term | None = None) -> None:
+def flat(ops: str, inputs: str, when: Term | None = None, mends: bool = False) -> None:
     """For inputs in which the outputs are constant, but for steps."""
-    give(ops, lambda call, _: {name: tf.zeros_like(call[name]) for name in inputs.split()}, inputs, when=when)
+    give(
+        ops,
+        lambda call, _: {name: tf.zeros_like(call[name]) for name in inputs.split()},
+        inputs,
+        when=when,
+        mends=mends,
+    )
 
 
 def as_that_of(op: str, **attrs: Any) -> GradientFunction:
@@ -91,8 +97,11 @@ def refuse(ops: str, why: str, inputs: str = "", outputs: str = "") -> None:
     def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         # A graph asks for the gradient of every input, though no one can want that of a constant.
         asked = [i for i in call.wanted if tf.executing_eagerly() or tf.get_static_value(call.inputs[i]) is None]
-        if asked:
-            raise LookupError(f"{call.node.spec.name} has no gradient for {call.node.label(asked[0])}. {why}")
+        op = call.node.spec.name
+        if asked and stand_ins.is_on and in_registry(op) == NONE:  # a program that ran with None must go on running
+            stand_ins.report(op, f"It has no gradient, so that is None, as in TensorFlow. {why}")
+        elif asked:
+            raise LookupError(f"{op} has no gradient for {call.node.label(asked[0])}. {why}")
         return {}
 
     give(ops, function, inputs, outputs)

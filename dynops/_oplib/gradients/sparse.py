@@ -10,19 +10,19 @@ from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for,
 give("SparseConcat SparseSplit SparseAddGrad SparseSliceGrad", moved)
 
 
-@gradient_for("SparseAdd")
+@gradient_for("SparseAdd", mends=False)
 def _add(call: KernelCall, _: None, upstream: tf.Tensor, __: None) -> Any:
     found = run("SparseAddGrad", call, backprop_val_grad=upstream, sum_indices=call["sum_indices"])
     return dict(zip(("a_values", "b_values"), found))
 
 
-@gradient_for("SparseSlice")
+@gradient_for("SparseSlice", mends=False)
 def _slice(call: KernelCall, _: None, upstream: tf.Tensor, __: None) -> Any:
     places = {"input_indices": call["indices"], "input_start": call["start"], "output_indices": call["output_indices"]}
     return {"values": run("SparseSliceGrad", backprop_val_grad=upstream, **places)}
 
 
-@gradient_for("SparseFillEmptyRows RaggedFillEmptyRows")
+@gradient_for("SparseFillEmptyRows RaggedFillEmptyRows", mends=False)
 def _fill(call: KernelCall, *upstream: Any) -> Any:
     is_sparse = "indices" in call.node.input_spans
     backward = "SparseFillEmptyRowsGrad" if is_sparse else "RaggedFillEmptyRowsGrad"
@@ -78,7 +78,7 @@ def _extreme(call: KernelCall) -> Any:
 def _segments(forward: str, backward: str, with_rows: str, reduce: Any) -> None:
     """`with_rows` is the backward op that gives only the rows which were read, and their numbers."""
 
-    @gradient_for(forward)
+    @gradient_for(forward, mends=False)
     def scattered(call: KernelCall, upstream: tf.Tensor) -> Any:
         shape = tf.shape(call["data"])
         if not call.node.attrs.get("sparse_gradient"):

@@ -89,14 +89,14 @@ def _warp(call: KernelCall) -> Any:
 _CROP_SIZE = shape_of("grads", slice(1, 3))
 
 
-@gradient_for("CropAndResize", "image")
+@gradient_for("CropAndResize", "image", mends=False)
 def _pasted(call: KernelCall, upstream: tf.Tensor) -> Any:
     image = call["image"]
     return {"image": run("CropAndResizeGradImage", call, grads=upstream, image_size=tf.shape(image), T=image.dtype)}
 
 
 by_op("CropAndResizeGradImage", "grads", "CropAndResize", "image", crop_size=_CROP_SIZE)
-flat("CropAndResize CropAndResizeGradImage", "boxes", when=attr("method") == b"nearest")
+flat("CropAndResize CropAndResizeGradImage", "boxes", when=attr("method") == b"nearest", mends=True)
 by_op("CropAndResize", "boxes", "CropAndResizeGradBoxes", "grads")
 by_op("CropAndResizeGradImage", "boxes", "CropAndResizeGradBoxes", "image", grads=value_of("grads"))
 

@@ -1,0 +1,1 @@
+"""Programs that name no op: running them on dynops, and checking their functions."""

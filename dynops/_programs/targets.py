@@ -1,0 +1,116 @@
+"""What keeps a node from a CPU, from XLA, from tf.vectorized_map or from TFLite. TensorFlow itself is asked."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dynops import _text, _tf
+from dynops._check import shapes
+from dynops._check.node import Node, stored
+from dynops._check.requirements import BoundRequirements
+from dynops._dispatch import choice, shape_check, widening
+from dynops._dispatch.convert import Staged
+from dynops._errors import CheckError, NoKernelError
+from dynops._models.faults import Fault
+from dynops._models.kinds.ops import REWRITTEN
+from dynops._programs import hooks
+from dynops._programs.walk import INPUTS, Visit
+from dynops._schema import availability, kernels, records, registry
+from dynops._terms.bound import Facts
+
+
+def fault(op: str, kind: str, detail: str, location: str, is_mended: bool = False) -> Fault:
+    """`is_mended` says whether `install` is the way out."""
+    repair: Any = hooks.install if is_mended else None
+    return Fault(op, kind, detail, repair=repair, location=location)
+
+
+class Judge:
+    """Asks each registry once for each op."""
+
+    def __init__(self, target: str) -> None:
+        kernels.register_xla()
+        self._kernels = functools.cache(kernels.of)
+        self._vectorized = _tf.vectorized_ops() if target == "vectorized_map" else None
+
+    def faults(self, visit: Visit) -> Iterator[Fault]:
+        op = visit.node.type
+        if (spec := registry.find(op)) is None or op in REWRITTEN:
+            return
+        node = stored(spec, visit.node.node_def)
+        # What depends on nothing is folded with the CPU's kernels before XLA sees it.
+        found = self._under_xla(node) if visit.is_compiled and visit.depends else self._on_a_cpu(node, visit)
+        yield from (fault(op, kind, detail, visit.location, is_mended) for kind, detail, is_mended in found)
+        if self._vectorized is not None and op not in self._vectorized and self._needs_converter(visit):
+            detail = "tf.vectorized_map has no converter for it, and runs it in a loop. Call it on the batch outside."
+            yield fault(op, "not vectorized", detail, visit.location)
+
+    @staticmethod
+    def _needs_converter(visit: Visit) -> bool:
+        is_reached = visit.depends & INPUTS or visit.node.op_def.is_stateful
+        return bool(is_reached and visit.node.type != "Placeholder")
+
+    def _under_xla(self, node: Node) -> Iterator[tuple[str, str, bool]]:
+        spec, fallback = node.spec, records.of(node.spec.name).running.fallback
+        compiled = kernels.on_xla(self._kernels(spec.name))
+        if spec.name == "Placeholder" or kernels.accepts(compiled, node.attrs):
+            return
+        is_mended = bool(fallback and fallback.compiles)
+        others = "".join(f"use {other.name}, " for other in availability.compiled_versions(spec))
+        advice = f" Call it outside the compiled function, {others}or write a fallback for it."
+        what = "XLA cannot compile it for these dtypes." if compiled else "XLA cannot compile it."
+        yield "no XLA kernel", what + ("" if is_mended else advice), is_mended
+
+    def _on_a_cpu(self, node: Node, visit: Visit) -> Iterator[tuple[str, str, bool]]:
+        spec, record, inputs = node.spec, records.of(node.spec.name), list(visit.node.inputs)
+        registered = self._kernels(spec.name)
+        has_kernel = kernels.accepts(kernels.on(registered, ["CPU"]), node.attrs)
+        facts = Facts(lambda i: _shape(inputs[i]), lambda i: _value(inputs[i]))
+        try:
+            BoundRequirements(node, record.checks.requirements).check(facts)
+            is_ours = visit.node.name.startswith("fallback/")
+            needs_choice = not record.running.is_kernel_alone or widening.is_needed(spec, node.attrs, registered)
+            chosen = choice.of(node, is_eager=False) if needs_choice and not (is_ours or visit.is_compiled) else None
+        except (CheckError, NoKernelError) as error:
+            yield "bad call", str(error).removeprefix(f"{spec.name}: "), False
+            return
+        body = chosen and chosen.body_for(facts, lambda i: shape_check.known_sizes(Staged(inputs[i], None)))
+        if chosen and body and (causes := chosen.causes(body)):
+            yield "unfit kernel" if has_kernel else "no kernel", " ".join(causes), True
+        elif not (has_kernel or (visit.is_compiled and kernels.accepts(kernels.on_xla(registered), node.attrs))):
+            yield "no kernel", availability.missing(spec, node.attrs) or "It has a kernel, but not for a CPU.", False
+
+
+def _shape(tensor: tf.Tensor) -> Any:
+    return shapes.of_variable(tensor)[0] if tensor.dtype == tf.resource else shapes.static(tensor)
+
+
+def _value(tensor: tf.Tensor) -> Any:
+    return shapes.of_variable(tensor)[1] if tensor.dtype == tf.resource else shape_check.known_value(tensor)
+
+
+def of_tflite(function: _tf.ConcreteFunction, visits: Sequence[Visit]) -> Iterator[Fault]:
+    """What the converter refuses, with only its builtin ops."""
+    holder = tf.Module()
+    holder.used = list(function.variables)
+    try:
+        tf.lite.TFLiteConverter.from_concrete_functions([function], holder).convert()
+        return
+    except Exception as error:  # its class is not public, and the steps before it raise others
+        reports, message = getattr(error, "errors", ()), _text.failure(error, 400)
+    names: dict[str, set[str]] = {}
+    for report in reports:
+        called = (entry.name.partition("@")[0] for entry in report.location.call)
+        names.setdefault(report.operator.name.removeprefix("tf."), set()).update(called)
+    blamed = False
+    for op, named in names.items():
+        same = [visit for visit in visits if visit.node.type == op]
+        detail = "TFLite has no builtin for it with these attrs and dtypes. Allow tf.lite.OpsSet.SELECT_TF_OPS."
+        located = [visit for visit in same if any(name.endswith(visit.node.name) for name in named)] or same
+        for location in [visit.location for visit in located] or (["a node that the converter makes"] if op else []):
+            blamed = True
+            yield fault(op, "no TFLite op", detail, location)
+    if not blamed:
+        yield fault("", "not converted", message, "the converter")
