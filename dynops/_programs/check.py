@@ -81,7 +81,7 @@ def _traced(function: Callable[..., Any], inputs: Sequence[Any], is_compiled: bo
         if graph is not None and (layer := _keras_layer()):
             layers[graph, op_name] = layer
 
-    with tf.init_scope(), listening(callback):
+    with listening(callback):
         traced = tf.function(lambda *given: function(*given), jit_compile=is_compiled or None)
         return traced.get_concrete_function(*inputs), layers
 

@@ -33,10 +33,22 @@ class Blame(NamedTuple):
 Blamer = Callable[[tf.Operation], Blame]
 
 
+def _forward(node: tf.Operation) -> tf.Operation:
+    """For a node of a gradient that the function takes itself: its forward node, by their name scope and their ops."""
+    _, is_backward, path = node.name.rpartition("gradient_tape/")
+    scope = path.rpartition("/")[0]
+    if not is_backward:
+        return node
+    beside = (each for each in node.graph.get_operations() if each.name.rpartition("/")[0] == scope)
+    named = [each for each in beside if node.type.startswith(each.type) and not each.name.startswith("gradient_tape/")]
+    return max(named, key=lambda each: len(each.type), default=node)
+
+
 def blamer(layers: Layers, caller: Blame) -> Blamer:
     """For the nodes of one graph. The node that calls it stands in for what they do not tell."""
 
     def blame(node: tf.Operation) -> Blame:
+        node = _forward(node)
         line = _frames.users_line(_frames.of_node(node))
         return Blame(line or caller.line, layers.get((node.graph, node.name), caller.layer))
 

@@ -37,11 +37,24 @@ def test_a_traced_call_can_be_made_again(function, arguments, op):
 
 def test_it_prints_as_a_program():
     calls = dynops.trace(lambda a: tf.matmul(a, -a, transpose_b=True), tf.ones([3, 3]))
+    place = f"at {__file__}:{inspect.currentframe().f_lineno - 1}"
     assert str(calls).splitlines() == [
-        "t1 = ops.Neg()(x=<float32[3, 3]>)  # float32[3, 3]",
-        "t2 = ops.MatMul(transpose_b=True)(a=<float32[3, 3]>, b=t1)  # float32[3, 3]",
+        f"t1 = ops.Neg()(x=<float32[3, 3]>)  # float32[3, 3] {place}",
+        f"t2 = ops.MatMul(transpose_b=True)(a=<float32[3, 3]>, b=t1)  # float32[3, 3] {place}",
     ]
     assert "&lt;float32" in calls._repr_html_() and str(dynops.trace(int)) == "# No op ran."
+
+
+def test_only_the_first_value_that_is_not_finite_is_marked():
+    lines = str(dynops.trace(lambda x: tf.exp(tf.math.log(x - x)) / 0, tf.ones(2))).splitlines()
+    assert ["not finite" in line for line in lines] == ["ops.Log" in line for line in lines]
+    assert len(lines) > 3
+
+
+def test_an_exception_carries_the_trace_so_far():
+    with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+        dynops.trace(lambda x: tf.linalg.inv(x - x), tf.ones([2, 2]))
+    assert [inst.op.type for inst in caught.value.trace] == ["Sub"]
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])

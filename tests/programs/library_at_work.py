@@ -7,6 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 X = np.float32(np.random.default_rng(0).random([8, 6, 6, 3]))
+KERNEL = X[:2, :2, :3, :2]
+_CPU = tf.config.LogicalDeviceConfiguration()
 
 
 def training():
@@ -31,6 +33,15 @@ def training():
         model.compile("adam", "mse", run_eagerly=eagerly)
         found += model.fit(X, X[:, 0, 0, 0], batch_size=4, epochs=2, verbose=0, shuffle=False).history["loss"]
     return found
+
+
+def embedding():
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Embedding(9, 4), keras.layers.Conv1D(3, 2), keras.layers.GlobalMaxPool1D()]
+    model = keras.Sequential([keras.Input([6], dtype="int32"), *layers])
+    model.compile("sgd", keras.losses.CategoricalCrossentropy(from_logits=True))
+    words, labels = np.int32(9 * X[:, :, 0, 0]), np.eye(3)[np.arange(8) % 3]
+    return model.fit(words, labels, batch_size=3, epochs=2, verbose=0, shuffle=False).history["loss"]
 
 
 def data():
@@ -116,7 +127,36 @@ def session():
         return [run.run([loss, step], {x: [1.0, -1.0]})[0] for _ in range(3)]
 
 
+def mirrored():
+    with tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"]).scope():
+        kernel = tf.Variable(KERNEL)
+
+    def gradient(images):
+        with tf.GradientTape() as tape:
+            loss = tf.reduce_sum(tf.nn.max_pool2d(tf.nn.conv2d(images, kernel, 1, "SAME"), 2, 2, "SAME") ** 2)
+        return tape.gradient(loss, kernel)
+
+    strategy = kernel.distribute_strategy
+    (batch,) = strategy.experimental_distribute_dataset(tf.data.Dataset.from_tensors(X))
+    step = lambda images: strategy.reduce("sum", strategy.run(gradient, (images,)), None)  # noqa: E731
+    return step(batch), tf.function(step)(batch)
+
+
+def compiled():
+    @tf.function(jit_compile=True)
+    def step(images, kernel):
+        with tf.GradientTape() as tape:
+            tape.watch(kernel)
+            features = tf.nn.conv2d(tf.transpose(images, [0, 3, 1, 2]), kernel, 1, "SAME", "NCHW")
+            loss = tf.reduce_mean(tf.nn.avg_pool2d(features, 2, 2, "VALID", "NCHW") ** 2)
+        return loss, tape.gradient(loss, kernel)
+
+    return step(X, tf.constant(KERNEL))
+
+
 def results():
-    parts = (training, data, ragged, sparse, linalg, image, tables_and_checkpoints, vectorized_and_random, session)
+    tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], [_CPU, _CPU])
+    parts = (training, embedding, data, ragged, sparse, linalg, image, tables_and_checkpoints)
+    parts += (vectorized_and_random, session, mirrored, compiled)
     flat = {part.__name__: tf.nest.flatten(part(), expand_composites=True) for part in parts}
     return {name: [repr(np.asarray(value).tolist()) for value in values] for name, values in flat.items()}
