@@ -54,7 +54,7 @@ BY_HAND = {
     "Einsum": {"a stray dot": {"inputs": [np.ones([2, 2, 2], np.float32)], "equation": "...ii->...i."}},
     "FixedUnigramCandidateSampler": {"one class has all the weight": {"unigrams": [1.0, 0.0, 0.0, 0.0, 0.0]}},
     "MaxPoolV2": {
-        "it pools channels, and strides over pixels": {
+        "it pools channels with strides over pixels": {
             "input": np.ones([1, 4, 4, 2], np.float32),
             "ksize": np.int32([1, 1, 1, 2]),
             "strides": np.int32([1, 2, 2, 2]),

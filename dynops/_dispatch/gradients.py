@@ -26,6 +26,9 @@ GradientFunction = Callable[[KernelCall, Upstream], Mapping[str, Any]]
 def recorded(node: Node) -> tuple[Gradient, ...]:
     """Those in the op's record that hold for these attrs."""
     found = records.of(node.spec.name).running.gradients
+    functions = tf.nest.flatten([node.attrs[name] for name, attr in node.spec.attrs.items() if attr.kind == "func"])
+    if any(isinstance(function, bytes) for function in functions):  # only a name, by which it cannot be run again
+        return ()
     return tuple(each for each in found if each.when is None or TermBinder(node).condition(each.when, default=False))
 
 

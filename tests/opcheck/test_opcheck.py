@@ -108,7 +108,9 @@ def test_a_seeded_sample_of_slips(process):
 @pytest.mark.thorough
 @pytest.mark.parametrize(("onednn", "modes"), [("1", ("eager", "known", "ranks")), ("0", ("eager",))])
 def test_a_seeded_sample_of_the_survey(onednn, modes):
-    done = survey("--ops", 30, "--slips", 12, "--seed", onednn, *(f"--mode={mode}" for mode in modes), onednn=onednn)
+    quick = "^(?!.*(LSTM|CudnnRNN|BestFeature|BatchNormGrad))"  # the gradients of each of those take minutes
+    options = "--only", quick, "--ops", 30, "--slips", 12, "--seed", onednn
+    done = survey(*options, *(f"--mode={mode}" for mode in modes), onednn=onednn)
     assert done.returncode == 0 and done.stdout.startswith("30 ops"), done.stdout + done.stderr[-1000:]
 
 

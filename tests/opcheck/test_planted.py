@@ -92,7 +92,7 @@ def test_a_sound_op_with_a_kink(folder):
     [
         ("Ramp", "The gradient of 'y' with respect to 'x' is 3 where the numerical one is 2, when 'moody' is True."),
         ("MuteRamp", "The gradient of 'y' with respect to 'x' is None where the numerical one is 2."),
-        ("StiffRamp", "The second gradient of 'y' with respect to 'x' is 0 where the numerical one is"),
+        ("StiffRamp", "The second gradient of 'y' with respect to 'x' is None where the numerical one is"),
     ],
 )
 @pytest.mark.thorough

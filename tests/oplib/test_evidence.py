@@ -10,12 +10,13 @@ from dynops._oplib.builds import ONEDNN
 # These calls are slips in examples that run only with oneDNN, such as those with channels first.
 NEED_ONEDNN = {
     ("AvgPool", "4"),
-    ("AvgPoolGrad", "4"),
     ("Conv2DBackpropFilter", "4"),
     ("Conv2DBackpropInput", "6"),
     ("Conv3DBackpropInputV2", "4"),
     ("DepthwiseConv2dNativeBackpropFilter", "4"),
     ("DepthwiseConv2dNativeBackpropInput", "4"),
+    ("FusedBatchNormGradV3", "4"),
+    ("FusedBatchNormV3", "4"),
     ("MaxPool", "6"),
     ("RequantizePerChannel", "1"),
 }

@@ -176,3 +176,21 @@ def test_a_variable_that_a_loop_hands_on():
         tape.watch(weight)
         cube = ops.While(cond=lambda i, *_: i < 3, body=body)([0, 1.0, weight.handle])[1]
     assert (float(cube), float(tape.gradient(cube, weight))) == (8, 12)
+
+
+def test_a_gather_by_batch_from_a_variable():
+    table = tf.Variable(spread(2, 3, 2))
+    with tf.GradientTape() as tape:
+        rows = ops.ResourceGather(batch_dims=1)(table, [[2, 2], [0, 1]])
+    assert tf.convert_to_tensor(tape.gradient(rows, table))[..., 0].numpy().tolist() == [[0, 0, 2], [1, 1, 0]]
+
+
+def test_a_function_that_is_known_only_by_its_name():
+    def chosen(x):
+        branch = tf.function(tf.sin, autograph=False).get_concrete_function(x)
+        branch.add_to_graph()
+        return raw_ops.StatelessIf(True, [x], [tf.float32], branch.name, branch.name)[0]
+
+    with tf.GradientTape() as tape:
+        tape.watch(x := spread(2))
+        np.testing.assert_array_equal(chosen(x), tf.sin(x))

@@ -83,3 +83,13 @@ def _top_k(call: KernelCall, *upstream: Any) -> Any:
     """The registered gradient takes the indices for int32."""
     outputs = [call["values"], tf.cast(call["indices"], tf.int32)]
     return gradients.registered(dataclasses.replace(call, outputs=outputs), upstream)
+
+
+@gradient_for("ResourceGather", when=attr("batch_dims") != 0)
+def _gathered_by_batch(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """The registered gradient takes no notice of the batch dims."""
+    zeros = tf.zeros(tf.raw_ops.VariableShape(input=call["resource"]), upstream.dtype)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(zeros)
+        gathered = tf.gather(zeros, call["indices"], batch_dims=call["batch_dims"])
+    return {"resource": tape.gradient(gathered, zeros, upstream)}
