@@ -71,7 +71,7 @@ class BackwardPass:
         wanted = {tensor.ref() for tensor in results if gradients.is_differentiable(tensor.dtype)}
         bearing = {tensor.op for tensor in results}  # on the results, with a gradient or without
         with graph.as_default():
-            built = _Built(_tf.FuncGraph("backward"), compiled)
+            built = _BackwardGraph(_tf.FuncGraph("backward"), compiled)
         for node in reversed(graph.get_operations()):
             if node not in bearing or not depends[node]:
                 continue
@@ -95,7 +95,7 @@ class BackwardPass:
     def _into(
         self,
         node: tf.Operation,
-        callee: walk.Callee,
+        callee: walk.CalledFunction,
         given: list[bool],
         depends: Mapping[tf.Operation, int],
         order: int,
@@ -113,7 +113,13 @@ class BackwardPass:
         return [tensor for tensor, flows in zip(callee.inputs or (), self._done[key]) if flows]
 
     def _of_node(
-        self, node: tf.Operation, given: list[bool], asked: list[int], sources: int, built: "_Built", blame: Blamer
+        self,
+        node: tf.Operation,
+        given: list[bool],
+        asked: list[int],
+        sources: int,
+        built: "_BackwardGraph",
+        blame: Blamer,
     ) -> list[int]:
         """The inputs that get a gradient, or would once the node's problem is mended."""
 
@@ -152,7 +158,7 @@ class BackwardPass:
                 _Stop(fault(node.type, "gradient stops", _STOPS, where.location(node)), sources, is_usual)
             )
 
-    def _after(self, built: "_Built", depends: Mapping[tf.Operation, int], order: int, blame: Blamer) -> None:
+    def _after(self, built: "_BackwardGraph", depends: Mapping[tf.Operation, int], order: int, blame: Blamer) -> None:
         """Visits the backward nodes, and takes their gradient in turn."""
 
         def of_backward(node: tf.Operation) -> walk.Blame:
@@ -172,7 +178,7 @@ def _captures(graph: Any) -> Iterator[tuple[tf.Tensor, tf.Tensor]]:
     return ((outer, inner) for outer, inner in graph.captures if type(outer) is _tf.SymbolicTensor)
 
 
-class _Built:
+class _BackwardGraph:
     """The gradients of one graph's nodes, each from placeholders."""
 
     def __init__(self, graph: Any, is_compiled: bool) -> None:

@@ -60,7 +60,7 @@ def check_function(function: Callable[..., Any], /, *inputs: Any, target: str = 
         whole = _traced(_differentiated(traced, gradients), inputs, False)[0] if has_gradient else traced
         found += targets.of_tflite(whole, visits)
     else:
-        judge = targets.Judge(target)
+        judge = targets.TargetJudge(target)
         found += (fault for visit in visits for fault in judge.faults(visit))
     name = getattr(function, "__name__", None) or getattr(function, "name", type(function).__name__)
     problems, notes = _reported(found), _reported(backward.notes)

@@ -27,7 +27,7 @@ def fault(op: str, kind: str, detail: str, location: str, is_mended: bool = Fals
     return Fault(op, kind, detail, repair=repair, location=location)
 
 
-class Judge:
+class TargetJudge:
     """Asks each registry once for each op."""
 
     def __init__(self, target: str) -> None:

@@ -66,7 +66,7 @@ class Visit(NamedTuple):
         return self.blamer(self.node).location(self.node)
 
 
-class Callee(NamedTuple):
+class CalledFunction(NamedTuple):
     """A function that a node calls."""
 
     name: str
@@ -77,7 +77,7 @@ class Callee(NamedTuple):
     is_loop: bool
 
 
-def callees(node: tf.Operation, root: tf.Graph) -> Iterator[Callee]:
+def callees(node: tf.Operation, root: tf.Graph) -> Iterator[CalledFunction]:
     spec = registry.find(node.type)
     known = records.of(node.type).builders.callees
     for attr in (attr for attr in spec.attrs.values() if attr.kind == "func") if spec else ():
@@ -88,7 +88,7 @@ def callees(node: tf.Operation, root: tf.Graph) -> Iterator[Callee]:
                 continue
             count = len(graph.inputs)
             inputs = list(node.inputs)[len(node.inputs) - count :] if count <= len(node.inputs) else None
-            yield Callee(name, graph, inputs if is_transparent else None, bool(how and how.feeds))
+            yield CalledFunction(name, graph, inputs if is_transparent else None, bool(how and how.feeds))
 
 
 def dependencies(
@@ -105,7 +105,7 @@ def union(bits: Any) -> int:
     return functools.reduce(operator.or_, bits, 0)
 
 
-def passed_on(callee: Callee, depends: Mapping[tf.Operation, int], otherwise: int) -> list[int]:
+def passed_on(callee: CalledFunction, depends: Mapping[tf.Operation, int], otherwise: int) -> list[int]:
     """The bits of each of a function's inputs. In a loop, any may come to depend on any other."""
     if callee.inputs is None:
         return [otherwise] * len(callee.graph.inputs)
