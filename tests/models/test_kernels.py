@@ -114,6 +114,7 @@ def results(path, cases):
         return session.run({name: f"{name}_out:0" for name, _, _ in cases}, feeds)
 
 
+@pytest.mark.thorough
 def test_an_upgrade_made_here_runs_without_onednn(tmp_path):
     cases = [*convolutions(), *layouts()]
     upgrade = upgrade_model(frozen(tmp_path / "old.pb", cases), tmp_path / "new.pb")
