@@ -10,7 +10,7 @@ from dynops import _text, _tf
 from dynops._check import shapes
 from dynops._check.node import Node, stored
 from dynops._check.requirements import BoundRequirements
-from dynops._dispatch import choice, shape_check, widening
+from dynops._dispatch import choice, layouts, shape_check, widening
 from dynops._dispatch.convert import Staged
 from dynops._errors import CheckError, NoKernelError
 from dynops._models.faults import Fault
@@ -66,7 +66,7 @@ class TargetJudge:
     def _on_a_cpu(self, node: Node, visit: Visit) -> Iterator[tuple[str, str, bool]]:
         spec, record, inputs = node.spec, records.of(node.spec.name), list(visit.node.inputs)
         registered = self._kernels(spec.name)
-        has_kernel = kernels.accepts(kernels.on(registered, ["CPU"]), node.attrs)
+        has_kernel = kernels.accepts(kernels.on(registered, ["CPU"]), layouts.as_repaired(spec.name, node.attrs))
         facts = Facts(lambda i: _shape(inputs[i]), lambda i: _value(inputs[i]))
         try:
             BoundRequirements(node, record.checks.requirements).check(facts)

@@ -71,9 +71,8 @@ class CalledFunction(NamedTuple):
 
     name: str
     graph: Any
-    inputs: (
-        Sequence[tf.Tensor] | None
-    )  # of the node, for each of the function's; None unless its results are the node's
+    # The node's input for each of the function's. None unless the function's results are the node's.
+    inputs: Sequence[tf.Tensor] | None
     is_loop: bool
 
 

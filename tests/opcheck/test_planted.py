@@ -145,3 +145,17 @@ def test_what_cannot_be_checked_is_never_sound(folder):
     assert "has no example" in checked(folder, "Careless", imports=())
     assert "in load=" in checked(folder, "Ramp", LOADED, load=(), imports=())
     assert "registers it in imports=" in checked(folder, "Ramp", LOADED, imports=())
+
+
+def test_install_reaches_the_wrappers_of_a_custom_library(folder):
+    source = """
+        import sys, pytest, tensorflow as tf, dynops
+        careless = tf.load_op_library(sys.argv[1]).careless
+        dynops.install()
+        dynops.library("Careless").require(dynops.terms.values("times") >= 0, why="It would abort.")
+        for call in (careless, tf.function(careless, autograph=False)):
+            assert call([1.0], 1).numpy().tolist() == [1]
+            with pytest.raises(tf.errors.InvalidArgumentError, match="would abort"):
+                call([1.0], tf.constant(-1))
+    """
+    child(source, folder / "planted.so")
