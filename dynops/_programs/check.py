@@ -82,7 +82,7 @@ def _traced(function: Callable[..., Any], inputs: Sequence[Any], is_compiled: bo
             layers[graph, op_name] = layer
 
     with listening(callback):
-        traced = tf.function(lambda *given: function(*given), jit_compile=is_compiled or None)
+        traced = tf.function(function, jit_compile=is_compiled or None)
         return traced.get_concrete_function(*inputs), layers
 
 

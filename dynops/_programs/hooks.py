@@ -28,6 +28,7 @@ _eager_routes: Cache[Any] = Cache()
 _graph_routes: Cache[Any] = Cache()
 
 
+@_tf.no_autograph
 def install() -> None:
     """Gives every op that this process calls dynops' requirements, fallbacks and gradients.
 
@@ -46,6 +47,7 @@ def install() -> None:
         stand_ins.is_on = True
 
 
+@_tf.no_autograph
 def uninstall() -> None:
     """Undoes `install`, if it was called. Functions that were traced meanwhile stay as they are."""
     with _lock:

@@ -168,7 +168,8 @@ def test_the_public_surface():
     child("""
         import dynops
         assert all(getattr(dynops, name) is not None for name in dynops.__all__)
-        assert {name for name in vars(dynops) if not name.startswith("_")} == set(dynops.__all__)
+        for_ipython = {"load_ipython_extension", "unload_ipython_extension"}
+        assert {name for name in vars(dynops) if not name.startswith("_")} == {*dynops.__all__, *for_ipython}
     """)
 
 

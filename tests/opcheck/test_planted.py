@@ -125,6 +125,7 @@ def test_crashes_hangs_and_shapes(folder):
         pasted(folder, found["crash", "times"])
 
 
+@pytest.mark.thorough
 def test_a_gradient_and_a_graph_result(folder):
     report = checked(folder, "Ramp", LOADED + "dynops.library(op).example(x=[1.0, 2.0], moody=True)")
     assert [finding["message"] for finding in report["findings"]] == [
@@ -135,18 +136,21 @@ def test_a_gradient_and_a_graph_result(folder):
     assert "[3. 5.]" in pasted(folder, findings(report)["graph", ""])
 
 
+@pytest.mark.thorough
 def test_requirements_of_this_process_end_the_crashes(folder):
     needs = "terms.size('times') == 1, terms.values('times') >= 0, terms.attr('pause') > 0, terms.attr('room') < 8"
     report = checked(folder, "Careless", LOADED + f"dynops.library(op).require({needs}, why='Unsafe.')")
     assert {kind for kind, _ in findings(report)} == {"shape"}
 
 
+@pytest.mark.thorough
 def test_what_cannot_be_checked_is_never_sound(folder):
     assert "has no example" in checked(folder, "Careless", imports=())
     assert "in load=" in checked(folder, "Ramp", LOADED, load=(), imports=())
     assert "registers it in imports=" in checked(folder, "Ramp", LOADED, imports=())
 
 
+@pytest.mark.thorough
 def test_install_reaches_the_wrappers_of_a_custom_library(folder):
     source = """
         import sys, pytest, tensorflow as tf, dynops

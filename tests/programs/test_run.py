@@ -32,7 +32,8 @@ def test_a_module_and_a_file_that_is_not_there(tmp_path):
     assert done.returncode == 2 and "there is no file 'absent.py'" in done.stderr
 
 
-@pytest.mark.parametrize("first", [pytest.param("import keras", marks=pytest.mark.thorough), "import dynops.terms"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("first", ["import keras", "import dynops.terms"])
 def test_the_program_may_configure_tensorflow_however_it_imports_it(tmp_path, first):
     lines = [
         first,
