@@ -5,7 +5,6 @@ A graph lets them, if nothing else needs that input. So a node after the kernel 
 
 import tensorflow as tf
 
-from dynops._dispatch import assertions
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.entry import correction_for
 from dynops._terms.term import Term
@@ -18,8 +17,10 @@ def _keep(ops: str, names: str, when: Term) -> None:
         kept = [call[name] for name in names.split() if call[name].op.type != "Const"]  # a constant is never reused
         if not kept:
             return {}
+        # A sum over no axes copies nothing. Unlike a reshape, Grappler cannot move it before a cast.
+        no_axes = tf.raw_ops.PlaceholderWithDefault(input=tf.constant([], tf.int32), shape=[None])
         with tf.control_dependencies(call.outputs):
-            sizes = [tf.size(tensor) for tensor in assertions.with_hidden_shapes(kept)]
+            sizes = [tf.size(tf.raw_ops.Sum(input=tensor, axis=no_axes)) for tensor in kept]
         zero = tf.reduce_min([0, *sizes])  # Grappler would drop a node that no result needs
         waiting = [tf.reshape(output, tf.shape(output) + zero) for output in call.outputs]
         for tensor, output in zip(waiting, call.outputs):

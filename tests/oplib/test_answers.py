@@ -193,3 +193,9 @@ def test_an_input_that_the_kernel_would_overwrite_in_a_graph(op):
     for got, want in zip(*map(tf.nest.flatten, (MODES["any sizes"](call, *inputs), call(*inputs))), strict=True):
         np.testing.assert_allclose(got, want, 1e-5)
         assert np.any(want)
+
+
+def test_also_where_that_input_is_cast_from_half_precision():
+    volume = tf.cast(spread(1, 2, 3, 3, 1), tf.float16)
+    second = ops.MaxPool3DGradGrad(ksize=[1] * 5, strides=[1] * 5, padding="SAME")
+    assert_same(second(volume, volume, volume + 1), volume + 1)
