@@ -40,6 +40,11 @@ class Node:
         return specs.flat_dtypes(self.spec.outputs, self.attrs)
 
     @functools.cached_property
+    def output_names(self) -> list[str]:
+        """That of the argument, for each flat output."""
+        return [arg.name for arg in self.spec.outputs for _ in range(specs.length(arg, self.attrs))]
+
+    @functools.cached_property
     def places(self) -> list[tuple[Arg, int]]:
         """The argument of each flat input, and its position in that argument's list."""
         return [(arg, position) for arg in self.spec.inputs for position in range(specs.length(arg, self.attrs))]

@@ -1,7 +1,7 @@
 """An op's own shape function, run on a node in a graph that is then thrown away."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -11,6 +11,7 @@ from dynops._check.node import Node
 from dynops._check.requirements import show_shape
 from dynops._errors import ShapeError
 from dynops._schema.spec import Shape, group
+from dynops._terms.bound import Facts
 
 _QUOTED_NODE = re.compile(r" for '\{\{node.*", re.DOTALL)
 
@@ -80,3 +81,11 @@ def of_variable(value: Any) -> tuple[Shape, tf.DType | None]:
         return None, None
     held = data.shape_and_type[0]
     return static(tf.TensorSpec(held.shape)), tf.as_dtype(held.dtype) if held.dtype else None
+
+
+def facts(node: Node, inputs: Sequence[Any], shape: Callable[[int], Shape], values: Callable[[int], Any]) -> Facts:
+    """For a call in a graph. Requirements see through a handle to its variable."""
+    return Facts(
+        lambda i: of_variable(inputs[i])[0] if node.dtypes[i] is tf.resource else shape(i),
+        lambda i: of_variable(inputs[i])[1] if node.dtypes[i] is tf.resource else values(i),
+    )

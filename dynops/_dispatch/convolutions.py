@@ -6,10 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._check.node import Node
+from dynops._check.node import Node, stored_attrs
 from dynops._dispatch import layouts
 from dynops._dispatch.adapter import FlatFunction
-from dynops._schema import attrs as attr_values
 from dynops._schema import records, registry
 from dynops._schema.records import Convolution, Layout
 
@@ -103,8 +102,7 @@ def _forward(node: Node, spec: Any, rank: int, inner: FlatFunction, image: tf.Te
         total = tf.maximum((sizes - 1) // strides * strides + window - sizes, 0)
         paddings = tf.stack([total // 2, total - total // 2], 1)
     paddings, crops = tf.required_space_to_batch_paddings(sizes, rates, paddings)
-    plain = {name: attr_values.from_proto(attr, attr.default) for name, attr in spec.attrs.items() if attr.default}
-    plain |= {"T": attrs["T"], "padding": b"VALID"}
+    plain = stored_attrs(spec, {}) | {"T": attrs["T"], "padding": b"VALID"}
     # The kernel still gets to refuse those along the batch and the channels.
     plain |= {name: (attrs[name][0], *[1] * (rank - 2), attrs[name][-1]) for name in ("strides", "dilations")}
     (result,) = inner(Node(spec, plain), [tf.space_to_batch(image, rates, paddings), taps])

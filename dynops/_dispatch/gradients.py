@@ -16,7 +16,7 @@ from dynops._schema import attrs as attr_values
 from dynops._schema import gradients as gradient_states
 from dynops._schema import records
 from dynops._schema.records import Gradient
-from dynops._schema.spec import group, length
+from dynops._schema.spec import group
 from dynops._terms.bound import TermBinder
 
 Upstream = Sequence[tf.Tensor | None]  # for each flat output
@@ -87,8 +87,16 @@ def differs(node: Node, gradient: Gradient) -> bool:
 
 def covering(gradients: Sequence[Gradient], output: str, source: str) -> Gradient:
     """The one that serves from an output to an input, by their names."""
-    fitting = (each for each in gradients if output in each.outputs or not each.outputs)
-    return next((each for each in fitting if source in each.inputs or not each.inputs), _REGISTERED)
+    return _to_input(_from_output(gradients, output), source)
+
+
+def _from_output(gradients: Sequence[Gradient], name: str) -> tuple[Gradient, ...]:
+    """Those that serve it. The last is TensorFlow's own, which serves every input."""
+    return (*(each for each in gradients if name in each.outputs or not each.outputs), _REGISTERED)
+
+
+def _to_input(gradients: Sequence[Gradient], name: str) -> Gradient:
+    return next(each for each in gradients if name in each.inputs or not each.inputs)
 
 
 class Backward:
@@ -103,11 +111,9 @@ class Backward:
         self.on_eager_tapes = next((each.on_eager_tapes for each in gradients if each.on_eager_tapes), None)
         self._sources = [index for index, dtype in enumerate(node.dtypes) if is_differentiable(dtype)]
         self._groups: dict[tuple[Gradient, ...], list[int]] = {}
-        names = (arg.name for arg in node.spec.outputs for _ in range(length(arg, node.attrs)))
-        for index, (name, dtype) in enumerate(zip(names, node.output_dtypes)):
+        for index, (name, dtype) in enumerate(zip(node.output_names, node.output_dtypes)):
             if is_differentiable(dtype):
-                fitting = (each for each in gradients if name in each.outputs or not each.outputs)
-                self._groups.setdefault((*fitting, _REGISTERED), []).append(index)
+                self._groups.setdefault(_from_output(gradients, name), []).append(index)
 
     def watched(self, inputs: Sequence[tf.Tensor]) -> list[int]:
         return [index for index in self._sources if _tf.is_watched(inputs[index])]
@@ -149,7 +155,7 @@ def _of_group(call: KernelCall, gradients: Sequence[Gradient], given: dict[int, 
     shares: dict[Gradient, list[int]] = {}
     for index in call.wanted:
         name = node.places[index][0].name
-        shares.setdefault(next(g for g in gradients if name in g.inputs or not g.inputs), []).append(index)
+        shares.setdefault(_to_input(gradients, name), []).append(index)
     with _tf.as_compiled() if is_compiled and not tf.executing_eagerly() else contextlib.nullcontext():
         for gradient, wanted in shares.items():
             named = gradient.function(dataclasses.replace(call, wanted=wanted), upstream)

@@ -23,7 +23,7 @@ from dynops._dispatch.convert import Staged
 from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, records, registry
-from dynops._schema.spec import Shape, flatten
+from dynops._schema.spec import flatten
 from dynops._terms import bound
 from dynops._terms.bound import Facts
 from dynops._terms.term import SHAPE
@@ -108,7 +108,9 @@ def _add(call: GraphCall, inputs: Sequence[Any], name: str | None) -> tuple[tf.O
     if plain and call.required:
         seen = [_tf.static_dims(flat[index]) for index in call.checked]
         if seen != call.last_shapes:
-            facts = _facts(plan, flat, lambda i: _tf.static_dims(flat[i]), lambda i: shape_check.known_value(flat[i]))
+            facts = shapes.facts(
+                plan, flat, lambda i: _tf.static_dims(flat[i]), lambda i: shape_check.known_value(flat[i])
+            )
             plain = not _open_checks(call, facts, flat)
             call.last_shapes = seen if plain and call.checks_only_shapes else None
     if plain:
@@ -136,14 +138,6 @@ def _refuse_uncompilable(plan: Plan, inputs: list[Any]) -> None:
     if any(tf.is_tensor(value) and shape_check.known_value(value) is None for value in inputs):
         for other in availability.compiled_versions(plan.spec):
             raise UnplacedError(f"{plan.spec.name} cannot be compiled with jit_compile=True. Use {other.name}.")
-
-
-def _facts(plan: Plan, inputs: list[Any], shape: Callable[[int], Shape], values: Callable[[int], Any]) -> Facts:
-    """Requirements see through a handle to its variable."""
-    return Facts(
-        lambda i: shapes.of_variable(inputs[i])[0] if plan.dtypes[i] is tf.resource else shape(i),
-        lambda i: shapes.of_variable(inputs[i])[1] if plan.dtypes[i] is tf.resource else values(i),
-    )
 
 
 def _open_checks(call: GraphCall, facts: Facts, inputs: list[Any]) -> list[BoundRequirement]:
@@ -214,7 +208,7 @@ def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name:
     """
     plan = call.plan
     staged = [_stage(call, index, value, graph) for index, value in enumerate(inputs)]
-    facts = _facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
+    facts = shapes.facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
     checks = _open_checks(call, facts, inputs)
     is_compiling = (checks or call.choice) and _tf.is_compiling(graph)
     checks = [] if is_compiling else checks  # XLA would drop them, with a warning

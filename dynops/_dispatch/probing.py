@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._check.node import Node
+from dynops._check.node import Node, stored_attrs
 from dynops._dispatch import convolutions, functions, layouts
 from dynops._dispatch.functions import Wrapper
 from dynops._schema import attrs as attr_values
@@ -51,8 +51,7 @@ def _tried(node: Node, place: str, wrapper: Wrapper, **changes: Any) -> bool | N
 @functools.lru_cache(maxsize=256)
 def _runs(spec: Spec, rank: int, given: tuple[tuple[str, Any], ...], wrapper: Wrapper, place: str) -> bool | None:
     """Whether the kernel gives what the repair does: some run and ignore an attr."""
-    attrs = {name: attr_values.from_proto(a, a.default) for name, a in spec.attrs.items() if a.default is not None}
-    node, groups = Node(spec, attrs | dict(given)), getattr(wrapper, "groups", 1)
+    node, groups = Node(spec, stored_attrs(spec, {}) | dict(given)), getattr(wrapper, "groups", 1)
     arrays = _arrays(node, rank, groups)
     is_biased = groups > 1 and place != EAGER and convolutions.record(node).groups_alone
 

@@ -31,10 +31,16 @@ def known_value(value: Any) -> Any:
     return tf.get_static_value(value) if value.graph.building_function else None
 
 
-def is_ordered(value: Any) -> bool:
-    """Whether an op made it as a part of a sparse tensor in order. Outside a function, a session may feed another."""
+def before_identities(value: Any) -> Any:
+    """The tensor that a chain of Identity nodes passes on, or else the value itself."""
     while type(value) is _tf.SymbolicTensor and value.op.type == "Identity":
         value = value.op.inputs[0]
+    return value
+
+
+def is_ordered(value: Any) -> bool:
+    """Whether an op made it as a part of a sparse tensor in order. Outside a function, a session may feed another."""
+    value = before_identities(value)
     if type(value) is not _tf.SymbolicTensor or not value.graph.building_function:
         return False
     node, start = value.op, 0

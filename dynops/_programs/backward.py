@@ -20,7 +20,6 @@ from dynops._programs.targets import fault
 from dynops._programs.walk import INPUTS, VARYING, Blamer, Layers, Visit
 from dynops._schema import gradients as gradient_states
 from dynops._schema import records, registry
-from dynops._schema.spec import length
 
 _STOPS = (
     "The gradient is None here, since its result is constant but for steps. If you want that, use tf.stop_gradient."
@@ -220,7 +219,6 @@ def _mended(operation: tf.Operation, given: list[bool], asked: list[int]) -> lis
     node = stored(spec, operation.node_def)
     if not running.gradients:  # a fallback is the gradient of an op that has none
         return asked if gradient_states.of_kernel(spec) != gradient_states.REGISTERED else []
-    names = (arg.name for arg in spec.outputs for _ in range(length(arg, node.attrs)))
-    outputs, recorded = {name for name, is_given in zip(names, given) if is_given}, gradients.recorded(node)
+    outputs, recorded = {name for name, is_given in zip(node.output_names, given) if is_given}, gradients.recorded(node)
     pairs = ((at, gradients.covering(recorded, name, node.places[at][0].name)) for at in asked for name in outputs)
     return [at for at, gradient in pairs if gradients.differs(node, gradient)]

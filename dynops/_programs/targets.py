@@ -18,7 +18,6 @@ from dynops._models.kinds.ops import REWRITTEN
 from dynops._programs import hooks
 from dynops._programs.walk import INPUTS, Visit
 from dynops._schema import availability, kernels, records, registry
-from dynops._terms.bound import Facts
 
 
 def fault(op: str, kind: str, detail: str, location: str, is_mended: bool = False) -> Fault:
@@ -67,7 +66,9 @@ class TargetJudge:
         spec, record, inputs = node.spec, records.of(node.spec.name), list(visit.node.inputs)
         registered = self._kernels(spec.name)
         has_kernel = kernels.accepts(kernels.on(registered, ["CPU"]), layouts.as_repaired(spec.name, node.attrs))
-        facts = Facts(lambda i: _shape(inputs[i]), lambda i: _value(inputs[i]))
+        facts = shapes.facts(
+            node, inputs, lambda i: shapes.static(inputs[i]), lambda i: shape_check.known_value(inputs[i])
+        )
         try:
             BoundRequirements(node, record.checks.requirements).check(facts)
             is_ours = visit.node.name.startswith("fallback/")
@@ -81,14 +82,6 @@ class TargetJudge:
             yield "unfit kernel" if has_kernel else "no kernel", " ".join(causes), True
         elif not (has_kernel or (visit.is_compiled and kernels.accepts(kernels.on_xla(registered), node.attrs))):
             yield "no kernel", availability.missing(spec, node.attrs) or "It has a kernel, but not for a CPU.", False
-
-
-def _shape(tensor: tf.Tensor) -> Any:
-    return shapes.of_variable(tensor)[0] if tensor.dtype == tf.resource else shapes.static(tensor)
-
-
-def _value(tensor: tf.Tensor) -> Any:
-    return shapes.of_variable(tensor)[1] if tensor.dtype == tf.resource else shape_check.known_value(tensor)
 
 
 def of_tflite(function: _tf.ConcreteFunction, visits: Sequence[Visit]) -> Iterator[Fault]:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops import _frames, _tf
+from dynops._dispatch.shape_check import before_identities
 from dynops._models import graphs
 from dynops._schema import records, registry
 
@@ -111,12 +112,8 @@ def passed_on(callee: CalledFunction, depends: Mapping[tf.Operation, int], other
     bits = [depends[tensor.op] for tensor in callee.inputs]
     if not callee.is_loop:
         return bits
-    is_kept = (_source(y) is x for x, y in zip(callee.graph.inputs, callee.graph.outputs))
+    is_kept = (before_identities(y) is x for x, y in zip(callee.graph.inputs, callee.graph.outputs))
     return [own if kept else union(bits) | otherwise for own, kept in zip(bits, is_kept)]
-
-
-def _source(tensor: tf.Tensor) -> tf.Tensor:
-    return _source(tensor.op.inputs[0]) if tensor.op.type in graphs.IDENTITIES else tensor
 
 
 def _with_state(node: tf.Operation, bits: int) -> int:

@@ -10,20 +10,17 @@ from dynops._check.node import Node
 from dynops._dispatch import gradients
 from dynops._dispatch.gradients import Upstream
 from dynops._dispatch.kernel_call import KernelCall
+from dynops._dispatch.shape_check import before_identities
 from dynops._oplib.gradients.rules import give
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr
-
-
-def _source(tensor: tf.Tensor) -> tf.Tensor:
-    return _source(tensor.op.inputs[0]) if tensor.op.type == "Identity" else tensor
 
 
 def _called(function: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     """A function's gradient must know the variable behind each handle, which a TensorSpec does not tell."""
     for given, placeholder in zip(inputs, function.inputs):
         if given.dtype == tf.resource and (data := _tf.handle_data(given)):
-            for tensor in (placeholder, *(y for y in function.outputs if _source(y) is placeholder)):
+            for tensor in (placeholder, *(y for y in function.outputs if before_identities(y) is placeholder)):
                 _tf.set_handle_data(tensor, data)
     return [tensor for tensor in tf.nest.flatten(_tf.call_flat(function, inputs), True) if tensor is not None]
 
