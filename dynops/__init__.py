@@ -32,11 +32,13 @@ if _typing.TYPE_CHECKING:
     from dynops._errors import AttrError as AttrError
     from dynops._errors import DTypeError as DTypeError
     from dynops._errors import Error as Error
+    from dynops._errors import LoadError as LoadError
     from dynops._errors import ModelError as ModelError
     from dynops._errors import NoKernelError as NoKernelError
     from dynops._errors import ShapeError as ShapeError
     from dynops._errors import UnknownOpError as UnknownOpError
     from dynops._keras.layers import layer as layer
+    from dynops._libraries.loading import load as load
     from dynops._models.check import check_model as check_model
     from dynops._models.upgrade import upgrade_model as upgrade_model
     from dynops._opcheck.checking import opcheck as opcheck
@@ -58,8 +60,9 @@ _EXPORTS = {
     "_discovery.inference": "infer",
     "_discovery.searching": "search",
     "_discovery.tracing": "trace",
-    "_errors": "ArityError AttrError DTypeError Error ModelError NoKernelError ShapeError UnknownOpError",
+    "_errors": "ArityError AttrError DTypeError Error LoadError ModelError NoKernelError ShapeError UnknownOpError",
     "_keras.layers": "layer",
+    "_libraries.loading": "load",
     "_models.check": "check_model",
     "_models.upgrade": "upgrade_model",
     "_opcheck.checking": "opcheck",

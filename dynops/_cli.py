@@ -21,7 +21,8 @@ from dynops import _display, _text
 tf = wrapt.lazy_import("tensorflow")
 _tf = wrapt.lazy_import("dynops._tf")
 _errors = wrapt.lazy_import("dynops._errors")
-_loading = wrapt.lazy_import("dynops._loading")
+_imports = wrapt.lazy_import("dynops._imports")
+_building = wrapt.lazy_import("dynops._libraries.building")
 _running = wrapt.lazy_import("dynops._programs.running")
 _results = wrapt.lazy_import("dynops._discovery.results")
 
@@ -31,16 +32,22 @@ _PIPED_WIDTH = 120
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="dynops",
-        description="Find, read about and test TensorFlow ops; run programs on them; check and upgrade stored models.",
+        description="Find, build and test TensorFlow ops; run programs on them; check and upgrade stored models.",
         epilog="Exit status: 0 success, 1 problems found or no match, 2 bad input.",
     )
     parser.add_argument("--version", action="version", version=f"dynops {dynops.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
+    def add_flag(sub: argparse.ArgumentParser) -> None:
+        text = "pass a flag to the C++ compiler, as in --flag=-Iinclude"
+        sub.add_argument("--flag", action="append", default=[], dest="flags", metavar="FLAG", help=text)
+
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
         sub.add_argument("--json", action="store_true", help="print JSON instead of tables")
-        sub.add_argument("--load", action="append", default=[], metavar="LIBRARY.so", help="load custom ops first")
+        loaded = "load custom ops first, from a library or from a C++ source"
+        sub.add_argument("--load", action="append", default=[], metavar="FILE", help=loaded)
+        add_flag(sub)
         imported = "import a module first, for its ops, records, gradients or fallbacks"
         sub.add_argument("--import", action="append", default=[], dest="modules", metavar="MODULE", help=imported)
         return sub
@@ -55,6 +62,11 @@ def _parser() -> argparse.ArgumentParser:
     search.add_argument("--dtype", help="only ops that run on this dtype")
     search.add_argument("--device", help="only ops that run on CPU, GPU, TPU or XLA")
     search.add_argument("--differentiable", action=argparse.BooleanOptionalAction, help="only ops with a gradient")
+    summary = "build custom ops into a library that needs no dynops"
+    build = commands.add_parser("build", help=summary, description=summary.capitalize() + ".")
+    build.add_argument("sources", nargs="+", metavar="SOURCE", help="a C++ file")
+    build.add_argument("-o", "--output", required=True, metavar="LIBRARY.so")
+    add_flag(build)
     summary = "run a Python program with dynops installed"
     run = commands.add_parser("run", help=summary, description="R" + summary[1:] + ". The exit status is its own.")
     run.add_argument("-m", action="store_true", dest="is_module", help="PROGRAM is a module, as for python -m")
@@ -88,11 +100,14 @@ def _silenced() -> Iterator[None]:
 
 def _run(options: argparse.Namespace) -> tuple[Any, bool]:
     """The command's report, and whether it is good news."""
-    sys.path.append(os.getcwd())  # as under `python -m`, a user's module is found beside them
+    if options.load:
+        dynops.load(*options.load, flags=options.flags)
+    if options.modules:
+        sys.path.append(os.getcwd())  # as under `python -m`, a user's module is found beside them
+        _imports.import_modules(options.modules)
     if options.command == "opcheck":
-        checked = dynops.opcheck(options.op, load=options.load, imports=options.modules)
+        checked = dynops.opcheck(options.op, imports=options.modules)
         return checked, checked.ok
-    _loading.load(options.load, options.modules)
     if options.command == "show":
         return (_results.with_results if options.run else dynops.describe)(options.op), True
     if options.command == "search":
@@ -122,12 +137,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
         with _silenced():
             tf.config.list_logical_devices()
             _tf.uses_onednn()  # on an old TensorFlow, asking prints the line about oneDNN again
+        if options.command == "build":
+            _building.build_to(options.sources, options.output, options.flags)
+            return 0
         report, good = _run(options)
     except KeyboardInterrupt:
         print("dynops: interrupted", file=sys.stderr)
         return 130
     except dynops.Error as error:
-        print(f"dynops: {_text.printable(str(error))}", file=sys.stderr)
+        lines = str(error).split("\n") if isinstance(error, dynops.LoadError) else [str(error)]
+        print("dynops:", "\n".join(map(_text.printable, lines)), file=sys.stderr)
         return 1 if isinstance(error, _errors.UnrepairableError) else 2
     console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
     if options.json:

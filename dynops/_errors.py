@@ -127,6 +127,10 @@ class RemovedError(
     """The op was removed. `tf.raw_ops` raises one of the other three classes, by op and mode."""
 
 
+class LoadError(Error):
+    """A library of custom ops cannot be built or loaded. The message gives the cause."""
+
+
 class ModelError(Error, ValueError):
     """A model cannot be read, or cannot be upgraded."""
 

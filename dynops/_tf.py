@@ -19,7 +19,14 @@ try:
     from tensorflow.core.protobuf.meta_graph_pb2 import MetaGraphDef
     from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
     from tensorflow.python import _pywrap_tfe, pywrap_tfe
-    from tensorflow.python.client.pywrap_tf_session import TF_DeleteBuffer, TF_GetAllOpList, TF_GetBuffer
+    from tensorflow.python.client.pywrap_tf_session import (
+        TF_DeleteBuffer,
+        TF_DeleteLibraryHandle,
+        TF_GetAllOpList,
+        TF_GetBuffer,
+        TF_GetOpList,
+        TF_LoadLibrary,
+    )
     from tensorflow.python.data.ops.dataset_ops import normalize_to_dense as encoded_by_rows
     from tensorflow.python.data.util.nest import flatten as element_parts
     from tensorflow.python.data.util.nest import pack_sequence_as as element_of_parts
@@ -260,6 +267,15 @@ def register_xla_kernels() -> None:
     else:  # a build that does not export it
         with context.eager_mode():
             tf.raw_ops.Neg(x=tf.constant(0))
+
+
+def load_library(path: str) -> list[str]:
+    """Returns the ops that it registers. tf.load_op_library would also generate and run a Python function for each."""
+    handle = TF_LoadLibrary(path)
+    try:
+        return [op_def.name for op_def in OpList.FromString(TF_GetOpList(handle)).op]
+    finally:
+        TF_DeleteLibraryHandle(handle)
 
 
 def does_nothing(kernel: Any) -> bool:

@@ -37,7 +37,7 @@ def may_differ(op):
 def outcomes(options):
     def of_op(process, op):
         check = OpChecker(process, registry.get(op))
-        slips = check.slips()
+        slips = [slip for slip in check.slips() if not slip.is_far]
         slips = random.Random(0).sample(slips, min(options.slips or len(slips), len(slips)))
         calls = (call for call in (*check.calls, *slips) if not call.example.in_graph)
         return {(op, call.example.script().text(), call.slip): check.outcome(call, Mode.EAGER, True) for call in calls}

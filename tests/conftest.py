@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
@@ -44,9 +43,7 @@ def run(request):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def quick_linker(tmp_path_factory):
-    """Makes g++ link with gold, if that is installed. The usual linker takes 14 seconds over TensorFlow's library."""
-    if gold := shutil.which("ld.gold"):
-        folder = tmp_path_factory.mktemp("linker")
-        (folder / "ld").symlink_to(gold)
-        os.environ["COMPILER_PATH"] = str(folder)
+def cache_folder(tmp_path_factory, worker_id):
+    """Builds go to a folder of this run's own, which its workers share."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["XDG_CACHE_HOME"] = str((base if worker_id == "master" else base.parent) / "cache")

@@ -7,7 +7,6 @@ import argparse
 import collections
 import concurrent.futures
 import dataclasses
-import functools
 import json
 import os
 import random
@@ -45,7 +44,7 @@ def each_in_a_child(function, ops, workers=2):
     futures = [done[op] for op in ops]
 
     def work():
-        with child.started(functools.partial(jobs.prepare, (), ())) as process:
+        with child.started(jobs.prepare) as process:
             while waiting:
                 op = waiting.popleft()
                 process.renew()  # a slip may leave a shared resource unusable
@@ -71,6 +70,7 @@ def main():
     parser.add_argument("--ops", type=int, metavar="N", help="only so many ops, drawn with --seed")
     parser.add_argument("--slips", type=int, metavar="N", help="only so many slips of each op, drawn with --seed")
     parser.add_argument("--only-slips", action="store_true", help="leave out graph results and gradients")
+    parser.add_argument("--far", action="store_true", help="of the slips, only the far indices")
     parser.add_argument("--tensorflow", action="store_true", help="call tf.raw_ops, wherever no builder is needed")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, default=2)
@@ -89,7 +89,7 @@ def main():
             run.tries_gradients = not options.only_slips
             if not options.only_slips:
                 run.try_examples()
-            run.try_slips(drawn(options.slips, run.slips()), chosen)
+            run.try_slips(drawn(options.slips, [s for s in run.slips() if s.is_far or not options.far]), chosen)
         except dynops.Error as error:
             return op, error, 0
         return op, run.report(), time.monotonic() - start
@@ -106,6 +106,9 @@ def main():
             totals.update(ops=1, examples=report.examples, slips=report.slips, gradients=report.gradients)
             new = new_findings(report)
             totals.update({"noted findings": len(report.findings) - len(new), "new findings": len(new)})
+            if not (report.ok or report.findings):
+                totals["new findings"] += 1
+                print(op, report.unchecked[0], flush=True)
             for finding in new:
                 print(f"{op} {finding.kind}: {finding.message}", *finding.others, sep=" | ", flush=True)
     print(", ".join(f"{count} {noun}" for noun, count in totals.items()))

@@ -18,10 +18,10 @@ PACKAGE = Path(dynops.__file__).parent
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
 # Each may import only from those before it, and from its own line.
 ORDER = [
-    "_errors _tf _text _cache _namespace _loading _frames",
+    "_errors _tf _text _cache _namespace _imports _frames",
     "_terms _examples",
     "_schema",
-    "_check",
+    "_check _libraries",
     "_dispatch",
     "_api",
     "_oplib _keras",

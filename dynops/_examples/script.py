@@ -10,8 +10,9 @@ from dynops._examples import source
 class Script:
     """Each item is a statement. The names that it uses are assigned before it, so one made by `let` needs no more."""
 
-    def __init__(self, items: Iterable[Any], remark: str = "") -> None:
-        self.items, self.remark = tuple(items), remark
+    def __init__(self, items: Iterable[Any], remark: str = "", path: Iterable[str] = ()) -> None:
+        """`path` has the folders that the text must add to `sys.path`."""
+        self.items, self.remark, self.path = tuple(items), remark, [*path]
 
     def statements(self) -> list[tuple[str, Any]]:
         """Each with the name that it assigns, or ""."""
@@ -25,6 +26,8 @@ class Script:
     def text(self) -> str:
         statements = self.statements()
         lines = sorted(source.imports([source.tf, *statements]), key=lambda s: (s[0] == "f", "dynops" in s, s))
+        if self.path:
+            lines[:0] = ["import sys", f"sys.path += {source.text(self.path)}"]
         lines += ["", *textwrap.wrap(self.remark, source.WIDTH, initial_indent="# ", subsequent_indent="# ")]
         for name, item in statements:
             start = name and f"{name} = "

@@ -208,6 +208,10 @@ def imports(item: Any) -> set[str]:
     return {found._parts[1] for found in within(item) if type(found) is Imported} - {""}
 
 
+def modules(item: Any) -> set[str]:
+    return {found._parts[2] for found in within(item) if type(found) is Imported}
+
+
 def comment(item: Any) -> str:
     return f"  # {item._parts[1]}" if type(item) is Remarked else ""
 

@@ -15,7 +15,9 @@ from dynops._schema import registry
 from dynops._text import python_name
 
 _ELEMENTS = 20  # that are drawn from a dataset
-_TAKEN = {"tf", "np", "ops", "raw_ops", "dynops", "inst", "outputs", "function", "list", "print"}
+_REPEATS = 1000
+_TAKEN = {"tf", "np", "ops", "raw_ops", "dynops", "os", "resource", "inst", "outputs", "function"}
+_TAKEN |= {"list", "map", "print", "range"}
 
 
 class Mode(enum.Enum):
@@ -56,6 +58,7 @@ class ExampleCall:
     datasets: tuple[str, ...] = ()  # that the example leaves. Their kernels do little until they are read.
     argument: str = ""  # the one that has slipped
     slip: str = ""
+    is_far: bool = False  # it has a number that is far out as an index, and may be merely large as a size
     namespace: Any = source.raw_ops
 
     def script(self, mode: Mode) -> Script:
@@ -66,6 +69,11 @@ class ExampleCall:
         inst = let("inst", self._instance())
         drawn = (source.builtin("list")(Local(name).take(_ELEMENTS)) for name in self.datasets)
         return Script([*self.setup(), let("outputs", inst.op.outputs), *self.example.after, *drawn])
+
+    def repeated(self) -> Script:
+        """Many eager calls, whose results lie side by side in memory until all are freed."""
+        calls = source.builtin("map")(source.function(["_"], self.made()), source.builtin("range")(_REPEATS))
+        return Script([*self.setup(), let("outputs", source.builtin("list")(calls), lambda outputs: outputs.clear())])
 
     def setup(self) -> list[Any]:
         """The statements that come before the call, and name each of its tensors."""

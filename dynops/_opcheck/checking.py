@@ -6,13 +6,13 @@ import os
 import random
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from dynops import _loading, _text
+from dynops import _imports, _text
 from dynops._api.inspection import builder_of
 from dynops._check.requirements import show_shape
 from dynops._discovery import public
@@ -22,12 +22,15 @@ from dynops._examples import source
 from dynops._examples.example import Example
 from dynops._examples.script import Script
 from dynops._examples.source import Local, let
+from dynops._libraries import loading
 from dynops._opcheck import child as children
-from dynops._opcheck import gradients, jobs, memory
+from dynops._opcheck import files, gradients, jobs, memory
 from dynops._opcheck.calls import ExampleCall, Mode
-from dynops._opcheck.child import Child, DiedError, HungError
+from dynops._opcheck.child import Child
+from dynops._opcheck.deaths import Runner, may_wait
 from dynops._opcheck.jobs import RAN, Outcome
-from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, HANG, KINDS, SHAPE, UNWRITTEN, Finding, OpcheckReport
+from dynops._opcheck.report import CRASH, GRADIENT, GRAPH, KINDS, SHAPE, UNWRITTEN, Finding, OpcheckReport
+from dynops._opcheck.setting import Setting
 from dynops._opcheck.slips import slips
 from dynops._schema import records
 from dynops._schema.gradients import ABSENT, in_registry
@@ -38,43 +41,49 @@ R = TypeVar("R")
 Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 _SLIPS_IN_FUNCTIONS = 400  # each must be traced, which takes many times as long as an eager call
-_SECONDS_TO_WAIT = 1.0  # for an op that may wait by design
 _REPEATS = 20  # of an eager call, to tell whether it is random
 _PATIENCE = {1: 2, 2: 10}  # by the order of a gradient, whose Jacobian takes many calls
 _SECONDS_BETWEEN_LINES = 5.0  # of progress
 _print = source.builtin("print")
-_importlib: Any = source.Imported("importlib", "import importlib", "importlib")
 
 
 @no_autograph
 def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> OpcheckReport:
-    """Tries an op's examples, and small slips in them, and reports what goes wrong.
+    """Tests an op with its examples and with slips in them, and returns a report of what goes wrong.
 
-    That is a crash, a hang, an output that was never written, and a wrong shape or gradient.
-    The calls run in child processes, on the CPU. Those load the libraries in `load` and import the modules in
-    `imports`, as this process does first: that is how they learn of a custom op, its gradient and its fallback.
+    It finds crashes, hangs, outputs that were never written, and wrong shapes and gradients. The calls run in child
+    processes, on the CPU. Those have all the libraries that `dynops.load` has loaded here.
+
+    Args:
+        op: The op's name, or its builder.
+        load: Sources or libraries to give to `dynops.load` first.
+        imports: The modules that register the op's gradient or fallback. They are imported here and in the children.
 
     Raises:
-        Error: the op has no example, or one that does not run.
+        Error: The op has no example, or one that does not run.
+
+    >>> dynops.opcheck("Neg").ok
+    True
     """
-    libraries = [*map(_loading.located, [load] if isinstance(load, str | os.PathLike) else load)]
+    paths = [load] if isinstance(load, str | os.PathLike) else [*load]
     modules = [imports] if isinstance(imports, str) else [*imports]
-    _loading.load(libraries, modules)
+    if paths:
+        loading.load(*paths)
+    _imports.import_modules(modules)
     spec = builder_of(public.resolved(op))._spec
-    examples_of(spec)
-    preamble = [*map(source.tf.load_op_library, libraries), *map(_importlib.import_module, modules)]
-    prepare = functools.partial(jobs.prepare, libraries, modules, spec.name, records.of(spec.name).checks)
-    with children.started(prepare) as child:
+    setting = Setting.here(modules, examples_of(spec))
+    with children.started(functools.partial(jobs.prepare, setting, spec.name, records.of(spec.name).checks)) as child:
         theirs = child.call(jobs.gradient_state, spec.name)
         if theirs is None:
             raise CheckError(
-                f"{spec.name} is unknown to a new process. Name its library in load= or its module in imports=."
+                f"{spec.name} is unknown to a new process. Load its library with dynops.load, or name its module in "
+                "imports=."
             )
         if theirs != in_registry(spec.name):
             raise CheckError(
                 f"{spec.name} has no gradient in a new process. Name the module that registers it in imports=."
             )
-        check = OpChecker(child, spec, preamble)
+        check = OpChecker(child, spec, setting)
         check.try_examples()
         check.try_slips(check.slips(), (Mode.EAGER, Mode.KNOWN), _SLIPS_IN_FUNCTIONS)
         return check.report()
@@ -83,9 +92,9 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
 class OpChecker:
     """One run over one op."""
 
-    def __init__(self, child: Child, spec: Spec, preamble: Sequence[Any] = ()) -> None:
-        self._child, self._spec, self._preamble = child, spec, preamble
-        self._findings: dict[tuple[str, str], Finding] = {}
+    def __init__(self, child: Child, spec: Spec, setting: Setting | None = None) -> None:
+        self._runner, self._spec, self._copies = Runner(child, setting or Setting()), spec, child.copies
+        self._findings: dict[tuple[str, str], Finding] = {}  # but for deaths, which the runner keeps
         self._first_slips: dict[tuple[str, str], str] = {}  # of each finding
         self._unchecked: list[str] = []
         self._misshapen: set[int] = set()  # outputs that are so on an example, of which slips tell nothing new
@@ -98,9 +107,7 @@ class OpChecker:
     @functools.cached_property
     def calls(self) -> list[ExampleCall]:
         """The examples, but for any that kills."""
-        examples = examples_of(self._spec)
-        found = (self._survived(functools.partial(jobs.taken_apart, e), e.script(), "") for e in examples)
-        return [*filter(None, found)]
+        return [*filter(None, map(self._taken_apart, examples_of(self._spec)))]
 
     def slips(self) -> list[ExampleCall]:
         return [slip for call in self.calls for slip in slips(call)]
@@ -117,74 +124,57 @@ class OpChecker:
         if left_out := len(calls) - len(drawn):
             self._unchecked += [f"{left_out} of the slips {mode.value}, where {limit} are drawn." for mode in modes[1:]]
         for call, mode in self._with_progress(pairs):
-            if (HANG, call.argument) not in self._findings:  # each would take long
+            if not self._runner.skips(call):
                 self._try_slip(call, mode)
 
     def report(self) -> OpcheckReport:
-        findings = tuple(sorted(self._findings.values(), key=lambda finding: KINDS.index(finding.kind)))
+        found = [*self._runner.findings(), *self._findings.values()]
+        findings = tuple(sorted(found, key=lambda finding: KINDS.index(finding.kind)))
+        deaths = [f"a death that no script repeats. {death.message()}" for death in self._runner.unexplained]
         counts = len(examples_of(self._spec)), self._slips, self._gradients
-        return OpcheckReport(self._spec.name, not findings, findings, *counts, tuple(dict.fromkeys(self._unchecked)))
+        unchecked = tuple(dict.fromkeys([*deaths, *self._unchecked]))
+        return OpcheckReport(self._spec.name, not (findings or deaths), findings, *counts, unchecked)
 
     def outcome(self, call: ExampleCall, mode: Mode, with_arrays: bool = False) -> Outcome:
-        script = call.script(mode)
+        script, where = call.script(mode), "" if mode is Mode.EAGER else f" {mode.value}"
         job = functools.partial(jobs.attempt, script, with_arrays)
-        return self._survived(job, script, "" if mode is Mode.EAGER else f" {mode.value}", call) or Outcome(CRASH)
+        found = self._runner.result(job, script, call, where, is_fault=lambda found: self._misshapen_in(call, found))
+        return found or Outcome(CRASH)
 
-    def _survived(
-        self, job: Callable[[], R], script: Script, where: str, call: ExampleCall | None = None, patience: int = 1
-    ) -> R | None:
-        """The job's result; or None, and a finding. `patience` multiplies the time that it may take."""
-        argument, slip = (call.argument, call.slip) if call else ("", "")
-        may_wait = call is not None and bool(slip) and _may_wait(call.example)
-        seconds, death, caveat = _SECONDS_TO_WAIT if may_wait else patience * children.SECONDS, None, ""
-        while True:
-            was_alone = self._child.is_fresh
-            try:
-                result = self._child.call(job, seconds=seconds)
-                if death is None or isinstance(death, HungError):
-                    return result
-                caveat = " It does not when the call is made alone, so an earlier one may have damaged memory."
-                break
-            except DiedError as error:
-                death = error
-                self._child.renew()
-                if may_wait and isinstance(death, HungError):
-                    return None
-                if was_alone:
-                    break
-        message = f"The process {death}{where}, {f'when {slip}' if slip else 'on an example'}.{caveat}"
-        self._find(HANG if isinstance(death, HungError) else CRASH, argument, slip, message, script)
-        return None
+    def _taken_apart(self, example: Example) -> ExampleCall | None:
+        job = functools.partial(jobs.taken_apart, files.example_on_copies(example, self._copies))
+        return self._runner.result(job, job.args[0].script())
 
     def _find(self, kind: str, argument: str, slip: str, message: str, script: Script) -> None:
         """Only the first of a kind for each argument has its own script."""
         first = self._findings.get((kind, argument))
         if first is None:
-            text = Script([*self._preamble, *script.items]).text()
-            self._findings[kind, argument] = Finding(kind, argument, message, text)
+            self._findings[kind, argument] = Finding(kind, argument, message, self._runner.text(script))
             self._first_slips[kind, argument] = slip
         elif slip and slip not in (self._first_slips[kind, argument], *first.others):
             self._findings[kind, argument] = dataclasses.replace(first, others=(*first.others, slip))
 
     def _try_slip(self, call: ExampleCall, mode: Mode) -> None:
-        is_setting = mode is Mode.EAGER and call.argument in call.variable_attrs and self.tries_gradients
-        outcome = self.outcome(call, mode, is_setting)
+        is_examined = mode is Mode.EAGER and not call.is_far  # whose results may be huge
+        is_of_attr = is_examined and call.argument in call.variable_attrs and self.tries_gradients
+        outcome = self.outcome(call, mode, is_of_attr)
         self._compare_shapes(call, {mode: outcome})
-        if mode is Mode.EAGER and outcome.kind == RAN and not self._is_random:
+        if is_examined and outcome.kind == RAN and not self._is_random:
             self._try_memory(call)
-            if is_setting:
+            if is_of_attr:
                 self._try_gradients(call, outcome, self._steady(call, outcome, 1))
 
     def _try_memory(self, call: ExampleCall) -> None:
         if not memory.CAN_FILL:
             self._unchecked.append("outputs that were never written, since only glibc can show them.")
-        elif not _may_wait(call.example):
+        elif not may_wait(call.example):
             script = call.script(Mode.EAGER)
-            for at in self._survived(functools.partial(memory.unwritten, script), script, "", call) or ():
-                if not (call.slip and at in self._unwritten):
-                    self._unwritten |= set() if call.slip else {at}
-                    message = f"The kernel leaves some of {self._output(at)} unwritten, {_occasion(call)}."
-                    self._find(UNWRITTEN, call.argument, call.slip, message, memory.script(script))
+            job, known = functools.partial(memory.unwritten, script), self._unwritten if call.slip else set()
+            found = self._runner.result(job, script, call, is_fault=lambda found: set(found) - known)
+            for at in sorted(set(found or ()) - known):
+                self._unwritten |= set() if call.slip else {at}
+                message = f"The kernel leaves some of {self._output(at)} unwritten, {_occasion(call)}."
+                self._find(UNWRITTEN, call.argument, call.slip, message, memory.script(script))
 
     def _steady(self, call: ExampleCall, first: Outcome, repeats: int) -> list[int]:
         """The outputs that are the same in each eager run."""
@@ -217,17 +207,21 @@ class OpChecker:
 
     def _compare_shapes(self, call: ExampleCall, outcomes: dict[Mode, Outcome]) -> None:
         for mode, outcome in outcomes.items():
-            for at, (stated, shape) in enumerate(zip(outcome.stated, outcome.shapes)):
-                if not (tf.TensorShape(stated).is_compatible_with(shape) or (call.slip and at in self._misshapen)):
-                    self._misshapen |= set() if call.slip else {at}
-                    message = (
-                        f"The shape function gives {self._output(at)} the shape {show_shape(stated)}, but the kernel "
-                        f"gives it {shape}, {_occasion(call)}."
-                    )
-                    shapes = Local("function").outputs[at].shape, source.tf.nest.flatten(Local("outputs"))[at].shape
-                    self._find(
-                        SHAPE, call.argument, call.slip, message, Script([*call.script(mode).items, _print(*shapes)])
-                    )
+            for at in self._misshapen_in(call, outcome):
+                self._misshapen |= set() if call.slip else {at}
+                message = (
+                    f"The shape function gives {self._output(at)} the shape {show_shape(outcome.stated[at])}, but the "
+                    f"kernel gives it {outcome.shapes[at]}, {_occasion(call)}."
+                )
+                shapes = Local("function").outputs[at].shape, source.tf.nest.flatten(Local("outputs"))[at].shape
+                self._find(
+                    SHAPE, call.argument, call.slip, message, Script([*call.script(mode).items, _print(*shapes)])
+                )
+
+    def _misshapen_in(self, call: ExampleCall, outcome: Outcome) -> list[int]:
+        pairs = enumerate(zip(outcome.stated, outcome.shapes))
+        wrong = (at for at, (stated, shape) in pairs if not tf.TensorShape(stated).is_compatible_with(shape))
+        return [at for at in wrong if not (call.slip and at in self._misshapen)]
 
     def _compare_results(
         self, call: ExampleCall, mode: Mode, eager: Outcome, graph: Outcome, steady: list[int]
@@ -282,7 +276,14 @@ class OpChecker:
         call, name, at, order = derivative
         noun = "gradient" if order == 1 else "second gradient"
         job = functools.partial(gradients.disagreement, derivative)
-        found = self._survived(job, gradients.script(derivative), f" in the {noun}", call, _PATIENCE[order])
+        found = self._runner.result(
+            job,
+            gradients.script(derivative),
+            call,
+            f" in the {noun}",
+            _PATIENCE[order],
+            is_fault=lambda found: isinstance(found, gradients.Disagreement),
+        )
         self._gradients += found is True or isinstance(found, gradients.Disagreement)
         if isinstance(found, str):
             unchecked.append(f"the {noun} for '{name}', since {found}.")
@@ -308,10 +309,6 @@ class OpChecker:
 
 def _occasion(call: ExampleCall) -> str:
     return f"when {call.slip}" if call.slip else "on an example"
-
-
-def _may_wait(example: Example) -> bool:
-    return any(records.of(op).running.waits for op in example.ops_called)
 
 
 def _difference(eager: Any, graph: Any) -> str | None:

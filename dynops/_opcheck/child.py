@@ -8,6 +8,7 @@ import contextlib
 import multiprocessing
 import os
 import pickle
+import re
 import signal
 import subprocess
 import sys
@@ -24,10 +25,12 @@ R = TypeVar("R")
 
 SECONDS = 12.0  # for one call; with oneDNN, an allocation that cannot succeed waits for ten
 GIBIBYTES = 4
+LACKS_MEMORY = 112  # a status with which a child may exit
 _SECONDS_TO_START = 300.0
+_OF_MEMORY = re.compile(r"std::bad_alloc|pthread_create\(\) failed")  # a thread needs a stack
 # TensorFlow imports in half the time if no garbage is collected and Keras is left until someone asks for it.
 _SERVER = """import gc, sys; gc.disable(); sys.modules["keras"] = None; import tensorflow; del sys.modules["keras"]
-from dynops._opcheck import fork_server; fork_server.main(*sys.argv[1:])"""
+from dynops._opcheck import fork_server; sys.path[:] = filter(None, sys.path); fork_server.main(*sys.argv[1:])"""
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",  # the parent may hold all of a GPU's memory
     "TF_CPP_MIN_LOG_LEVEL": "3",
@@ -40,16 +43,36 @@ _ENVIRONMENT = {
 class DiedError(Exception):
     """Its message says how."""
 
+    is_of_limit = False  # the process has used up its time or its memory
+
+    @property
+    def is_of_heap(self) -> bool:
+        """Whether the allocator has found its own data damaged."""
+        return bool(re.search(r"corrupt|(free|malloc|munmap_chunk|realloc)\w*\(\)", str(self)))
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether the same call ends so in any process, wherever things lie in memory."""
+        return self.is_of_limit or not (self.is_of_heap or re.search("SIGSEGV|SIGBUS", str(self)))
+
 
 class HungError(DiedError):
-    pass
+    is_of_limit = True
+
+
+class OutOfMemoryError(DiedError):
+    is_of_limit = True
+
+    def __str__(self) -> str:
+        return f"needs more than {GIBIBYTES} GiB of memory"
 
 
 class Child:
     """`prepare` is called first in each new process."""
 
-    def __init__(self, server: Connection, log: Path, prepare: Callable[[], Any]) -> None:
-        self._server, self._log, self._prepare = server, log, prepare
+    def __init__(self, server: Connection, folder: str, prepare: Callable[[], Any]) -> None:
+        self._server, self._log, self._prepare = server, Path(folder, "stderr"), prepare
+        self.folder, self.copies = folder, os.path.join(folder, "copies")  # all that the children write goes here
         self.is_fresh = True
 
     def call(self, function: Callable[..., R], *arguments: Any, seconds: float = SECONDS) -> R:
@@ -68,6 +91,22 @@ class Child:
             self._server.send(None)
             self.is_fresh = True
 
+    def kills_a_new_interpreter(self, script: str) -> bool:
+        """As when a user runs it, and not in a fork."""
+        file = Path(self.folder, "opcheck_script.py")
+        file.write_text(script, encoding="utf-8")
+        try:
+            done = subprocess.run(
+                [sys.executable, file],
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                env=_environment(self.folder),
+                timeout=_SECONDS_TO_START,
+            )
+        except subprocess.TimeoutExpired:
+            return False
+        return done.returncode < 0
+
     def _ask(self, function: Callable[..., Any], arguments: tuple[Any, ...], seconds: float) -> Any:
         try:
             self._server.send((pickle.dumps((function, arguments)), seconds))
@@ -82,6 +121,8 @@ class Child:
         self.is_fresh = True
         if answer is None:
             raise HungError(f"gives no answer in {seconds:g} seconds")
+        if answer == LACKS_MEMORY or _OF_MEMORY.search(self._last_words()):
+            raise OutOfMemoryError
         how = f"dies of {signal.Signals(-answer).name}" if answer < 0 else f"exits with {answer}"
         raise DiedError(how + self._last_words())
 
@@ -94,6 +135,13 @@ class Child:
         return "".join(f" ({_text.clip(line, 200)})" for line in (fatal or lines)[-1:])
 
 
+def _environment(folder: str) -> dict[str, str]:
+    """Its path lacks the working folder, where a file of any name may lie. It holds dynops, even from there."""
+    path = [entry for entry in map(os.path.abspath, sys.path) if entry != os.getcwd()]
+    path.append(str(Path(__file__).parents[2]))
+    return os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(path)), "TMPDIR": folder}
+
+
 def _start_server(connection: Connection, folder: str, log: Path) -> "subprocess.Popen[bytes]":
     with log.open("ab") as stderr:
         return subprocess.Popen(
@@ -101,7 +149,8 @@ def _start_server(connection: Connection, folder: str, log: Path) -> "subprocess
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=stderr,
-            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
+            cwd=folder,
+            env=_environment(folder),
             pass_fds=[connection.fileno()],
             start_new_session=True,  # so that Ctrl-C reaches only us, and one signal ends them all
         )
@@ -117,7 +166,7 @@ def started(prepare: Callable[[], Any]) -> Iterator[Child]:
         with theirs:
             server = _start_server(theirs, folder, log)
         try:
-            yield Child(ours, log, prepare)
+            yield Child(ours, folder, prepare)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(server.pid, signal.SIGKILL)

@@ -27,7 +27,7 @@ def _serve(server: Connection, inherited: list[Connection], memory: int, folder:
         resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
     for number in _FATAL:
         signal.signal(number, signal.SIG_DFL)  # TensorFlow's handler takes long to print a stack
-    scratch = tempfile.mkdtemp(dir=folder)
+    os.chdir(tempfile.mkdtemp(dir=folder))  # a slip may make a file of any name
     while True:
         question = server.recv_bytes()
         os.ftruncate(2, 0)
@@ -37,7 +37,6 @@ def _serve(server: Connection, inherited: list[Connection], memory: int, folder:
         except Exception as error:
             answer = pickle.dumps((None, error))
         server.send_bytes(answer)
-        os.chdir(scratch)  # once the first call has loaded the user's modules. A slip may make a file of any name.
 
 
 def _keep_one(parent: Connection, memory: int, folder: str) -> None:

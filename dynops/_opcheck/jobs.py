@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from dynops import _cache, _loading, _text
+from dynops import _cache, _text
 from dynops._check import derive
 from dynops._errors import CheckError, Error
 from dynops._examples import source
 from dynops._examples.example import MAX_ELEMENTS, Example, written
 from dynops._examples.script import Script
 from dynops._opcheck.calls import ExampleCall, TensorInput
-from dynops._opcheck.child import GIBIBYTES, DiedError
+from dynops._opcheck.child import OutOfMemoryError
+from dynops._opcheck.setting import Setting
 from dynops._schema import attrs as attr_values
 from dynops._schema import records, registry
 from dynops._schema.gradients import in_registry
@@ -32,10 +33,11 @@ class Outcome(NamedTuple):
     arrays: Sequence[Any] = ()  # None for a handle
 
 
-def prepare(libraries: Sequence[str], modules: Sequence[str], op: str = "", checks: Checks | None = None) -> None:
+def prepare(setting: Setting | None = None, op: str = "", checks: Checks | None = None) -> None:
     """`checks` are the parent's, which may come from no module."""
     tf.get_logger().setLevel("ERROR")
-    _loading.load(libraries, modules)
+    if setting:
+        setting.enter()
     if checks and registry.find(op):
         records.add(op, checks)
         _cache.records_changed()
@@ -53,7 +55,7 @@ def attempt(script: Script, with_arrays: bool = False) -> Outcome:
         names = script.run()
     except (tf.errors.ResourceExhaustedError, MemoryError) as error:
         if isinstance(error, MemoryError) or "OOM" in str(error):
-            raise DiedError(f"needs more than {GIBIBYTES} GiB of memory") from None
+            raise OutOfMemoryError from None
         return Outcome(RAISED, _text.failure(error))
     except Exception as error:
         return Outcome(REFUSED if isinstance(error, Error) else RAISED, _text.failure(error, 600))

@@ -1,14 +1,22 @@
-"""Outputs that a kernel never wrote. glibc can fill fresh memory with a chosen byte, which then shows in them."""
+"""What the C library can tell of a kernel's memory.
+
+It can fill fresh memory with a chosen byte, which then shows in outputs that were never written. And it leaves a trace
+of an allocation that failed.
+"""
 
 import ctypes
+import errno
+import os
 import platform
+import signal
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dynops._examples import source
 from dynops._examples.script import Script
-from dynops._opcheck import jobs
+from dynops._opcheck import child, jobs
 
 CAN_FILL = platform.libc_ver()[0] == "glibc"
 _M_PERTURB = -6
@@ -30,6 +38,18 @@ def unwritten(call: Script) -> list[int]:
         again = _on_filled(call, byte) if changed else []
         changed = [at for at in changed if again[at : at + 1] == [earlier[at]]]
     return changed
+
+
+def watching_for_lack(job: Callable[[], Any]) -> None:
+    """In a child: runs a job that kills, and exits in a way that tells whether an allocation had just failed."""
+
+    @ctypes.CFUNCTYPE(None, ctypes.c_int, use_errno=True)
+    def on_death(number: int) -> None:
+        os._exit(child.LACKS_MEMORY if ctypes.get_errno() == errno.ENOMEM else 1)
+
+    for number in (signal.SIGSEGV, signal.SIGABRT):
+        ctypes.CDLL(None).signal(number, on_death)  # Python's own handlers run too late
+    job()
 
 
 def _on_filled(call: Script, byte: int) -> list[Any]:

@@ -31,6 +31,8 @@ class OpcheckReport(Displayable):
 
     def _blocks(self) -> list[Block]:
         verdict = _text.count(len(self.findings), "finding") if self.findings else "nothing found"
+        if not (self.ok or self.findings):
+            verdict = "a death without a known cause"
         tried = [_text.count(getattr(self, f"{noun}s"), noun) for noun in ("example", "slip", "gradient")]
         blocks: list[Block] = [Title(f"{self.op}: {verdict} in {_text.listing(tried, 'and')}")]
         for finding in self.findings:

@@ -1,6 +1,7 @@
-"""The calls that differ from a valid one in one small way."""
+"""The calls that differ from a valid one in one way."""
 
 import dataclasses
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,21 +19,46 @@ Slips = Iterator[tuple[str, Any]]
 
 _OTHER_DTYPES = {tf.int32: [tf.int64], tf.int64: [tf.int32, tf.float32], tf.float32: [tf.float64]}
 _FLOATS = (0.0, -1.0, 9.0)
+_FAR = (10**8, -(10**8))  # as an index, this leaves the process's memory
 _SMALL = 12  # in a longer tensor or list, only the two ends slip
 _NAMES = ("seed", "debug_", "shared_name", "container")  # attrs for which any value does, or that reach outside
 
 
 def slips(call: ExampleCall) -> Iterator[ExampleCall]:
+    yield from _changed(call, _of_input, _of_attr)
+    for far in _changed(call, _far_in_input, _far_in_attr):
+        yield dataclasses.replace(far, is_far=True)
+
+
+def _changed(
+    call: ExampleCall, of_input: Callable[[str, Any], Slips], of_attr: Callable[[Attr, Any], Slips]
+) -> Iterator[ExampleCall]:
     for keyword, given in call.inputs.items():
-        label = f"'{keyword}'"
-        for words, other in _of_list(label, given, _of_tensor) if isinstance(given, list) else _of_tensor(label, given):
+        for words, other in of_input(f"'{keyword}'", given):
             yield dataclasses.replace(call, inputs={**call.inputs, keyword: other}, argument=keyword, slip=words)
     for attr in registry.get(call.example.op).explicit_attrs:
         keyword = attr.keyword
         if keyword in call.variable_attrs and not attr.name.startswith(_NAMES):
-            for words, other in _of_attr(attr, call.variable_attrs[keyword]):
+            for words, other in of_attr(attr, call.variable_attrs[keyword]):
                 attrs = {**call.attrs, keyword: written(other, keyword)}
                 yield dataclasses.replace(call, attrs=attrs, argument=keyword, slip=words)
+
+
+def _far_in_input(label: str, given: TensorInput | list[TensorInput]) -> Slips:
+    if isinstance(given, list):
+        yield from _of_items(label, given, _far_in_input)
+    elif given.array is not None and given.dtype.is_integer:
+        numbers = [number for number in _FAR if given.dtype.min <= number <= given.dtype.max]
+        yield from _of_elements(label, given, lambda item: numbers)
+
+
+def _far_in_attr(attr: Attr, value: Any) -> Slips:
+    def of_item(label: str, item: int) -> Slips:
+        return ((f"{label} is {number}", number) for number in _FAR)
+
+    if attr.kind == "int":
+        label = f"'{attr.keyword}'"
+        yield from _of_items(label, list(value), of_item) if attr.is_list else of_item(label, value)
 
 
 def _wrong_integers(number: int) -> list[int]:
@@ -59,6 +85,10 @@ def _wrong_elements(tensor: TensorInput, item: Any) -> list[Any]:
     return [other for other in ([not item] if tensor.dtype == tf.bool else others) if other != item]
 
 
+def _of_input(label: str, given: TensorInput | list[TensorInput]) -> Slips:
+    return _of_list(label, given, _of_tensor) if isinstance(given, list) else _of_tensor(label, given)
+
+
 def _of_tensor(label: str, tensor: TensorInput) -> Slips:
     if (array := tensor.array) is None:
         return
@@ -69,18 +99,26 @@ def _of_tensor(label: str, tensor: TensorInput) -> Slips:
         yield f"{label} has shape {list(shape)}", tensor._replace(array=resized)
     for dtype in _OTHER_DTYPES.get(tensor.dtype, ()):
         yield f"{label} is {dtype.name}", tensor._replace(dtype=dtype, array=array.astype(dtype.as_numpy_dtype))
-    for at in _places(array.size):
-        for other in _wrong_elements(tensor, array.item(at)):
-            changed = array.copy()
+    yield from _of_elements(label, tensor, lambda item: _wrong_elements(tensor, item))
+
+
+def _of_elements(label: str, tensor: TensorInput, others: Callable[[Any], list[Any]]) -> Slips:
+    for at in _places(tensor.array.size):
+        for other in others(tensor.array.item(at)):
+            changed = tensor.array.copy()
             changed.flat[at] = other
-            what = f"element {at} of {label}" if array.ndim else label
-            yield f"{what} is {other!r}", tensor._replace(array=changed)
+            what = f"element {at} of {label}" if changed.ndim else label
+            yield f"{what} is {other!r}", tensor._replace(array=changed, made_by=None)
 
 
-def _of_list(label: str, items: list[Any], of_item: Callable[[str, Any], Slips]) -> Slips:
+def _of_items(label: str, items: list[Any], of_item: Callable[[str, Any], Slips]) -> Slips:
     for at in _places(len(items)):
         for words, other in of_item(f"{label}[{at}]", items[at]):
             yield words, [*items[:at], other, *items[at + 1 :]]
+
+
+def _of_list(label: str, items: list[Any], of_item: Callable[[str, Any], Slips]) -> Slips:
+    yield from _of_items(label, items, of_item)
     if items:
         yield f"{label} has an item less", items[:-1]
         yield f"{label} has an item more", [*items, items[-1]]
@@ -95,7 +133,9 @@ def _wrong_settings(attr: Attr, item: Any) -> list[Any]:
         return [tf.int32, tf.int64, tf.float32, tf.string]
     if attr.kind == "string":
         choices = [choice.decode() for choice in attr.allowed]
-        return choices or list(dict.fromkeys([item[:0], item[:-1], item + item[-1:], item.swapcase()]))
+        name = os.path.basename(item)  # a path must stay within its folder
+        other_case = item.removesuffix(name) + name.swapcase()
+        return choices or list(dict.fromkeys([item[:0], item[:-1], item + item[-1:], other_case]))
     return _wrong_integers(item) if attr.kind == "int" else [not item] if attr.kind == "bool" else [*_FLOATS]
 
 

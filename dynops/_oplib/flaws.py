@@ -13,7 +13,7 @@ library("RaggedTensorToVariantGradient").flaw("crash Tvalues", _UNKNOWN_DTYPE.fo
 library("RaggedTensorToVariantGradient").flaw(
     "unwritten dense_values_shape",
     "If the variants hold too few values for 'dense_values_shape', some are unwritten.",
-)
+).flaw("crash dense_values_shape", "If they hold far too few, the process dies.")
 library("ResourceAccumulatorApplyGradient ResourceAccumulatorTakeGradient").flaw(
     "crash gradient dtype", _UNKNOWN_DTYPE.format("an accumulator", "the gradient's")
 )

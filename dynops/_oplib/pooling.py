@@ -60,6 +60,10 @@ library("FractionalMaxPoolGrad").require(
     dim("orig_output", 2) >= size("col_pooling_sequence") - 1,
     dim("orig_output", 3) >= dim("orig_input", 3),
     why="The kernel pools 'orig_input' again, into a buffer that has the shape of 'orig_output'.",
+).require(
+    values("row_pooling_sequence") >= 0,
+    values("col_pooling_sequence") >= 0,
+    why="The kernel uses them as indices into 'orig_input'.",
 )
 
 

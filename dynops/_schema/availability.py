@@ -127,7 +127,7 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
         if found == XLA_ONLY:
             advice = _UNDER_XLA
         elif others:
-            advice = f"It has kernels for {_text.listing(others, 'and')}."
+            advice = f"It has kernels for {_text.listing(others, 'and')}. To run it here, give it a dynops.fallback."
         else:
             advice = "It can be added to a graph, or be given a fallback with dynops.fallback."
         return f"{spec.name} has no {place} kernel in TensorFlow {tf.__version__}. {advice}"

@@ -1,8 +1,10 @@
 // Ops with a planted fault of each kind that opcheck reports.
+#include <csignal>
 #include <cstdlib>
 
 #include "tensorflow/core/framework/common_shape_fns.h"
 #include "tensorflow/core/framework/op_kernel.h"
+#include "third_party/eigen3/unsupported/Eigen/CXX11/Tensor"
 
 namespace tf = tensorflow;
 
@@ -88,3 +90,61 @@ class Patchy : public tf::OpKernel {
   }
 };
 REGISTER_KERNEL_BUILDER(Name("Patchy").Device(tf::DEVICE_CPU), Patchy);
+
+// Writes 1 at each of the indices 'at' in a vector of 'size'. It trusts the indices, and sizes a buffer of its own.
+REGISTER_OP("Marks").Input("at: int32").Input("size: int32").Output("y: float").SetShapeFn(
+    tf::shape_inference::UnknownShape);
+
+class Marks : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* c) override {
+    OP_REQUIRES(c, c->input(1).dims() == 0, tf::errors::InvalidArgument("size"));
+    const int size = c->input(1).scalar<int>()();
+    OP_REQUIRES(c, size > 0, tf::errors::InvalidArgument("size"));
+    volatile char* buffer = static_cast<char*>(std::malloc(size * size_t{100}));
+    buffer[0] = 1;  // dies where there is too little memory
+    std::free(const_cast<char*>(buffer));
+    tf::Tensor* y;
+    OP_REQUIRES_OK(c, c->allocate_output(0, {size + 64}, &y));
+    y->flat<float>().setZero();
+    const auto at = c->input(0).flat<int>();
+    for (int i = 0; i < at.size(); ++i) y->flat<float>().data()[32 + at(i)] = 1;
+  }
+};
+REGISTER_KERNEL_BUILDER(Name("Marks").Device(tf::DEVICE_CPU), Marks);
+
+// If 'first' is empty, it spoils memory in a way that ends a later call: the next of any other kind, or the 100th.
+// A write past a buffer does the same, but not on every run.
+REGISTER_OP("Spoils").Input("first: float").Input("second: float").Output("y: float").SetShapeFn(
+    tf::shape_inference::UnchangedShape);
+
+class Spoils : public tf::OpKernel {
+ public:
+  using OpKernel::OpKernel;
+
+  void Compute(tf::OpKernelContext* c) override {
+    static int damage = 0;
+    const bool spoils = c->input(0).NumElements() == 0;
+    damage += spoils;
+    if (damage > 100 || (damage && c->input(1).dims() != 1)) std::raise(SIGSEGV);
+    c->set_output(0, c->input(0));
+  }
+};
+REGISTER_KERNEL_BUILDER(Name("Spoils").Device(tf::DEVICE_CPU), Spoils);
+
+// Written as for TensorFlow 1, and with a kernel only for a GPU.
+REGISTER_OP("OldStyle").Input("x: float").Output("y: float").SetShapeFn([](tf::shape_inference::InferenceContext* c) {
+  const tf::Status refusal(tf::error::INVALID_ARGUMENT, "old");
+  if (c->Rank(c->input(0)) == 0) return tf::errors::InvalidArgument(refusal.error_message(), " and scalar");
+  c->set_output(0, c->input(0));
+  return tf::Status::OK();
+});
+
+class OldStyle : public Patchy {
+  using Patchy::Patchy;
+  tf::mutex lock_;
+  tf::int64 calls_ GUARDED_BY(lock_);
+};
+REGISTER_KERNEL_BUILDER(Name("OldStyle").Device(tf::DEVICE_GPU), OldStyle);

@@ -1,7 +1,7 @@
 """opcheck on TensorFlow's own ops. The whole survey is tests/survey.py; see docs/errors.md."""
 
 import contextlib
-import functools
+import importlib.util
 import json
 import os
 import random
@@ -16,7 +16,7 @@ from helpers import ROOT, child, command, python
 from survey import new_findings, ops_with_examples
 
 from dynops._opcheck import child as children
-from dynops._opcheck import jobs
+from dynops._opcheck import files, jobs
 from dynops._opcheck.calls import Mode
 from dynops._opcheck.checking import OpChecker
 from dynops._schema import registry
@@ -30,7 +30,7 @@ def survey(*options, onednn="1"):
 def process():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(children, "_start_server", start_opchecks_server)
-        with children.started(functools.partial(jobs.prepare, (), ())) as started:
+        with children.started(jobs.prepare) as started:
             patch.undo()
             yield started
 
@@ -64,6 +64,47 @@ def test_kinks_ties_and_chance_are_no_findings(op, process):
     check = OpChecker(process, registry.get(op))
     check.try_examples()
     assert check.report().ok
+
+
+def test_it_writes_to_copies_of_the_files_that_an_example_names(tmp_path):
+    for name in ("log", "log1", "notes"):
+        (tmp_path / name).write_text("mine")
+    source = """
+        import sys, dynops, forks
+        from dynops._opcheck import child, jobs
+        from dynops._opcheck.calls import Mode
+        from dynops._opcheck.checking import OpChecker
+        from dynops._schema import registry
+
+        forks.make_opcheck_start_quickly()
+        dynops.library("PrintV2").example(input="a line", output_stream=f"file://{sys.argv[1]}/log1")
+        dynops.library("WriteFile").example(filename=f"{sys.argv[1]}/notes", contents="theirs")
+        dynops.library("ReadFile").example(filename=f"{sys.argv[1]}/log")
+        with child.started(jobs.prepare) as process:
+            for op in ("PrintV2", "WriteFile", "ReadFile"):
+                check = OpChecker(process, registry.get(op))
+                check.try_slips(check.slips(), [Mode.EAGER])
+            assert check.outcome(check.calls[-1], Mode.EAGER, True).arrays[0] == b"mine"
+            assert open(f"{process.copies}{sys.argv[1]}/log1").read().startswith("minea line")
+    """
+    child(source, tmp_path)
+    assert {file.name: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(
+        ["log", "log1", "notes"], "mine"
+    )
+
+
+def test_what_only_looks_like_a_path_is_left_alone(tmp_path):
+    words = ["/", "/device:CPU:0", b"/no such folder/a", "a/b", 3]
+    assert files.on_copies(words, str(tmp_path)) == words and not [*tmp_path.iterdir()]
+
+
+def test_children_do_not_import_from_the_working_folder(tmp_path, monkeypatch):
+    for name in ("tensorflow", "numpy", "sitecustomize", "stray"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit(9)")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", ["", str(tmp_path), *sys.path])
+    with children.started(jobs.prepare) as process:
+        assert process.call(importlib.util.find_spec, "stray") is None
 
 
 def test_a_child_is_replaced_when_it_dies_or_hangs(process):

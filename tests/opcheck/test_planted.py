@@ -2,12 +2,11 @@
 
 import json
 import shutil
-import subprocess
+import signal
 from pathlib import Path
 
 import pytest
-import tensorflow as tf
-from helpers import child
+from helpers import child, command, python
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
@@ -18,6 +17,8 @@ import tensorflow as tf
 dynops.library("Careless").example(x=[1.0, 2.0], times=1)
 dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp").example(x=[-1.0, 0.0, 3.0])  # with a kink at 0
 dynops.library("Patchy").example(x=[1.0, -2.0])
+dynops.library("Marks").example(at=[1], size=3)
+dynops.library("Spoils").example(first=[1.0, 2.0], second=[3.0])
 
 tf.RegisterGradient("SoundRamp")(lambda op, grad: grad * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
 tf.RegisterGradient("StiffRamp")(lambda op, grad: tf.stop_gradient(grad) * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
@@ -57,11 +58,7 @@ LOADED = "import tensorflow as tf; tf.load_op_library('./planted.so'); import pl
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    flags = [*tf.sysconfig.get_compile_flags(), *tf.sysconfig.get_link_flags()]
-    source = Path(__file__).with_name("planted.cc")
-    subprocess.run(
-        ["g++", "-w", "-DNDEBUG", "-shared", "-fPIC", source, "-o", folder / "planted.so", *flags], check=True
-    )
+    assert command("build", Path(__file__).with_name("planted.cc"), "-o", folder / "planted.so").returncode == 0
     (folder / "planted_records.py").write_text(RECORDS)
     return folder
 
@@ -77,8 +74,8 @@ def findings(report):
     return {(finding["kind"], finding["argument"]): finding for finding in report["findings"]}
 
 
-def pasted(folder, finding):
-    return child(f"import os, sys\nos.chdir({str(folder)!r})\nsys.path.append('.')\n{finding['call']}")
+def pasted(finding):
+    return child(finding["call"])
 
 
 def test_a_sound_op_with_a_kink(folder):
@@ -107,7 +104,33 @@ def test_an_output_that_is_not_written(folder):
         "unwritten",
         "The kernel leaves some of 'y' unwritten, on an example.",
     )
-    assert "-391.5" in pasted(folder, finding)
+    assert "-391.5" in pasted(finding)
+
+
+def test_a_far_index_is_a_finding_and_a_large_size_is_none(folder):
+    (finding,) = checked(folder, "Marks")["findings"]
+    assert finding["message"] == "The process dies of SIGSEGV, when element 0 of 'at' is 100000000."
+
+
+@pytest.mark.thorough
+def test_damage_is_blamed_on_the_call_that_does_it(folder, tmp_path):
+    (finding,) = checked(folder, "Spoils")["findings"]
+    assert finding["message"] == "The process dies of SIGSEGV as the call is repeated, when 'first' has shape [0]."
+    assert python("-c", finding["call"], cwd=tmp_path).returncode == -signal.SIGSEGV
+
+
+def test_source_for_tensorflow_1_with_a_kernel_for_a_gpu(folder):
+    source = """
+        import sys, pytest, tensorflow as tf, dynops
+        assert "OldStyle" in dynops.load(sys.argv[1])
+        old = dynops.ops.OldStyle()
+        assert dynops.infer(old, [1.0]).shape == [1]
+        with pytest.raises(dynops.ShapeError, match="old and scalar"):
+            dynops.infer(old, 1.0)
+        with pytest.raises(dynops.NoKernelError, match="kernels for GPU. To run it here, give it a dynops.fallback"):
+            old([1.0])
+    """
+    child(source, Path(__file__).with_name("planted.cc"))
 
 
 def test_crashes_hangs_and_shapes(folder):
@@ -120,9 +143,10 @@ def test_crashes_hangs_and_shapes(folder):
     assert found["hang", "pause"]["message"] == "The process gives no answer in 2 seconds, when 'pause' is -3."
     assert report["unchecked"] == ["the gradient, since none is registered."]
     assert not report["ok"] and "&#x27;pause&#x27; is -3" in report["html"]
-    assert pasted(folder, found["shape", "times"]) == "(2,) (4,)\n"
+    times = int(found["shape", "times"]["message"].rstrip(".").split()[-1])
+    assert pasted(found["shape", "times"]) == f"(2,) ({2 * times},)\n"
     with pytest.raises(AssertionError, match="Check failed"):
-        pasted(folder, found["crash", "times"])
+        pasted(found["crash", "times"])
 
 
 @pytest.mark.thorough
@@ -132,8 +156,8 @@ def test_a_gradient_and_a_graph_result(folder):
         "The gradient of 'y' with respect to 'x' is 3 where the numerical one is 2.",
         "'y' has 2.0 as element 0 eagerly, but 3.0 in a tf.function.",
     ]
-    assert "registered:\n[[3. 0.]" in pasted(folder, findings(report)["gradient", "x"])
-    assert "[3. 5.]" in pasted(folder, findings(report)["graph", ""])
+    assert "registered:\n[[3. 0.]" in pasted(findings(report)["gradient", "x"])
+    assert "[3. 5.]" in pasted(findings(report)["graph", ""])
 
 
 @pytest.mark.thorough
@@ -146,7 +170,7 @@ def test_requirements_of_this_process_end_the_crashes(folder):
 @pytest.mark.thorough
 def test_what_cannot_be_checked_is_never_sound(folder):
     assert "has no example" in checked(folder, "Careless", imports=())
-    assert "in load=" in checked(folder, "Ramp", LOADED, load=(), imports=())
+    assert "with dynops.load" in checked(folder, "Ramp", LOADED, load=(), imports=())
     assert "registers it in imports=" in checked(folder, "Ramp", LOADED, imports=())
 
 

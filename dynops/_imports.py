@@ -1,30 +1,20 @@
-"""Loading the libraries and modules that bring ops and their records."""
+"""Importing the modules that bring ops' records."""
 
 import importlib
-import os
 import pkgutil
 from collections.abc import Iterable
-from pathlib import Path
-
-import tensorflow as tf
 
 from dynops import _text
-from dynops._errors import CheckError
+from dynops._errors import CheckError, LoadError
 
 
-def located(library: str | os.PathLike[str]) -> str:
-    return str(Path(library).expanduser().resolve())
-
-
-def load(libraries: Iterable[str | os.PathLike[str]], modules: Iterable[str]) -> None:
-    for library in libraries:
-        try:
-            tf.load_op_library(located(library))
-        except (tf.errors.OpError, OSError) as error:
-            raise CheckError(f"cannot load {library}: {_text.clip(str(error), 300)}") from error
+def import_modules(modules: Iterable[str]) -> None:
+    """Those that a user has named."""
     for module in modules:
         try:
             importlib.import_module(module)
+        except LoadError:
+            raise
         except Exception as error:  # it is anyone's code
             raise CheckError(f"cannot import {module}: {_text.failure(error)}") from error
 

@@ -1,0 +1,1 @@
+"""Building and loading libraries of custom ops."""
