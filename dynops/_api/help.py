@@ -100,7 +100,7 @@ def notes(spec: Spec) -> list[str]:
 
 def example(spec: Spec) -> str | None:
     found = records.examples(spec.name)
-    return found[0].script().text() if found else None
+    return found[0].text if found else None
 
 
 def group_type(found: Group) -> str:

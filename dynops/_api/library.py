@@ -48,6 +48,15 @@ class Entry:
 
         return self._add(part)
 
+    def purpose(self: E, text: str) -> E:
+        """One sentence in everyday words on what the op is for. `describe` leads with it, and `search` reads it."""
+
+        def part(spec: Spec) -> Docs:
+            records.purpose(spec.name)  # or ours would be loaded later, and replace it
+            return Docs(purpose=_sentence(spec, "a purpose", text))
+
+        return self._add(part)
+
     def note(self: E, text: str) -> E:
         """A sentence for `describe` and `help`."""
         return self._add(lambda spec: Docs(notes=(_sentence(spec, "a note", text),)))

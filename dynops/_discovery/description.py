@@ -64,6 +64,7 @@ class Description(Displayable):
     notes: tuple[str, ...] = ()
     example: str | None = None
     public: tuple[str, ...] = ()
+    purpose: str = ""
 
     def _blocks(self) -> list[Block]:
         advice = [_ADVICE.get(self.status), self.replacement and f"use {self.replacement} instead"]
@@ -151,6 +152,7 @@ def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]
         notes=tuple(help.notes(spec)),
         example=help.example(spec),
         public=public.users(spec.name),
+        purpose=records.purpose(spec.name),
     )
 
 

@@ -85,7 +85,12 @@ def ops_of(value: Any) -> dict[str, int]:
     What it does through other public functions, such as a cast, counts only if it does nothing else.
     """
     function = _function(value)
-    return (_reached(function, _exported(), True) or _reached(function, (), True)) if function else {}
+    return _ops_of(function) if function else {}
+
+
+@functools.lru_cache(maxsize=4096)
+def _ops_of(function: types.FunctionType) -> dict[str, int]:
+    return _reached(function, _exported(), True) or _reached(function, (), True)
 
 
 @functools.cache
@@ -128,6 +133,20 @@ def _stands_for(function: types.FunctionType) -> str | None:
     if len(nearest) == 1 and (function.__code__ in _wrappers() or _is_named_after(function, nearest[0])):
         return nearest[0]
     return None
+
+
+@functools.cache
+def _by_op() -> dict[str, dict[str, types.FunctionType]]:
+    found: dict[str, dict[str, types.FunctionType]] = collections.defaultdict(dict)
+    for function, names in _exported().items():
+        if op := _stands_for(function):
+            found[op] |= dict.fromkeys(names, function)
+    return dict(found)
+
+
+def standing_for(op: str) -> dict[str, types.FunctionType]:
+    """The public functions that stand for an op, by their names."""
+    return _by_op().get(op, {})
 
 
 def likeliest_first(value: Any) -> list[str]:

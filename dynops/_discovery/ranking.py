@@ -1,108 +1,130 @@
-"""Which ops a few words are about, from the ops' names and documentation."""
+"""Which ops a question is about.
+
+A word counts by how rare it is, as in BM25, and by the best place in which an op has it. An op then gains for words
+that stand together in both texts, and loses for being a kind of op that the question does not ask for.
+"""
 
 import collections
-import functools
+import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 
-from dynops._schema import prose
+from dynops._discovery import public, words
+from dynops._schema import prose, records
 from dynops._schema.spec import Spec
 
-_NAME_PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_VERSION = re.compile(r"[Vv]\d+$")
-_WORDS = re.compile(r"[a-z0-9]+")
-_ENDINGS = re.compile(r"(?<=...)(?:ation|ion|ing|ed|es|e|(?<!s)s)$")
-_STOP_WORDS = frozenset(
-    ("a", "an", "the", "of", "to", "in", "into", "for", "from", "with", "by", "on", "two", "tensors")
+# How much a word counts, by where an op has it.
+_NAME, _START_OF_PURPOSE, _PURPOSE, _FUNCTION_NAME, _SUMMARY, _DESCRIPTION = 0.8, 1.0, 0.9, 0.9, 0.45, 0.2
+_FIRST_WORDS = 4
+_AGAIN = 0.1  # of what each further place counts
+_SYNONYM, _ABBREVIATION = 0.75, 0.6
+_PAIR = 0.25  # of the rarity of two words, if they stand together
+_CHARACTERS = 400  # that are read of a description or a docstring
+# Factors of an op's score.
+_NOT_ASKED_FOR, _NO_FUNCTION, _SUPERSEDED, _NO_PURPOSE, _SAME_FAMILY = 0.8, 0.85, 0.75, 0.7, 0.7
+# An op with one of these in its name is for those who ask for it.
+_KINDS = frozenset(
+    words.of(
+        "sparse ragged quantized grad gradient backprop stateless stateful xla tpu boosted collective debug reader "
+        "list array queue stage unstage dataset iterator resource summary fused experimental legacy anonymous"
+    )
 )
-# Everyday words that op names spell another way. Plain abbreviations, such as Mul, need no entry.
-_SYNONYMS = {
-    "average": "avg mean",
-    "gaussian": "normal",
-    "join": "concat",
-    "multiplication": "mul",
-    "plus": "add",
-    "minus": "sub",
-    "product": "prod mul",
-    "regular": "regex",
-    "stack": "pack",
-    "unstack": "unpack",
-    "distinct": "unique",
-    "largest": "max top",
-    "smallest": "min",
-    "fourier": "fft",
-    "convert": "cast",
-    "root": "sqrt",
-    "flip": "reverse",
-    "histogram": "bincount",
-}
-# How much a word counts, by where it is found.
-_NAME, _ABBREVIATED, _SUMMARY, _DESCRIPTION = 1.0, 0.8, 0.55, 0.2
+_FAMILY = re.compile(r"(?:Experimental)?(.+?)(?:[Vv](\d))?")
 
 
-@functools.lru_cache(maxsize=1 << 14)
-def _stem(word: str) -> str:
-    return _ENDINGS.sub("", word)
-
-
-def _name_parts(name: str) -> list[str]:
-    return [part.lower() for part in _NAME_PARTS.findall(_VERSION.sub("", name))]
+def _family(op: str) -> tuple[str, int]:
+    """What its versions share of their names, and its own version."""
+    name, version = _FAMILY.fullmatch(op).groups()  # type: ignore[union-attr]
+    return name, 0 if op.startswith("Experimental") else int(version or 1)
 
 
 class Index:
-    """Look-up tables from word stems to ops."""
+    """Look-up tables from the stems of words to ops."""
 
-    def __init__(self, specs: Iterable[Spec]) -> None:
-        self._lengths: dict[str, int] = {}
-        self._in_names: dict[str, dict[str, int]] = collections.defaultdict(dict)  # to a mask of the name's parts
-        self._in_prose: dict[str, dict[str, float]] = collections.defaultdict(dict)
-        self._parts: set[str] = set()
-        for spec in specs:
-            parts = _name_parts(spec.name)
-            self._parts.update(map(_stem, parts))
-            self._lengths[spec.name] = len(parts)
-            for start in range(len(parts)):
-                for stop in range(start + 1, min(start + 4, len(parts)) + 1):  # so "matmul" and "conv2d" match
-                    self._in_names[_stem("".join(parts[start:stop]))][spec.name] = (1 << stop) - (1 << start)
-            summary, description = prose.overview(spec)
-            for text, weight in ((description[:600], _DESCRIPTION), (summary, _SUMMARY)):
-                for word in set(_WORDS.findall(text.lower())):
-                    self._in_prose[_stem(word)][spec.name] = weight
+    def __init__(self, specs: Mapping[str, Spec]) -> None:
+        self._weights: dict[str, dict[str, float]] = collections.defaultdict(dict)
+        self._pairs: dict[tuple[str, str], set[str]] = collections.defaultdict(set)
+        self._names = {op: words.of_name(op) for op in specs}
+        self._name_parts = {part for name in self._names.values() for part in name}
+        self._families = {op: _family(op) for op in specs}
+        newest = dict(sorted(self._families.values()))
+        self._factors: dict[str, float] = {}
+        for op, spec in specs.items():
+            self._add(op, spec)
+            family, version = self._families[op]
+            factor = 1 if public.users(op) else _SUPERSEDED if version < newest[family] else _NO_FUNCTION
+            self._factors[op] = factor * (1 if records.purpose(op) else _NO_PURPOSE)
+
+    def _add(self, op: str, spec: Spec) -> None:
+        summary, description = prose.overview(spec)
+        functions = public.standing_for(op)
+        summaries, descriptions = [summary], [description]
+        for function in set(functions.values()):
+            first, _, rest = (function.__doc__ or "").strip().partition("\n\n")
+            summaries.append(first)
+            descriptions.append(rest)
+        purpose = words.of(records.purpose(op))
+        places = [
+            (_NAME, [*self._names[op], *words.joined_parts(op)]),
+            (_START_OF_PURPOSE, purpose[:_FIRST_WORDS]),
+            (_PURPOSE, purpose[_FIRST_WORDS:]),
+            (_FUNCTION_NAME, words.of(" ".join(name.rpartition(".")[2] for name in functions))),
+            (_SUMMARY, words.of(" ".join(summaries))),
+            (_DESCRIPTION, words.of(" ".join(text[:_CHARACTERS] for text in descriptions))),
+        ]
+        for weight, stems in places:
+            for stem in set(stems):
+                found = self._weights[stem]
+                earlier = found.get(op, 0)
+                found[op] = max(earlier, weight) + _AGAIN * min(earlier, weight)
+        for pair in (*itertools.pairwise(purpose), *itertools.pairwise(self._names[op])):
+            self._pairs[pair].add(op)
 
     def _spellings(self, word: str) -> Iterator[tuple[str, float]]:
-        """The ways in which a name may spell a word, worst first."""
-        stem = _stem(word)
-        if len(stem) > 3:
-            yield from ((longer, _SUMMARY) for longer in self._parts if longer.startswith(stem))
-        yield from ((word[:length], _ABBREVIATED) for length in range(3, len(word)))
-        yield from ((_stem(other), _ABBREVIATED) for other in _SYNONYMS.get(word, "").split())
-        yield stem, _NAME
+        yield word, 1.0
+        yield from ((other, _SYNONYM) for other in words.SYNONYMS.get(word, ()))
+        if len(word) > 3 and word not in self._weights:  # it may be cut short, or spelt out where a name is not
+            parts = (part for part in self._name_parts if len(part) > 2)
+            yield from ((part, _ABBREVIATION) for part in parts if part.startswith(word) or word.startswith(part))
+
+    def _rarity(self, stem: str) -> float:
+        count = sum(min(weight, 1) for weight in self._weights.get(stem, {}).values())
+        return math.log(1 + len(self._names) / (count + 5))
 
     def scores(self, text: str) -> dict[str, float]:
         """A positive score for each op that has any of the words."""
-        words = list(dict.fromkeys(part for token in text.split() for part in _query_parts(token)))
-        words = [word for word in words if word not in _STOP_WORDS] or words
+        asked = words.of_question(text)
         found: dict[str, float] = collections.defaultdict(float)
-        named: dict[str, int] = collections.defaultdict(int)
-        possible = 0.0
-        for word in words:
-            weights = dict(self._in_prose.get(_stem(word), ()))
-            for spelling, weight in self._spellings(word):
-                for op, mask in self._in_names.get(spelling, {}).items():
-                    weights[op] = weight
-                    named[op] |= mask
-            rarity = math.log(2 + len(self._lengths) / (len(weights) + 10))
-            possible += rarity
-            for op, weight in weights.items():
-                found[op] += rarity * weight
-        # The share of the query that the op explains, raised by the share of its name that the query does.
-        return {
-            op: (score / possible) ** 2 * (1 + named[op].bit_count() / self._lengths[op]) - 1e-6 * len(op)
-            for op, score in found.items()
-        }
+        spelt: set[str] = set()
+        for word in dict.fromkeys(asked):
+            best: dict[str, float] = {}
+            for spelling, share in self._spellings(word):
+                spelt.add(spelling)
+                worth = share * min(self._rarity(spelling), self._rarity(word))
+                for op, weight in self._weights.get(spelling, {}).items():
+                    best[op] = max(best.get(op, 0), worth * weight)
+            for op, score in best.items():
+                found[op] += score
+        for pair in set(itertools.pairwise(asked)):
+            for op in self._pairs.get(pair, ()):
+                found[op] += _PAIR * sum(map(self._rarity, pair))
+        return self._spread({op: score * self._fit(op, spelt) for op, score in found.items()})
 
+    def _fit(self, op: str, asked: set[str]) -> float:
+        name = self._names[op]
+        unasked = (
+            [] if asked.intersection(words.joined_parts(op)[-1:]) else [part for part in name if part not in asked]
+        )
+        share = 1 - len(unasked) / len(name) if name else 0
+        kinds = len(_KINDS.intersection(unasked))
+        return self._factors[op] * _NOT_ASKED_FOR**kinds * (1 + 0.15 * share) * 0.98 ** len(unasked)
 
-def _query_parts(token: str) -> list[str]:
-    has_case = token not in (token.lower(), token.upper())
-    return _name_parts(token) if has_case else _WORDS.findall(_VERSION.sub("", token).lower())
+    def _spread(self, scores: dict[str, float]) -> dict[str, float]:
+        """So that the versions of one op do not fill the first places."""
+        seen: collections.Counter[str] = collections.Counter()
+        for op in sorted(scores, key=lambda op: (-scores[op], -self._families[op][1])):
+            family = self._families[op][0]
+            scores[op] *= _SAME_FAMILY ** seen[family]
+            seen[family] += 1
+        return scores

@@ -28,14 +28,19 @@ class SearchResults(Displayable, list[Description]):
     """A list of descriptions that prints with a line for each."""
 
     def _blocks(self) -> list[Block]:
-        rows = [(found.name, found.status, _text.clip(found.summary, 120)) for found in self]
-        return [Grid(("op", "runs here", "summary"), rows) if rows else "No op matches."]
+        rows = [(found.name, found.status, found.purpose or _text.clip(found.summary, 200)) for found in self]
+        return [Grid(("op", "runs here", "purpose"), rows) if rows else "No op matches."]
 
 
 @functools.lru_cache(maxsize=1)
-def _catalogue(registry_version: int) -> tuple[dict[str, Spec], ranking.Index, Mapping[str, list[Kernel]]]:
-    specs = {name: registry.get(name) for name in registry.listed()}
-    return specs, ranking.Index(specs.values()), kernel_registry.by_op()
+def _catalogue(registry_version: int) -> tuple[dict[str, Spec], Mapping[str, list[Kernel]]]:
+    return {name: registry.get(name) for name in registry.listed()}, kernel_registry.by_op()
+
+
+@functools.lru_cache(maxsize=1)
+def _index(registry_version: int, purposes: tuple[str, ...]) -> ranking.Index:
+    """A user may add a purpose at any time."""
+    return ranking.Index(_catalogue(registry_version)[0])
 
 
 @no_autograph
@@ -55,7 +60,7 @@ def search(
     if not isinstance(text, str) or len(text) > MAX_QUERY:
         raise CheckError(f"search takes a string of up to {MAX_QUERY} characters, not {_text.brief(text)}.")
     dtype_name, device_type = _dtype_name(dtype), _device_type(device)
-    specs, index, kernels = _catalogue(registry.version())
+    specs, kernels = _catalogue(version := registry.version())
     local = kernel_registry.local_devices()
 
     def passes(name: str) -> bool:
@@ -68,7 +73,7 @@ def search(
     if used := [name for name in public.likeliest_first(public.named(text)) if name in specs]:
         best = [*filter(passes, used)][:MAX_RESULTS]
         return SearchResults(description.described(specs[name], {}, kernels[name]) for name in best)
-    scores = index.scores(text) if text else dict.fromkeys(specs, 1.0)
+    scores = _index(version, tuple(map(records.purpose, specs))).scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
     best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))
     found = [description.described(specs[n], {}, kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]

@@ -52,11 +52,16 @@ class Example:
         return frozenset(source.members_of(source.ops, self.script().items))
 
     @functools.cached_property
-    def _key(self) -> str:
+    def text(self) -> str:
         return self.script().text()
 
+    @functools.cached_property
+    def _arguments(self) -> str:
+        """Quicker to make than the text, and enough to tell most examples of an op apart."""
+        return source.text([dict(self.inputs), dict(self.attrs)])
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Example) and self._key == other._key
+        return isinstance(other, Example) and self._arguments == other._arguments and self.text == other.text
 
     def __hash__(self) -> int:
         return hash(self.op)

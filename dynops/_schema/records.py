@@ -191,6 +191,7 @@ class Flaw(NamedTuple):
 class Docs:
     """What a person is told."""
 
+    purpose: str = ""  # read it with `purpose`
     replacement: str | None = None  # the op to use instead, where the OpDef names none or a wrong one; "" for none
     gradient: str = ""  # its state, where TensorFlow's registry misleads
     notes: tuple[str, ...] = ()
@@ -231,7 +232,7 @@ _EMPTY = Record()
 _records: dict[str, Record] = {}
 origins: list[Origin] = []
 _lock = threading.Lock()
-_is_loaded = False
+_is_loaded = _has_examples = False
 
 
 def of(op: str) -> Record:
@@ -245,8 +246,19 @@ def of(op: str) -> Record:
 
 def examples(op: str) -> tuple[Example, ...]:
     """An op's examples, ours before those of users. No call needs them, so they are loaded apart."""
-    importlib.import_module("dynops._oplib.examples")
-    return tuple(sorted(of(op).docs.examples, key=lambda example: not example.is_built_in))
+    return tuple(sorted(_docs(op).examples, key=lambda example: not example.is_built_in))
+
+
+def purpose(op: str) -> str:
+    return _docs(op).purpose
+
+
+def _docs(op: str) -> Docs:
+    global _has_examples
+    if not _has_examples:
+        importlib.import_module("dynops._oplib.examples")
+        _has_examples = True
+    return of(op).docs
 
 
 def origin(op: str) -> Origin:

@@ -1,4 +1,4 @@
-"""Importing this adds the examples of TensorFlow's own ops to their records.
+"""Importing this adds the examples and the purposes of TensorFlow's own ops to their records.
 
 An op's first example is the one that is shown. Later ones take opcheck to other branches of its kernel.
 """

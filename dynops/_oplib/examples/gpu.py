@@ -1,7 +1,7 @@
 """Ops whose only kernels are for a GPU or for XLA, and that run elsewhere through their fallbacks."""
 
 from dynops._examples.source import let, ops, tf
-from dynops._oplib.examples.kit import example, grid, int64, noted, ramp
+from dynops._oplib.examples.kit import example, grid, int64, noted, purpose, ramp
 from dynops._oplib.examples.sparse import CSR, as_dense
 
 _SIZES = {"num_layers": 1, "num_units": 1, "input_size": 2}
@@ -15,12 +15,24 @@ _GIVEN = {
     "sequence_lengths": [2],
 }
 example("CudnnRNNParamsSize", 2, 100, 20, T=tf.float32, S=tf.int32, remark="For an LSTM of two layers.")
+purpose("CudnnRNNParamsSize", "Tells how many weights the flat buffer of a cuDNN recurrent network has.")
+
 example(
     "CudnnRNN CudnnRNNV2 CudnnRNNV3",
     **_GIVEN,
     **_PLAIN,
     remark="h = relu(x[0] + 10 * x[1] + 0.5 * h). CudnnRNNParamsSize gives the size of params.",
 )
+purpose(
+    "CudnnRNN CudnnRNNV2",
+    "Runs a recurrent network (LSTM, GRU or plain RNN) of many layers over a sequence, as cuDNN does (torch.nn.LSTM).",
+)
+purpose(
+    "CudnnRNNV3",
+    "Runs a recurrent network (LSTM, GRU or plain RNN) over sequences of different lengths, as cuDNN does "
+    "(torch.nn.LSTM).",
+)
+
 _UPSTREAM = {"output_backprop": [[[0.0]], [[1.0]]], "output_h_backprop": [[[0.0]]], "output_c_backprop": 0.0}
 example(
     "CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3",
@@ -33,6 +45,11 @@ example(
     host_reserved=[],
     rnn_mode="rnn_relu",
 )
+purpose(
+    "CudnnRNNBackprop CudnnRNNBackpropV2 CudnnRNNBackpropV3",
+    "The backward pass of the CudnnRNN op of the same version.",
+)
+
 _COUNTS = {"num_params": noted(2, "two for each gate, layer and direction"), "num_params_weights": 2}
 example(
     "CudnnRNNParamsToCanonical CudnnRNNParamsToCanonicalV2",
@@ -42,6 +59,11 @@ example(
     **_COUNTS,
     num_params_biases=2,
 )
+purpose(
+    "CudnnRNNParamsToCanonical CudnnRNNParamsToCanonicalV2",
+    "Unpacks the flat buffer of a cuDNN recurrent network into each gate's weights and biases.",
+)
+
 example(
     "CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2",
     **_SIZES,
@@ -49,6 +71,11 @@ example(
     biases=[[0.25], [0.75]],
     **_PLAIN,
 )
+purpose(
+    "CudnnRNNCanonicalToParams CudnnRNNCanonicalToParamsV2",
+    "Packs each gate's weights and biases into the flat buffer of a cuDNN recurrent network.",
+)
+
 # Two layers of an LSTM in both directions, for opcheck.
 example(
     "CudnnRNNV3",
@@ -67,10 +94,26 @@ example(
     noted([0, 0, 1], "for each row; sorted"),
     2,
 )
+purpose("SegmentSumV2", "Adds up the rows of each group, given sorted group ids and the number of groups.")
+purpose("SegmentProdV2", "Multiplies the rows of each group together, given sorted group ids and the number of groups.")
+purpose(
+    "SegmentMinV2", "Finds the smallest value in each group of rows, given sorted group ids and the number of groups."
+)
+purpose(
+    "SegmentMaxV2", "Finds the largest value in each group of rows, given sorted group ids and the number of groups."
+)
+
 _AXES = noted([2, 2], "for each axis; the input is cut or filled up to it"), [0, 1]
 example("FFTND IFFTND", tf.cast([[1.0, 2.0], [3.0, 4.0]], tf.complex64), *_AXES)
+purpose("FFTND", "Takes the Fourier transform over any number of axes (np.fft.fftn).")
+purpose("IFFTND", "Takes the inverse Fourier transform over any number of axes (np.fft.ifftn).")
+
 example("RFFTND", [[1.0, 2.0], [3.0, 4.0]], *_AXES)
+purpose("RFFTND", "Takes the Fourier transform of real numbers over any number of axes (np.fft.rfftn).")
+
 example("IRFFTND", tf.cast([[10.0, -2.0], [-4.0, 0.0]], tf.complex64), *_AXES)
+purpose("IRFFTND", "Takes the inverse Fourier transform over any number of axes, back to real numbers (np.fft.irfftn).")
+
 example(
     "CTCLossV2",
     noted(
@@ -80,6 +123,12 @@ example(
     [1, 2],
     [3],
 )
+purpose(
+    "CTCLossV2",
+    "Gives the CTC loss for labels that are not aligned with their frames, with class 0 as the blank (torch's "
+    "ctc_loss).",
+)
+
 example(
     "MaxPoolGradGradWithArgmax",
     let("image", grid(1, 3, 3, 1)),
@@ -90,10 +139,21 @@ example(
     padding="VALID",
     remark="It picks grad at each window's maximum.",
 )
+purpose("MaxPoolGradGradWithArgmax", "The second-order gradient of MaxPoolWithArgmax.")
+
 
 example("SparseMatrixAdd", CSR, CSR, 10.0, 1.0, **as_dense("c"), remark="alpha * a + beta * b")
+purpose("SparseMatrixAdd", "Adds two CSR sparse matrices, each times a factor.")
+
 example("SparseMatrixMul", CSR, noted(10.0, "or [batch, 1, 1], for a batch of matrices"), **as_dense("output"))
+purpose("SparseMatrixMul", "Scales a CSR sparse matrix by a number.")
+
 example("SparseMatrixSoftmax", CSR, type=tf.float32, **as_dense("softmax"), remark="Over the entries of each row.")
+purpose("SparseMatrixSoftmax", "Takes the softmax over the stored entries of each row of a CSR sparse matrix.")
+
 _SHARES = let("shares", ops.SparseMatrixSoftmax(type=tf.float32)(CSR))
 example("SparseMatrixSoftmaxGrad", _SHARES, CSR, type=tf.float32, **as_dense("gradient"))
+purpose("SparseMatrixSoftmaxGrad", "The backward pass of SparseMatrixSoftmax.")
+
 example("SparseMatrixZeros", [2, 3], type=tf.float32, **as_dense("sparse_matrix"))
+purpose("SparseMatrixZeros", "Makes a CSR sparse matrix without entries.")

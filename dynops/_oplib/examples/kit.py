@@ -7,7 +7,7 @@ from dynops._api.library import example_of
 from dynops._examples import source
 from dynops._examples.source import Local, Remarked, Source, let, tf
 from dynops._oplib.entry import library
-from dynops._schema import groups
+from dynops._schema import groups, registry
 from dynops._schema.records import Docs
 from dynops._schema.spec import Spec
 
@@ -51,6 +51,14 @@ def example(ops: str, /, *inputs: Any, **keywords: Any) -> None:
         return Docs(examples=(example_of(spec, arguments, is_built_in=True, **options),))
 
     library(ops).add_for(part)
+
+
+def purpose(ops: str, text: str) -> None:
+    """What some ops are for, in everyday words, with their names in NumPy or PyTorch where those are well known."""
+    library(ops).add(Docs(purpose=text))
+    for op in ops.split():
+        if registry.known(f"Experimental{op}"):
+            library(f"Experimental{op}").add(Docs(purpose=f"{text[:-1]}; it is an older name of {op}."))
 
 
 def _is_whole(value: Any) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from dynops._examples.source import let, tf
-from dynops._oplib.examples.kit import example, inst, int64, noted
+from dynops._oplib.examples.kit import example, inst, int64, noted, purpose
 
 
 def _adding(feature: Any, kind: str, *values: Any) -> Any:
@@ -24,7 +24,17 @@ FEATURES = {
     "dense_defaults": noted([int64(-1)], "it gives the dtype too; an empty one makes the feature required"),
 }
 example("ParseExample ParseExampleV2", noted([RECORD, b""], "the second record has no features"), **FEATURES)
+purpose(
+    "ParseExample ParseExampleV2",
+    "Parses a batch of serialized tf.train.Example records, as read from TFRecord files, into feature tensors.",
+)
+
 example("ParseSingleExample", RECORD, **FEATURES)
+purpose(
+    "ParseSingleExample",
+    "Parses one serialized tf.train.Example record, as read from a TFRecord file, into feature tensors.",
+)
+
 _RAGGED = {"ragged_keys": ["scores"], "ragged_value_types": [tf.float32]}
 example("ParseExampleV2", RECORD, **FEATURES, **_RAGGED)
 example("ParseExampleV2", [RECORD, RECORD], ["a", "b"], **FEATURES, **_RAGGED)
@@ -33,6 +43,8 @@ example(
     ['{"features": {"feature": {"age": {"int64List": {"value": [29]}}}}}'],
     after=(let("record", tf.train.Example.FromString(inst.binary_examples().numpy()[0])),),
 )
+purpose("DecodeJSONExample", "Converts tf.train.Example records from JSON to their binary form.")
+
 
 _VISIT = let(
     "record",
@@ -56,6 +68,11 @@ example(
     after=(let("clicks", noted(inst.feature_list_ragged()[0], "[record, visit, click]")),),
     remark=_STORY,
 )
+purpose(
+    "ParseSequenceExampleV2 ParseSequenceExample",
+    "Parses a batch of serialized tf.train.SequenceExample records into context features and lists of features.",
+)
+
 _CLICKS = {"feature_list_sparse_keys": ["clicks"], "feature_list_sparse_types": [tf.int64], **_CONTEXT}
 for _op, _serialized, _axes in (
     ("ParseSequenceExample", [_VISIT], "record, "),
@@ -63,6 +80,11 @@ for _op, _serialized, _axes in (
 ):
     _shown = noted(tf.sparse.to_dense(inst.feature_list_sparse()[0]), f"[{_axes}visit, click]")
     example(_op, _serialized, **_CLICKS, after=(let("clicks", _shown),), remark=_STORY)
+purpose(
+    "ParseSingleSequenceExample",
+    "Parses one serialized tf.train.SequenceExample record into context features and lists of features.",
+)
+
 
 # One feature of every kind.
 _FULL = let(
