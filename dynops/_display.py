@@ -2,6 +2,7 @@
 
 import html
 import io
+import re
 import shutil
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,6 +20,10 @@ class Title(str):
 
 class Code(str):
     """Source to paste, which is never wrapped."""
+
+
+class Documentation(str):
+    """Text in which backticks mark code."""
 
 
 class Grid(NamedTuple):
@@ -87,7 +92,10 @@ def _html(block: Block) -> str:
     def element(tag: str, text: str, style: str) -> str:
         # The two classes keep a notebook from typesetting what stands between dollar signs.
         attributes = f'class="tex2jax_ignore mathjax_ignore" style="white-space:pre-wrap;{style}"'
-        return f"<{tag} {attributes}>{html.escape(_lines(text))}</{tag}>"
+        escaped = html.escape(_lines(text))
+        if isinstance(text, Documentation):
+            escaped = re.sub(r"`+([^`]+)`+", r"<code>\1</code>", escaped)
+        return f"<{tag} {attributes}>{escaped}</{tag}>"
 
     if isinstance(block, str):
         return element("h3" if isinstance(block, Title) else "pre" if isinstance(block, Code) else "p", block, "")

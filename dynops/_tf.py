@@ -327,9 +327,12 @@ def batched_spec(spec: tf.TypeSpec, size: int | None) -> Any:
     return spec._batch(size)
 
 
+AUTOGRAPH_MARK = "autograph_info__"  # AutoGraph leaves alone whatever has this attribute
+
+
 def no_autograph(function: F) -> F:
     """Keeps AutoGraph from converting a function. Unlike `do_not_convert`, this adds no call layer."""
-    function.autograph_info__ = None  # type: ignore[attr-defined]
+    setattr(function, AUTOGRAPH_MARK, None)
     return function
 
 

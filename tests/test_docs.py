@@ -1,6 +1,7 @@
 """Runs the examples in the README and the docs. `.ci/run` runs the README's two set-up commands."""
 
 import doctest
+import inspect
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import sys
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 from helpers import ROOT, child, command
 
 import dynops
@@ -29,6 +31,8 @@ def run_examples(page):
         if line.startswith("dynops "):
             result = command(*shlex.split(line)[1:])
             assert result.returncode == 0 and result.stdout, (line, result.stdout, result.stderr)
+    if blocks(page, "cpp"):
+        run_docstring("load")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
@@ -55,8 +59,43 @@ def test_examples_and_links(page, tmp_path, monkeypatch):
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings], target
 
 
+def documented():
+    """Each public function, term and class but the errors, and what else has an example."""
+    public = {name: getattr(dynops, name) for name in dynops.__all__ if name not in ("ops", "raw_ops")}
+    public |= {f"terms.{name}": getattr(dynops.terms, name) for name in dynops.terms.__all__}
+    public["Entry.require"] = dynops.library("NoOp").require
+    return {name: value for name, value in public.items() if not name.endswith("Error")}
+
+
+def run_docstring(name):
+    names = {"tf": tf, "dynops": dynops, "ops": dynops.ops, "terms": dynops.terms}
+    test = doctest.DocTestParser().get_doctest(inspect.getdoc(documented()[name]), names, name, None, 0)
+    failed, tried = doctest.DocTestRunner().run(test, out=sys.stderr.write)
+    assert tried and not failed, name
+
+
+def test_the_examples_in_docstrings(tmp_path):
+    """In a child, since some add to the records. That of `load` runs with the page that has its source."""
+    source = """
+        import forks; forks.make_opcheck_start_quickly()
+        import os, sys, test_docs
+        os.chdir(sys.argv[1])
+        for name in test_docs.documented():
+            if name != "load":
+                test_docs.run_docstring(name)
+    """
+    child(source, tmp_path)
+
+
+def test_docstrings_name_every_argument():
+    for name, function in documented().items():
+        if inspect.isroutine(function):
+            text = inspect.getdoc(function)
+            assert [word for word in inspect.signature(function).parameters if f"    {word}: " not in text] == [], name
+
+
 def test_the_docs_name_the_whole_public_surface():
-    text = (ROOT / "docs" / "interface.md").read_text(encoding="utf-8")
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
     assert [name for name in dynops.__all__ if f"`{name}`" not in text] == []
 
 

@@ -66,7 +66,7 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
     ours |= {node.target.id for node in nodes if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)}
     stored = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
     ours |= {node.attr for node in stored if getattr(node.value, "id", "") == "self"}
-    ours = ours - {"_as_graph_element"} | {"_fields", "_make", "_replace", "_asdict"}
+    ours = ours - {"_as_graph_element"} | {"_fields", "_make", "_replace", "_asdict", "_exit"}
     for path, tree in others.items():
         # No editor follows `_tf.py` to the names of the ops, so these two import them, for editors only.
         spared = {"tensorflow._api.v2.raw_ops.*"} if str(path) in ("ops.py", "raw_ops.py") else set()

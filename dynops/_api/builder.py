@@ -25,13 +25,16 @@ _PROTOS = {"tensor": _tf.TensorProto, "func": _tf.NameAttrList}
 class Builder:
     """An op with some of its attrs set: an immutable value that can be called any number of times.
 
-    `ops.X` is the subclass for the op X. It has a setter for each attr, `build_instance`, `build` and
-    the direct call.
+    `ops.X` is the subclass for the op X. It takes attrs by keyword, and has a setter for each. Calling a builder with
+    the inputs gives the outputs; `build_instance` gives an Inst instead, and `build` the operation.
+
+    >>> dot = ops.MatMul().transpose_b(True)
+    >>> dot([[1, 2]], [[3, 4]]).numpy().tolist()
+    [[11]]
     """
 
     __module__ = "dynops"
     _members = Members()
-    autograph_info__ = None
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...

@@ -110,7 +110,15 @@ def _stated_by(operation: Any) -> Any:
 
 @_tf.no_autograph
 def dataset(inst: Any) -> tf.data.Dataset:
-    """The `tf.data.Dataset` that a dataset op made, from its Inst or from the handle that a builder returned."""
+    """The `tf.data.Dataset` that a dataset op made.
+
+    Args:
+        inst: the op's Inst, or the handle that its builder returned.
+
+    >>> handle = ops.RangeDataset()(start=0, stop=10, step=4)
+    >>> [int(number) for number in dynops.dataset(handle)]
+    [0, 4, 8]
+    """
     is_inst = isinstance(inst, Inst)
     if is_inst and not is_made_by(inst._spec):
         raise CheckError(f"dataset takes the Inst of an op that makes a dataset, which {inst._spec.name} does not.")

@@ -13,7 +13,7 @@ from dynops._api.call import new_method
 from dynops._api.inst import Input, Inst
 from dynops._api.members import Members, OpClass
 from dynops._errors import CheckError
-from dynops._schema import groups, registry
+from dynops._schema import groups, records, registry
 from dynops._schema.spec import Attr, Spec, spellings
 from dynops._text import python_name
 from dynops._tf import no_autograph
@@ -57,7 +57,7 @@ def _doc(cls: Any) -> str:
     )
     if issubclass(cls, Inst):
         role = f"The result of ops.{name}().build_instance(...), with an accessor for each input and output."
-    return help.op_doc(spec, role, help.example(spec))
+    return help.op_doc(spec, role, records.purpose(spec.name), help.example(spec))
 
 
 def _class_signature(cls: Any) -> inspect.Signature:

@@ -130,13 +130,13 @@ def attr_line(spec: Spec, attr: Attr) -> str:
     return f"{attr.keyword} ({attr.type}; {attr_terms(spec, attr)}): {note}".rstrip(": ")
 
 
-def op_doc(spec: Spec, role: str, script: str | None = None) -> str:
+def op_doc(spec: Spec, role: str, purpose: str = "", script: str | None = None) -> str:
     """The whole documentation of an op. `role` says what the documented object is."""
     text = prose.of(spec)
     parts = [
-        text.summary or f"The op {spec.name}.",
-        role,
+        purpose or text.summary or f"The op {spec.name}.",
         script and f"Example:\n{textwrap.indent(script.rstrip(), ' ' * 4)}",
+        role,
         _section("Inputs", (arg_line(spec, arg) for arg in spec.inputs)),
         _section("Outputs", (arg_line(spec, arg) for arg in spec.outputs)),
         _section("Groups", map(group_line, (*groups.of_inputs(spec).values(), *groups.of_outputs(spec).values()))),
@@ -144,6 +144,7 @@ def op_doc(spec: Spec, role: str, script: str | None = None) -> str:
         _section("Ties", ties(spec)),
         _section("Requirements", by_reason(requirements(spec))),
         _section("Notes", notes(spec)),
+        purpose and text.summary,
         text.description,
     ]
     return "\n\n".join(filter(None, parts))

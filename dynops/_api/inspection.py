@@ -20,7 +20,17 @@ _MADE = (Inst, Input, tf.Operation, EagerOperation, _tf.SymbolicTensor)
 
 @_tf.no_autograph
 def instance(x: Any) -> Any:
-    """The Inst of an existing operation, or of the operation behind a graph tensor."""
+    """The Inst of an existing operation, whoever built it.
+
+    Args:
+        x: an operation, or a graph tensor or an `Input` that comes from one. An eager tensor does not know its
+            operation; use `build_instance` for that.
+
+    >>> with tf.Graph().as_default():
+    ...     total = tf.add(tf.zeros([2]), 1.0, name="total")
+    >>> dynops.instance(total)
+    <AddV2Inst 'total' (x: float32[2], y: float32[]) -> (z: float32[2])>
+    """
     if isinstance(x, Inst):
         return x
     operation = operation_of("instance", x)
@@ -29,9 +39,17 @@ def instance(x: Any) -> Any:
 
 @_tf.no_autograph
 def attrs(x: Any) -> Mapping[str, Any]:
-    """The attrs that are set on a builder, or all those of an Inst or an operation, as a read-only mapping.
+    """The attrs of a builder, an Inst or an operation, as a read-only mapping.
 
-    The op's builder class takes them as keywords.
+    The op's builder class takes them as keywords, so `ops.X(**dynops.attrs(inst))` builds the same node again. A shape
+    comes as a `tf.TensorShape`, a tensor as a `TensorProto`, and a function as a `NameAttrList`, which means something
+    only in a graph that has that function.
+
+    Args:
+        x: a builder, which has only the attrs that were set; or an Inst or an operation, which has them all.
+
+    >>> dict(dynops.attrs(ops.MatMul(transpose_a=True)))
+    {'transpose_a': True}
     """
     if not isinstance(x, (Builder, *_MADE)):
         raise CheckError(f"attrs takes a builder, an Inst or an operation, not {_text.brief(x)}.")

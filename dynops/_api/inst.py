@@ -47,6 +47,10 @@ class Input(_tf.TensorLike):
     Attributes:
         operation: the `op` of the Inst that it came from.
         index: its position among that operation's flat inputs.
+
+    >>> axis = ops.ConcatV2().build_instance([[1.0], [2.0]], axis=0).axis()
+    >>> axis.index, int(axis.tensor)
+    (2, 0)
     """
 
     __module__ = "dynops"
@@ -87,7 +91,12 @@ class Input(_tf.TensorLike):
 
 
 class Inst:
-    """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output."""
+    """An op that was run or added to a graph. `ops.XInst` has an accessor for each input and output.
+
+    >>> inst = ops.TopKV2().build_instance([0.2, 0.7, 0.1], k=1)
+    >>> inst.indices().numpy().tolist(), inst.k()
+    ([1], <Input 1 of 'TopKV2': int32[]>)
+    """
 
     __module__ = "dynops"
     _members = Members()
@@ -150,7 +159,8 @@ class Inst:
             if arg.name == records.of(spec.name).builders.batch
         )
         is_single = any(self.op.inputs[span].shape.rank == 0 for span in batches)
-        return group_values.joined(found, list(map(self._output, found.positions)), is_single)
+        tensors = [*map(self._output, range(len(spec.outputs))), *group(self._node.inputs, tuple(self.op.inputs))]
+        return group_values.joined(found, [tensors[position] for position in found.positions], is_single)
 
     def _as_graph_element(self) -> Any:
         return self.op

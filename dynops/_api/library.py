@@ -21,13 +21,21 @@ class Entry:
     """Adds to the records of some ops. Each method returns the entry, and a refused one adds nothing."""
 
     __module__ = "dynops"
-    autograph_info__ = None
 
     def __init__(self, specs: Iterable[Spec]) -> None:
         self._specs = tuple(specs)
 
     def require(self: E, *terms: Term, why: str) -> E:
-        """Calls must meet each of these terms, from `dynops.terms`. `why` says what would go wrong otherwise."""
+        """Adds conditions that every call must meet.
+
+        Args:
+            terms: the conditions, made of `dynops.terms`.
+            why: a sentence on what would go wrong otherwise. The error and `describe` show it.
+
+        >>> _ = dynops.library("RiscFloor").require(terms.size("x") > 0, why="The kernel reads the first element.")
+        >>> dynops.describe("RiscFloor").requirements
+        ("The size of 'x' must be more than 0. The kernel reads the first element.",)
+        """
         return self._require(terms, why)
 
     def same_length(self: E, *names: str) -> E:
@@ -35,7 +43,7 @@ class Entry:
         return self._add(lambda spec: Checks(relations=(relation(spec, names),)))
 
     def allow(self: E, attr: str, *values: str, any_case: bool = False) -> E:
-        """A string attr must have one of these values."""
+        """A string attr must have one of these values. With `any_case`, upper and lower case count as the same."""
 
         def part(spec: Spec) -> Checks:
             strings = (found for found in spec.attrs.values() if found.kind == "string")
@@ -64,7 +72,9 @@ class Entry:
     def example(self: E, /, **arguments: Any) -> E:
         """A call that works, by its inputs and attrs. The first is shown, and opcheck starts from each.
 
-        A function that is given for an input is called to make it.
+        The values are plain ones, arrays, eager tensors, sparse and ragged tensors, or variables, each of up to 10,000
+        elements. For a handle, give a function from the top of an importable module, which is called to make it. For a
+        func attr, give such a function itself.
         """
         return self._add(lambda spec: Docs(examples=(example_of(spec, arguments),)))
 
@@ -93,12 +103,20 @@ class Entry:
 
 @no_autograph
 def library(*ops: Any) -> Entry:
-    """The entry for the records of some ops, each given as `describe` takes it.
+    """The entry through which you add examples, requirements and notes to what dynops knows of some ops.
 
-    What is added takes effect at once, on builders that exist too.
+    What is added takes effect at once, on builders that exist too. Each of the entry's methods returns the entry.
+
+    Args:
+        ops: one or more, each an op's name, or its class, a builder, an Inst or an operation of it.
 
     Raises:
         UnknownOpError: there is no such op. Load its library first.
+
+    >>> _ = dynops.library("RiscCeil").purpose("Rounds up.").require(terms.rank("x") == 1, why="It reads a vector.")
+    >>> ops.RiscCeil()(0.5)
+    Traceback (most recent call last):
+    dynops.ShapeError: RiscCeil: 'x' has shape []; the rank of 'x' must be 1. It reads a vector.
     """
     if not ops:
         raise CheckError('library takes the names of ops, as in library("MatMul").')

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from dynops import _text
+from dynops import _text, _tf
 from dynops._errors import UnknownMemberError
 
 _LOCK = threading.RLock()
@@ -46,6 +46,8 @@ class Finder:
         cls: Any = holder if isinstance(holder, type) else owner
         if name.startswith("__"):  # `inspect` asks each class for several
             raise AttributeError(f"{cls.__name__} has no {self._kind} {name!r}.")
+        if name == _tf.AUTOGRAPH_MARK:  # as a member, completion would offer it
+            return None
         if not name.startswith("_"):
             cls._members(cls)
             if any(name in vars(base) for base in cls.__mro__):

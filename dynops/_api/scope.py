@@ -26,8 +26,15 @@ class _Settings(NamedTuple):
 class Scope:
     """A graph, and the name prefix, device and control dependencies of the ops built in it.
 
-    `Scope()` owns a new graph and `Scope(graph)` wraps one. A Scope is immutable: each method returns a
-    new one. It takes the place of any `tf.name_scope`, `tf.device` and `tf.control_dependencies`.
+    A Scope is immutable: each method returns a new one. It takes the place of any `tf.name_scope`, `tf.device` and
+    `tf.control_dependencies`.
+
+    Args:
+        graph: the graph to build in. By default, a new one.
+
+    >>> scope = dynops.Scope().new_sub_scope("layer")
+    >>> ops.Neg()(1.0, scope=scope).name
+    'layer/Neg:0'
     """
 
     __module__ = "dynops"

@@ -25,6 +25,7 @@ _FAST_PATH_KINDS = {
 }
 _NARROW = (tf.int8, tf.uint8, tf.int16, tf.uint16, tf.int32)
 _USUAL = (tf.int32, tf.int64, tf.float32, tf.float64, tf.complex64, tf.complex128)
+_INTEGERS = {tf.qint8: tf.int8, tf.quint8: tf.uint8, tf.qint16: tf.int16, tf.quint16: tf.uint16, tf.qint32: tf.int32}
 _BOOL, _INTEGER, _REAL, _COMPLEX, _NO_NUMBER = range(5)
 
 
@@ -73,8 +74,14 @@ def _family(dtype: tf.DType) -> int:
     return _REAL if dtype.is_floating else _COMPLEX if dtype.is_complex else _NO_NUMBER
 
 
+def stored_as(dtype: tf.DType) -> tf.DType:
+    """The integer dtype that holds the values of a quantized one. Any other stays as it is."""
+    return _INTEGERS.get(dtype, dtype)
+
+
 def may_change(own: tf.DType, dtype: tf.DType) -> bool:
     """Whether a cast can do more to a value than round a float."""
+    own, dtype = stored_as(own), stored_as(dtype)
     if own.is_integer and dtype.is_integer:
         return bool(own.min < dtype.min or own.max > dtype.max)
     return _family(dtype) < _family(own) < _NO_NUMBER
@@ -148,8 +155,21 @@ def resolve(
             raise DTypeError(f"{spec.name}: {source} but {item}; both must have type {attr.name}.{advice}")
     if attr.allowed and dtype.as_datatype_enum not in attr.allowed:
         listed = _text.listing(attrs.choices(attr.allowed))
-        raise DTypeError(f"{spec.name}: {source}, but {attr.name} must be {listed}.{_handle_advice(source)}")
+        advice = _handle_advice(source) or _quantized_advice(attr, source)
+        raise DTypeError(f"{spec.name}: {source}, but {attr.name} must be {listed}.{advice}")
     return dtype
+
+
+def _quantized_advice(attr: Attr, item: FlatInput) -> str:
+    """How to give integers to an input that takes quantized dtypes."""
+    own = dtype_of(item.token)
+    quantized = [dtype for dtype in map(tf.as_dtype, attr.allowed) if dtype.is_quantized]
+    if not (own.is_integer and quantized):
+        return ""
+    is_python = item.token & KIND in (tokens.SCALAR, tokens.LITERAL)
+    name = next((dtype for dtype in quantized if stored_as(dtype) == own and not is_python), quantized[0]).name
+    make = "tf.constant" if is_python else "tf.cast"
+    return f" If the integers are quantized values, pass {make}({item.arg.keyword}, tf.{name})."
 
 
 def _candidates(attr: Attr, flat_inputs: Sequence[FlatInput], policy: Policy) -> Iterator[tf.DType]:
@@ -174,3 +194,5 @@ def _candidates(attr: Attr, flat_inputs: Sequence[FlatInput], policy: Policy) ->
         kept = [token for token in distinct if token in arrays or token & tokens.DTYPE == tf.bool.as_datatype_enum]
         if not dtype.is_quantized and all(_family(dtype_of(token)) == _family(dtype) for token in kept):
             yield dtype
+    # Last, an array of integers stands for the quantized dtype that is stored like it.
+    yield from (dtype for token in arrays for dtype in _INTEGERS if stored_as(dtype) == dtype_of(token))

@@ -9,7 +9,7 @@ from dynops._api import help
 from dynops._api.inspection import builder_of
 from dynops._check import derive
 from dynops._discovery import public
-from dynops._display import Block, Code, Displayable, Grid, Title
+from dynops._display import Block, Code, Displayable, Documentation, Grid, Title
 from dynops._errors import CheckError
 from dynops._examples.example import Example
 from dynops._schema import attrs as attr_values
@@ -44,7 +44,7 @@ class Field:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Description(Displayable):
-    """All that is known of an op, as plain data. docs/discovery.md explains the fields."""
+    """All that is known of an op, as plain data. docs/reference.md explains the fields."""
 
     name: str
     summary: str
@@ -67,6 +67,24 @@ class Description(Displayable):
     purpose: str = ""
 
     def _blocks(self) -> list[Block]:
+        return [*self._overview(), *self._documentation()]
+
+    def _overview(self) -> list[Block]:
+        roles = {"input": self.inputs, "output": self.outputs, "group": self.groups, "attr": self.attrs}
+        rows = [
+            (field.name, role, field.type, Documentation("\n".join(filter(None, [field.terms, field.doc]))))
+            for role, fields in roles.items()
+            for field in fields
+        ]
+        heading = self.purpose or self.summary.replace("`", "")
+        blocks: list[Block] = [Title(f"{self.name}: {heading}" if heading else self.name)]
+        if self.example:
+            blocks.append(Code(self.example.rstrip()))
+        if rows:
+            blocks.append(Grid(("name", "role", "type", "notes"), rows))
+        return [*blocks, Grid(("", ""), self._facts()), Code(self.skeleton)]
+
+    def _facts(self) -> list[tuple[str, str]]:
         advice = [_ADVICE.get(self.status), self.replacement and f"use {self.replacement} instead"]
         facts = [("runs here", ": ".join(filter(None, [self.status, "; or ".join(filter(None, advice))])))]
         for device, taken in self.kernels.items():
@@ -75,25 +93,30 @@ class Description(Displayable):
         facts += [("stateful", "yes" if self.stateful else "no"), ("gradient", _GRADIENTS[self.gradient])]
         facts += [("used by", _text.listing(self.public, "and", 8))] if self.public else []
         sentences = {"ties": self.ties, "requirements": [*help.by_reason(self.requirements)], "notes": self.notes}
-        facts += [(title, "\n".join(lines)) for title, lines in sentences.items() if lines]
-        roles = {"input": self.inputs, "output": self.outputs, "group": self.groups, "attr": self.attrs}
-        rows = [
-            (field.name, role, field.type, "\n".join(filter(None, [field.terms, field.doc])))
-            for role, fields in roles.items()
-            for field in fields
-        ]
-        blocks: list[Block] = [Title(f"{self.name}: {self.summary}".removesuffix(": "))]
-        blocks += [Grid(("name", "role", "type", "notes"), rows)] if rows else []
-        blocks += [Grid(("", ""), facts), Code(self.skeleton)]
-        return [*blocks, *filter(None, [Code((self.example or "").rstrip()), self.description])]
+        return facts + [(title, "\n".join(lines)) for title, lines in sentences.items() if lines]
+
+    def _documentation(self) -> list[Block]:
+        """The op's own. Without a purpose, its summary is in the title."""
+        paragraphs = [self.summary if self.purpose else "", *self.description.split("\n\n")]
+        return [Code(text) if text.startswith(" " * 4) else Documentation(text) for text in paragraphs if text]
 
 
 @no_autograph
 def describe(op: Any) -> Description:
-    """An op's arguments and documentation, whether it runs here, and a call to paste.
+    """What an op is for, its example and its arguments, and whether it runs here.
 
-    `op` is a name, a class, a builder, an Inst, an operation, a function of `raw_ops` or `tf.raw_ops`, or a public
-    function of TensorFlow that stands for one op. The result prints as a table, and as HTML in a notebook.
+    It does not start TensorFlow's runtime, so threads and devices can still be configured afterwards.
+
+    Args:
+        op: an op's name, or its class, a builder, an Inst or an operation of it; a function of `raw_ops` or
+            `tf.raw_ops`; or a public function of TensorFlow that stands for one op, such as `tf.linalg.solve`.
+
+    Returns:
+        A frozen dataclass, which prints as a table, and as HTML in a notebook.
+
+    >>> found = dynops.describe(tf.linalg.solve)
+    >>> found.name, found.status, [field.name for field in found.inputs]
+    ('MatrixSolve', 'native', ['matrix', 'rhs'])
     """
     configured = builder_of(public.resolved(op))._configured
     kernels.register_xla()
@@ -102,7 +125,18 @@ def describe(op: Any) -> Description:
 
 @no_autograph
 def example(op: Any) -> Any:
-    """Runs the example that `describe(op)` shows, and returns its Inst."""
+    """Runs the example that `describe(op)` shows, and returns its Inst.
+
+    Args:
+        op: whatever `describe` takes.
+
+    Raises:
+        Error: the op has no example.
+
+    >>> inst = dynops.example("Unique")
+    >>> inst.x().tensor.numpy().tolist(), inst.y().numpy().tolist()
+    ([4, 7, 4, 1, 7, 4], [4, 7, 1])
+    """
     return names_of_example(op)["inst"]
 
 

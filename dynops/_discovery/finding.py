@@ -15,7 +15,13 @@ from dynops._schema import registry
 def find(where: Any, op: Any) -> list[Any]:
     """The Insts of an op in a graph or a concrete function, and in every function that it calls.
 
-    `op` is given as `describe` takes it. A function that is called from several places is read once.
+    Args:
+        where: a `tf.Graph` or a concrete function. A function that it calls from several places is read once.
+        op: the op to look for, given as `describe` takes it.
+
+    >>> traced = tf.function(tf.nn.relu).get_concrete_function(tf.TensorSpec([3]))
+    >>> dynops.find(traced, "Relu")
+    [<ReluInst 'Relu' (features: float32[3]) -> (activations: float32[3])>]
     """
     name = builder_of(op)._spec.name
     if getattr(where, "input_signature", None) is not None:

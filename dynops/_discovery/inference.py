@@ -14,10 +14,18 @@ from dynops._schema.spec import spellings
 def infer(builder: Any, /, *inputs: Any, **named_inputs: Any) -> Any:
     """The TensorSpecs of a builder's outputs, structured like the outputs, from the op's shape function.
 
-    Each input is a `tf.TensorSpec` or a value. Nothing is run.
+    Nothing is run.
+
+    Args:
+        builder: the op, with its attrs.
+        inputs: its inputs by position, each a `tf.TensorSpec` or a value.
+        named_inputs: the same by name.
 
     Raises:
         ShapeError: the op refuses these shapes.
+
+    >>> dynops.infer(ops.MatMul(transpose_a=True), tf.TensorSpec([3, None]), tf.ones([3, 5])).shape
+    TensorShape([None, 5])
     """
     builder = builder_of(builder)
     configured = builder._configured

@@ -23,6 +23,8 @@ _PAIR = 0.25  # of the rarity of two words, if they stand together
 _CHARACTERS = 400  # that are read of a description or a docstring
 # Factors of an op's score.
 _NOT_ASKED_FOR, _NO_FUNCTION, _SUPERSEDED, _NO_PURPOSE, _SAME_FAMILY = 0.8, 0.85, 0.75, 0.7, 0.7
+_OTHER_WORD, _ONLY_ITS_NAME = 0.98, 1.3  # for each word of a name that was not asked; for a question that is the name
+_WHOLE_NAME = 0.15  # what an op gains if the question has every word of its name
 # An op with one of these in its name is for those who ask for it.
 _KINDS = frozenset(
     words.of(
@@ -109,16 +111,18 @@ class Index:
         for pair in set(itertools.pairwise(asked)):
             for op in self._pairs.get(pair, ()):
                 found[op] += _PAIR * sum(map(self._rarity, pair))
-        return self._spread({op: score * self._fit(op, spelt) for op, score in found.items()})
+        return self._spread({op: score * self._fit(op, spelt, len(asked)) for op, score in found.items()})
 
-    def _fit(self, op: str, asked: set[str]) -> float:
+    def _fit(self, op: str, asked: set[str], length: int) -> float:
+        """A factor for how much of the op's name the question has. `length` is the question's, in words."""
         name = self._names[op]
-        unasked = (
-            [] if asked.intersection(words.joined_parts(op)[-1:]) else [part for part in name if part not in asked]
-        )
+        is_spelt_whole = not asked.isdisjoint(words.joined_parts(op)[-1:])
+        unasked = [] if is_spelt_whole else [part for part in name if part not in asked]
         share = 1 - len(unasked) / len(name) if name else 0
-        kinds = len(_KINDS.intersection(unasked))
-        return self._factors[op] * _NOT_ASKED_FOR**kinds * (1 + 0.15 * share) * 0.98 ** len(unasked)
+        factor = self._factors[op] * (1 + _WHOLE_NAME * share) * _OTHER_WORD ** len(unasked)
+        if not unasked and length <= len(name):
+            return factor * _ONLY_ITS_NAME
+        return factor * _NOT_ASKED_FOR ** len(_KINDS.intersection(unasked))
 
     def _spread(self, scores: dict[str, float]) -> dict[str, float]:
         """So that the versions of one op do not fill the first places."""

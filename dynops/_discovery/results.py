@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from dynops import _text
 from dynops._discovery.description import Description, describe, names_of_example
-from dynops._display import Block, Code, Grid
+from dynops._display import Block, Grid
 from dynops._errors import CheckError
 from dynops._schema import groups
 
@@ -21,10 +21,10 @@ class DescriptionWithResults(Description):
     results: dict[str, str] = dataclasses.field(default_factory=dict)  # by the expression that gives each
 
     def _blocks(self) -> list[Block]:
-        blocks = super()._blocks()
-        after = max(at for at, block in enumerate(blocks) if isinstance(block, Code)) + 1
-        shown = Grid(("result", "value"), [*self.results.items()]) if self.results else "It ran, and gives nothing."
-        return [*blocks[:after], shown, *blocks[after:]]
+        """The op's own documentation is left out, so that the results stand near the example."""
+        if not self.results:
+            return [*self._overview(), "The example ran, and has no result."]
+        return [*self._overview(), Grid(("result", "value"), [*self.results.items()])]
 
 
 def with_results(op: Any) -> DescriptionWithResults:
@@ -70,8 +70,7 @@ def _shown(value: Any) -> str:
     array = array[array.dtype.names[0]] if array.dtype.names else array  # quantized
     with np.printoptions(suppress=True, threshold=200):
         text = np.array2string(array if array.dtype != object and array.dtype.kind != "S" else array.astype(object))
-    flat = " ".join(text.split())
-    return f"{_text.edge(tensor)} {flat}" if len(flat) < 70 else f"{_text.edge(tensor)}\n{text}"
+    return _text.edge(tensor) + ("\n" if "\n" in text else " ") + text
 
 
 def _cut(text: str) -> str:

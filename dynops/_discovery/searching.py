@@ -10,7 +10,7 @@ import tensorflow as tf
 from dynops import _text
 from dynops._discovery import description, public, ranking
 from dynops._discovery.description import Description
-from dynops._display import Block, Displayable, Grid
+from dynops._display import Block, Displayable, Documentation, Grid
 from dynops._errors import CheckError, DTypeError
 from dynops._schema import availability, gradients, records, registry
 from dynops._schema import kernels as kernel_registry
@@ -28,8 +28,12 @@ class SearchResults(Displayable, list[Description]):
     """A list of descriptions that prints with a line for each."""
 
     def _blocks(self) -> list[Block]:
-        rows = [(found.name, found.status, found.purpose or _text.clip(found.summary, 200)) for found in self]
+        rows = [(found.name, found.status, _purpose(found)) for found in self]
         return [Grid(("op", "runs here", "purpose"), rows) if rows else "No op matches."]
+
+
+def _purpose(found: Description) -> str:
+    return found.purpose or Documentation(_text.clip(found.summary, 200))
 
 
 @functools.lru_cache(maxsize=1)
@@ -47,15 +51,20 @@ def _index(registry_version: int, purposes: tuple[str, ...]) -> ranking.Index:
 def search(
     text: str, *, dtype: Any = None, device: str | None = None, differentiable: bool | None = None
 ) -> SearchResults:
-    """The descriptions of up to 20 ops whose names or documentation match `text`, best first.
+    """The descriptions of up to 20 ops that answer a question, best first.
 
+    It reads each op's purpose, name and documentation, and the docstrings of the public functions that stand for it.
     Ops that run here come before those that do not, but an op's exact name puts it first.
 
     Args:
-        text: a few words, or a public function's name, as in "tf.linalg.solve". With none, the filters alone choose.
-        dtype: keeps the ops that can run on this dtype.
+        text: up to 500 characters of everyday words, or a public function's name, as in "tf.linalg.solve". With none,
+            the filters alone choose.
+        dtype: keeps the ops that have a kernel for this dtype as their type `T` or, without a `T`, in any argument.
         device: keeps the ops that can run on this type of device: "CPU", "GPU", "TPU" or "XLA".
         differentiable: keeps the ops that have a gradient, or those that do not.
+
+    >>> dynops.search("remove duplicate ids")[0].name
+    'Unique'
     """
     if not isinstance(text, str) or len(text) > MAX_QUERY:
         raise CheckError(f"search takes a string of up to {MAX_QUERY} characters, not {_text.brief(text)}.")

@@ -190,8 +190,21 @@ def _all_eager() -> Iterator[None]:
 def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
     """Calls a function eagerly, and returns the Insts of the ops that it ran on this thread.
 
-    The result is a sequence that prints as builder calls, each with your line that made it, and marks the first value
-    that is not finite. Its `result` is what the function returned. An exception gets the ops so far as its `trace`.
+    Meanwhile, `tf.function`s run eagerly on all threads. If the function raises, the exception's `trace` has the ops
+    that had run.
+
+    Args:
+        function: any callable.
+        args: its arguments by position.
+        kwargs: its arguments by name.
+
+    Returns:
+        A sequence of Insts, whose `result` is what the function returned. It prints as builder calls, each with your
+        line that made it, and marks the first value that is not finite. A tensor of up to eight elements is written
+        out, and a larger one is a placeholder in angle brackets.
+
+    >>> dynops.trace(tf.math.top_k, tf.constant([3, 1, 4]), k=2)
+    t1, t2 = ops.TopKV2()(input=[3, 1, 4], k=2)  # int32[2], int32[2]
     """
     if not callable(function):
         raise CheckError(

@@ -59,7 +59,7 @@ def _may_change(plan: Plan, index: int) -> bool:
 
 def _check_values(plan: Plan, index: int, value: Any) -> None:
     try:
-        unfit = _unfit(value, plan.dtypes[index])
+        unfit = _unfit(value, dtypes.stored_as(plan.dtypes[index]))
     except tokens.CONVERSION_FAILURES:
         return  # it is empty, or the conversion will say what is wrong
     if unfit is not None:
@@ -72,6 +72,7 @@ def _unfit(value: Any, dtype: tf.DType) -> Any:
     if type(value) is int:
         return None if dtype.min <= value <= dtype.max else value
     array = np.asarray(value)
+    array = array[array.dtype.names[0]] if array.dtype.names else array  # quantized
     if array.dtype.kind == "c" and (complexes := array[array.imag != 0]).size:
         return complexes[0]
     if dtype.is_floating:

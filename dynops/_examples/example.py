@@ -55,13 +55,14 @@ class Example:
     def text(self) -> str:
         return self.script().text()
 
-    @functools.cached_property
-    def _arguments(self) -> str:
-        """Quicker to make than the text, and enough to tell most examples of an op apart."""
-        return source.text([dict(self.inputs), dict(self.attrs)])
+    def _differs_plainly(self, other: "Example") -> bool:
+        """Quicker than making the texts, and enough to tell most examples of an op apart."""
+        mine, theirs = {**self.attrs, **self.inputs}, {**other.attrs, **other.inputs}
+        differing = (name for name in mine if mine[name] is not theirs[name])
+        return mine.keys() != theirs.keys() or any(source.text(mine[n]) != source.text(theirs[n]) for n in differing)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Example) and self._arguments == other._arguments and self.text == other.text
+        return isinstance(other, Example) and not self._differs_plainly(other) and self.text == other.text
 
     def __hash__(self) -> int:
         return hash(self.op)

@@ -216,6 +216,14 @@ def comment(item: Any) -> str:
     return f"  # {item._parts[1]}" if type(item) is Remarked else ""
 
 
+def _has_comment(item: Any) -> bool:
+    """In its own text, where a name stands without its value."""
+    if isinstance(item, Source):
+        return type(item) is Remarked or (type(item) is not Local and _has_comment(item._parts))
+    parts = item.values() if type(item) is dict else item if type(item) in (list, tuple) else ()
+    return any(map(_has_comment, parts))
+
+
 def text(item: Any, indent: int = 0, used: int = -(10**9)) -> str:
     """By default, on one line."""
     if isinstance(item, Source):
@@ -244,7 +252,7 @@ def _bracketed(start: str, items: Sequence[tuple[str, Any]], end: str, indent: i
     """On the same line if they fit; else on the next; else each on its own."""
     flat = ", ".join(label + text(item) for label, item in items)
     column = len(start.rpartition("\n")[2]) + (0 if "\n" in start else used)
-    is_remarked = used >= 0 and any(type(found) is Remarked for found in within([item for _, item in items]))
+    is_remarked = used >= 0 and _has_comment([item for _, item in items])
     if not items or (column + len(flat) + len(end) < WIDTH and not is_remarked):
         return start + flat + end
     inner = indent + 4

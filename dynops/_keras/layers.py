@@ -26,8 +26,16 @@ _FORMAT = 2  # format 1 is the same without `returns`
 def layer(builder: Any, /, *, returns: str | None = None, **constants: Any) -> Any:
     """A Keras 3 layer that calls a builder. It can be saved in a `.keras` file, and exported.
 
-    `constants` fix inputs by name, and `name` names the layer. It is called with the other inputs:
-    one alone, or several in a list or a dict. With `returns`, it gives only that output or group of outputs.
+    The layer is called with the inputs that `constants` leaves open: one alone, or several in a list or a dict.
+
+    Args:
+        builder: the op, with its attrs.
+        returns: the name of the one output or group of outputs to give. By default, the layer gives them all.
+        constants: values for some inputs, by name. `name` names the layer.
+
+    >>> sums = dynops.layer(ops.Cumsum(), axis=1)
+    >>> sums(tf.ones([1, 3])).numpy().tolist()
+    [[1.0, 2.0, 3.0]]
     """
     name = constants.pop("name", None)
     return op_layer.OpLayer(BoundOp(builder_of(builder), constants, returns), name=name)

@@ -33,13 +33,15 @@ def load(*paths: str | os.PathLike[str], flags: str | Iterable[str] = ()) -> lis
     """Loads custom ops, so that `ops` and `raw_ops` have them, and returns their names.
 
     Args:
-        paths: Libraries, such as "ops.so", or C++ sources. The sources are built into one library, with the compiler
+        paths: libraries, such as "ops.so", or C++ sources. The sources are built into one library, with the compiler
             that `CXX` names and TensorFlow's flags. The build is kept in the user's cache folder until a source, a
             header, a flag, the compiler or TensorFlow changes.
-        flags: More flags for the compiler and the linker, such as ["-Iinclude", "-lz"].
+        flags: more flags for the compiler and the linker, such as ["-Iinclude", "-lz"].
 
     Raises:
-        LoadError: A source does not compile, a library does not load, or one of its ops is registered already.
+        LoadError: a source does not compile, a library does not load, or one of its ops is registered already.
+
+    With the source from docs/your-own-ops.md:
 
     >>> dynops.load("moving_sum.cc")
     ['MovingSum']

@@ -35,10 +35,19 @@ def check_model(path: paths.PathLike, *, inputs: Names = (), outputs: Names = ()
     Args:
         path: a SavedModel, a serving folder of them, an archive of models, a frozen GraphDef, or a checkpoint.
         inputs: nodes of a checkpoint or a frozen graph to take for placeholders.
-        outputs: judges of a checkpoint or a frozen graph only what these nodes need, and the saver.
+        outputs: nodes of a checkpoint or a frozen graph. Only what they need is then judged, and the saver.
+
+    Returns:
+        A report with `ok`, `problems` and `notes`, which prints as a table.
 
     Raises:
         ModelError: the path is none of these, or cannot be read.
+
+    >>> with tf.Graph().as_default() as graph:
+    ...     _ = tf.raw_ops.BoostedTreesBucketize(float_values=[[0.5]], bucket_boundaries=[[1.0]])
+    >>> path = tf.io.write_graph(graph, ".", "frozen.pb", as_text=False)
+    >>> [(problem.op, problem.kind) for problem in dynops.check_model(path).problems]
+    [('BoostedTreesBucketize', 'no kernel')]
     """
     with forms.opened(path, with_data=False) as model:
         cutting.cut(model, inputs, outputs)

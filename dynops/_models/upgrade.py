@@ -29,7 +29,7 @@ def upgrade_model(
     """Writes a copy of a model, in the same form, in which each fault that has a repair is mended.
 
     The copy runs on any CPU build of stock TensorFlow. The source is never written to, and the destination appears
-    whole or not at all. The result prints as a list of what was replaced, what was removed, and what is left.
+    whole or not at all.
 
     Args:
         source: whatever `check_model` takes.
@@ -37,11 +37,22 @@ def upgrade_model(
         clear_devices: unpins the nodes that ask for another device than the first CPU.
         drop_optimizer: drops optimizer slots, and the nodes that cannot run and that no output needs.
         inputs: nodes of a checkpoint or a frozen graph that become placeholders.
-        outputs: keeps of a checkpoint or a frozen graph only what these nodes need, and the saver.
+        outputs: nodes of a checkpoint or a frozen graph. Only what they need is kept, and the saver.
+
+    Returns:
+        A report with `destination`, `replaced`, `removed` and `remaining`, which prints as a table.
 
     Raises:
         ModelError: the source is unreadable, the destination exists or lies inside it, or the model
             has a problem that stops every loader and that nothing mends.
+
+    >>> with tf.Graph().as_default() as graph:
+    ...     _ = tf.raw_ops.BoostedTreesBucketize(float_values=[[0.5]], bucket_boundaries=[[1.0]])
+    >>> path = tf.io.write_graph(graph, ".", "old.pb", as_text=False)
+    >>> [fault.op for fault in dynops.upgrade_model(path, "new.pb").replaced]
+    ['BoostedTreesBucketize']
+    >>> dynops.check_model("new.pb").ok
+    True
     """
     target = paths.located(destination)
     asked = {CLEAR_DEVICES: clear_devices, DROP_OPTIMIZER: drop_optimizer}

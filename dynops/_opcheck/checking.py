@@ -55,12 +55,12 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
     processes, on the CPU. Those have all the libraries that `dynops.load` has loaded here.
 
     Args:
-        op: The op's name, or its builder.
-        load: Sources or libraries to give to `dynops.load` first.
-        imports: The modules that register the op's gradient or fallback. They are imported here and in the children.
+        op: the op's name, or its builder.
+        load: sources or libraries to give to `dynops.load` first.
+        imports: the modules that register the op's gradient or fallback. They are imported here and in the children.
 
     Raises:
-        Error: The op has no example, or one that does not run.
+        Error: the op has no example, or one that does not run.
 
     >>> dynops.opcheck("Neg").ok
     True

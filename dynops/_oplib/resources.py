@@ -51,6 +51,11 @@ library("LookupTableImportV2").require(
     why="The kernel reads a value for each key, and a key for each value.",
 )
 scalars("TensorListGetItem", "index")
+library("TensorListConcatV2").require(
+    when(size("leading_dims") > 0, rank("leading_dims") == 1),
+    values("leading_dims") >= 0,
+    why="The kernel takes them for the lengths of the items that were never set, and ends the process.",
+)
 library("TensorListGather").require(
     rank("indices") == 1, why="The kernel flattens it, and a graph takes it for a vector.", in_graphs=True
 )

@@ -7,7 +7,7 @@ import tensorflow as tf
 from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.needs import needs
-from dynops._schema.records import Checks, Layers
+from dynops._schema.records import Builders, Checks, Layers
 from dynops._terms.vocabulary import (
     among,
     ascending,
@@ -111,3 +111,12 @@ def _cross_as_sparse(
         dense_inputs=[],
         **{name: rest[name] for name in ("num_buckets", "strong_hash", "salt")},
     )
+
+
+# These give no shape, since their result has that of an input.
+for _ops, _shape in (
+    ("SparseFillEmptyRows", "dense_shape"),
+    ("SparseReorder", "input_shape"),
+    ("SparseSparseMaximum SparseSparseMinimum", "a_shape"),
+):
+    library(_ops).add(Builders(output_groups={"output": ("output_indices", "output_values", _shape)}))

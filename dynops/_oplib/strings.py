@@ -6,6 +6,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import fallback_for, library
+from dynops._schema.records import Builders
 from dynops._terms.vocabulary import attr, rank
 
 library("AsString").allow("fill", "", " ", "+", "-", "0", "#")
@@ -13,6 +14,8 @@ library("StringLower StringUpper").allow("encoding", "", "utf-8")
 library("DecodeCompressed").allow("compression_type", "", "ZLIB", "GZIP", "ZSTD")
 library("DecodeProtoV2").allow("message_format", "binary", "text")
 library("UnicodeEncode").require(rank("input_splits") == 1, why=ASSUMES_RANK)
+library("StringNGrams").add(Builders(output_groups={"output": ("ngrams", "ngrams_splits")}))
+library("UnicodeDecode UnicodeDecodeWithOffsets").add(Builders(output_groups={"chars": ("char_values", "row_splits")}))
 
 
 def _decode_with_wide_splits(input: tf.Tensor, **attrs: Any) -> Any:

@@ -34,6 +34,10 @@ def check_function(function: Callable[..., Any], /, *inputs: Any, target: str = 
 
     Returns:
         A report with `ok`, `problems` and `notes`, like that of `check_model`.
+
+    >>> report = dynops.check_function(tf.linalg.eigvals, tf.TensorSpec([3, 3]), target="xla")
+    >>> [problem.op for problem in report.problems]
+    ['Eig']
     """
     if not callable(function):
         raise CheckError(f"check_function takes a function and its inputs, not {_text.brief(function)}.")

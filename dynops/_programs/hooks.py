@@ -37,6 +37,11 @@ def install() -> None:
 
     Raises:
         Error: this TensorFlow calls its ops in another way. Nothing is installed then.
+
+    >>> dynops.install()
+    >>> tf.raw_ops.BoostedTreesBucketize(float_values=[[1.5]], bucket_boundaries=[[1.0, 2.0]])[0].numpy().tolist()
+    [1]
+    >>> dynops.uninstall()
     """
     with _lock:
         if not _tf.wrappers_use_the_entries():
@@ -49,7 +54,16 @@ def install() -> None:
 
 @_tf.no_autograph
 def uninstall() -> None:
-    """Undoes `install`, if it was called. Functions that were traced meanwhile stay as they are."""
+    """Undoes `install`, if it was called. Functions that were traced meanwhile stay as they are.
+
+    >>> dynops.install()
+    >>> dynops.uninstall()
+    >>> try:
+    ...     tf.raw_ops.BoostedTreesBucketize(float_values=[[1.5]], bucket_boundaries=[[1.0, 2.0]])
+    ... except tf.errors.NotFoundError:
+    ...     print("TensorFlow has no kernel for it.")
+    TensorFlow has no kernel for it.
+    """
     with _lock:
         stand_ins.is_on = False  # a wrapper that another library has wrapped in turn stays, and now does nothing
         for (module, name), wrapper in list(_wrappers.items()):

@@ -1,4 +1,4 @@
-"""The arguments that together are a sparse or a ragged tensor, found by their names."""
+"""The arguments that together are a sparse or a ragged tensor, found by their names or given by the op's record."""
 
 import functools
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from dynops._schema import records
 from dynops._schema.spec import Arg, Spec, spellings
 from dynops._text import python_name
 
@@ -24,7 +25,7 @@ _LAYOUTS = (
 class Group(NamedTuple):
     name: str
     kind: Any  # the class of its value
-    positions: tuple[int, ...]  # among the inputs or the outputs, in the order of a layout
+    positions: tuple[int, ...]  # in the order of a layout: among the inputs, or the outputs followed by the inputs
     args: tuple[Arg, ...]
 
     @property
@@ -68,4 +69,9 @@ def of_inputs(spec: Spec) -> dict[str, Group]:
 
 @functools.cache
 def of_outputs(spec: Spec) -> dict[str, Group]:
-    return {group.name: group for group in _found(spec, spec.outputs)}
+    found = {group.name: group for group in _found(spec, spec.outputs)}
+    args = (*spec.outputs, *spec.inputs)
+    for name, parts in records.of(spec.name).builders.output_groups.items():
+        where = tuple(map([arg.name for arg in args].index, parts))
+        found[name] = Group(name, SPARSE if len(parts) == 3 else RAGGED, where, tuple(args[at] for at in where))
+    return found

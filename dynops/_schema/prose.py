@@ -5,6 +5,7 @@ import re
 import textwrap
 from typing import NamedTuple
 
+from dynops._schema import markup
 from dynops._schema.spec import Arg, Attr, Spec
 
 _SECTION = re.compile(r"\n\n {0,2}(?:Args|Returns):\n")
@@ -52,11 +53,11 @@ def overview(spec: Spec) -> tuple[str, str]:
 @functools.cache  # bounded by the number of ops
 def of(spec: Spec) -> Prose:
     summary, description = overview(spec)
-    summary, description = _line(summary), textwrap.dedent(description).strip()
+    summary, description = _line(summary), textwrap.dedent(_CONTROL.sub("", description)).strip()
     # A first sentence that fills two lines is split between the two.
     if summary and not summary.endswith(".") and (rest := _REST.match(description)):
         summary, description = f"{summary} {_line(rest[0])}", description[rest.end() :].strip()
-    return Prose(summary, _CONTROL.sub("", description), _notes(spec))
+    return Prose(summary, markup.plain(description), _notes(spec))
 
 
 def _notes(spec: Spec) -> dict[str, str]:
@@ -76,4 +77,4 @@ def _notes(spec: Spec) -> dict[str, str]:
 
 
 def _line(text: str) -> str:
-    return _CONTROL.sub("", " ".join(text.split()))
+    return " ".join(markup.plain_line(_CONTROL.sub("", " ".join(text.split()))).split())

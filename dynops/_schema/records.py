@@ -168,6 +168,8 @@ class Builders:
     callees: Mapping[str, Callee] = dataclasses.field(default_factory=dict)
     elements: Callable[[Any], Any] | None = None  # from a PendingCall to the spec of its dataset's elements
     splits_rows: str = ""  # the dataset input whose elements the op takes apart along their first axis
+    # Groups of an Inst that the names do not tell, each with its parts in a layout's order. A part may be an input.
+    output_groups: Mapping[str, tuple[str, ...]] = dataclasses.field(default_factory=dict)
     batch: str = ""  # if this input is a scalar, ragged outputs have no outer dimension
 
 

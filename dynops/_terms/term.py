@@ -94,7 +94,7 @@ def _binary(how: Operator, swapped: bool = False) -> Any:
     return lambda self, other: how(other, self) if swapped else how(self, other)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Term:
     """An operator and its operands, which are terms or plain values."""
 
@@ -118,6 +118,9 @@ class Term:
 
     def __bool__(self) -> bool:
         raise CheckError("A term has no truth value. Combine terms with & and |, with brackets around each comparison.")
+
+    def __repr__(self) -> str:
+        return f"<{self.words('is')}>"
 
     def leaves(self) -> Iterator["Term"]:
         """The terms within this one that read an input or an attr."""

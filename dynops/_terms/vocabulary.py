@@ -8,28 +8,6 @@ import tensorflow as tf
 from dynops._terms import arrays, nodes
 from dynops._terms.term import ATTRS, COMPARISON, HELD, IF, PHRASE, SHAPE, VALUES, Operator
 
-# Those that users have, as `dynops.terms`.
-__all__ = [
-    "among",
-    "ascending",
-    "attr",
-    "column",
-    "dim",
-    "each",
-    "least",
-    "length",
-    "most",
-    "product",
-    "rank",
-    "row_major",
-    "same",
-    "shape",
-    "size",
-    "total",
-    "values",
-    "when",
-]
-
 
 def _attr_item(kind: str, item: Any) -> Any:
     if kind == "type":

@@ -181,3 +181,28 @@ def test_a_dataset_is_taken_by_builders(run):
     assert run(lambda: ops.DatasetCardinality()(tf.data.Dataset.range(5))) == 5
     with pytest.raises(dynops.DTypeError):
         raw_ops.DatasetCardinality(tf.data.Dataset.range(5))
+
+
+def test_groups_of_outputs_that_the_names_do_not_tell(run):
+    def both():
+        a, b = tf.sparse.from_dense([[0.0, 2.0], [0.0, 0.0]]), tf.sparse.from_dense([[1.0, 0.0], [0.0, -3.0]])
+        words = tf.ragged.constant([["a", "b", "c"], ["d"]])
+        grams = ops.StringNGrams(separator=" ", ngram_widths=[2], left_pad="", right_pad="", pad_width=0)
+        pairs = [
+            (
+                ops.SparseFillEmptyRows().build_instance(sparse=a, default_value=9.0).output(),
+                tf.sparse.fill_empty_rows(a, 9.0)[0],
+            ),
+            (ops.SparseReorder().build_instance(input=b).output(), tf.sparse.reorder(b)),
+            (ops.SparseSparseMaximum().build_instance(a=a, b=b).output(), tf.sparse.maximum(a, b)),
+            (ops.SparseSparseMinimum().build_instance(a=a, b=b).output(), tf.sparse.minimum(a, b)),
+            (grams.preserve_short_sequences(False).build_instance(data=words).output(), tf.strings.ngrams(words, 2)),
+            (
+                ops.UnicodeDecode(input_encoding="UTF-8").build_instance(["né", "a"]).chars(),
+                tf.strings.unicode_decode(["né", "a"], "UTF-8"),
+            ),
+        ]
+        return [[tf.nest.flatten(value, expand_composites=True) for value in pair] for pair in pairs]
+
+    for got, want in run(both):
+        assert_same(got, want)

@@ -3,16 +3,18 @@ import html.parser
 import inspect
 import json
 import pydoc
+import re
 import rlcompleter
 import sys
 
 import pexpect
 import pytest
 import tensorflow as tf
-from helpers import ROOT, child, command, python
+from helpers import child, command, python
 
 import dynops
-from dynops import describe, infer, ops, raw_ops, search
+from dynops import describe, infer, ops, raw_ops
+from dynops._schema import markup, prose
 from dynops._schema import registry as _registry
 
 Spec = tf.TensorSpec
@@ -28,6 +30,12 @@ def namespace():
 )
 def test_completion_in_the_plain_repl(text, wanted):
     assert wanted in [match.rstrip("()") for match in rlcompleter.Completer(namespace()).attr_matches(text)]
+
+
+@pytest.mark.parametrize("text", ["ops.MatMul.", "ops.MatMulInst.", "builder.", "inst.", "entry."])
+def test_completion_offers_nothing_of_autograph(text):
+    offered = rlcompleter.Completer(namespace() | {"entry": dynops.library("Neg")}).attr_matches(text)
+    assert offered and [name for name in offered if "autograph" in name] == []
 
 
 @pytest.mark.parametrize("jedi", [True, False])
@@ -166,42 +174,62 @@ def test_every_op_is_described_in_its_own_words():
         assert not [f for f in (*found.inputs, *found.attrs) if f.doc.startswith(("A `Tensor` of type `", "`."))], name
 
 
+def test_the_purpose_and_the_example_come_first():
+    found = describe("Unique")
+    for text in (str(found), found._repr_html_(), ops.Unique.__doc__):
+        places = [text.index(part) for part in (found.purpose[:40], "inst = ops.Unique", "out_idx", found.summary)]
+        assert places == sorted(places)
+
+
+@pytest.mark.parametrize(
+    ("marked", "plain"),
+    [
+        (
+            "See [the guide](https://example.org/a_(b)) or [this](../x.md).",
+            "See the guide (https://example.org/a_(b)) or this.",
+        ),
+        (
+            "**Note**: it is *not* a*b*c, x * y * z or f(*args, **kwargs).",
+            "Note: it is not a*b*c, x * y * z or f(*args, **kwargs).",
+        ),
+        ('A.\n\n<div style="width:70%">\n<img src="a.png" alt>\n</div>\n\nB <b>c</b>.', "A.\n\nB c."),
+        (
+            "limits<T>::max() and <tf.Tensor: shape=()>, if a<b and c>d",
+            "limits<T>::max() and <tf.Tensor: shape=()>, if a<b and c>d",
+        ),
+        (
+            "So:\n```python\nx = y**2 # *a*\n  <b>\n```\nThen `*z*`.",
+            "So:\n\n    x = y**2 # *a*\n      <b>\n\nThen `*z*`.",
+        ),
+        ("Try:\n>>> f(*a*2)\n<b>\n\nDone.", "Try:\n\n    >>> f(*a*2)\n    <b>\n\nDone."),
+        (r"\\(y = \frac{1}{\sqrt{x}}\\) and $$\text{lr} \cdot \beta$$", "y = (1) / (sqrt(x)) and lr * beta"),
+        ("convert $src.gif $dst.gif", "convert $src.gif $dst.gif"),
+        ("@compatibility(numpy)\nAs np.angle.\n@end_compatibility", "As np.angle."),
+    ],
+)
+def test_markup_is_taken_out_and_nothing_else(marked, plain):
+    assert markup.plain(marked) == plain
+
+
+def test_no_op_shows_raw_markup():
+    for name in _registry.listed():
+        text = prose.of(_registry.get(name))
+        shown = " ".join([text.summary, text.description, *text.notes.values()])
+        assert not re.search(r"```|</?(div|img|br?)\b|\]\(\s*http|\$\$|@(end_)?compatibility|\*\*[A-Z]", shown), name
+    page = describe("GatherV2")._repr_html_()
+    assert "<code>indices</code>" in page and "`" not in page
+
+
 def test_text_stays_text():
-    nasty = "<script>x</script> [bold]y[/bold] \x1b[31m"
-    found = dataclasses.replace(describe("Neg"), summary=nasty, description=nasty, ties=(nasty,), skeleton=nasty)
+    nasty = "`<script>x</script>` [bold]y[/bold] \x1b[31m"
+    texts = dict.fromkeys(["purpose", "summary", "description", "skeleton"], nasty)
+    found = dataclasses.replace(describe("Neg"), ties=(nasty,), **texts)
     tags = []
     parser = html.parser.HTMLParser()
     parser.handle_starttag = lambda tag, attributes: tags.append(tag)
     parser.feed(found._repr_html_())
     assert "table" in tags and "script" not in tags
-    assert str(found).count("[bold]y[/bold]") == 4 and "\x1b" not in str(found)
-
-
-def test_ranking():
-    lines = (ROOT / "tests" / "data" / "search_queries.tsv").read_text().splitlines()[1:]
-    queries = [line.split("\t") for line in lines]
-    missed = [q for q, wanted in queries if {found.name for found in search(q)[:5]}.isdisjoint(wanted.split())]
-    print(f"{len(queries) - len(missed)} of {len(queries)}; missed {missed}")
-    assert len(missed) <= len(queries) / 10
-    assert not {"multiply", "cross hash", "parse sequence", "sum segments"}.intersection(missed)
-
-
-def test_order_and_filters():
-    def names(text, **filters):
-        return [found.name for found in search(text, **filters)]
-
-    assert names("batch matrix inverse").index("MatrixInverse") < names("batch matrix inverse").index(
-        "BatchMatrixInverse"
-    )
-    assert names("ApplyAdam")[0] == "ApplyAdam"
-    assert "MatMul" in names("matmul", dtype="float32", device="cpu", differentiable=True)
-    assert "MatMul" not in names("matmul", dtype=tf.uint8) + names("matmul", differentiable=False)
-    assert "StringJoin" in names("join strings", dtype=tf.string)
-    assert "XlaSetBound" in names("set bound", device="XLA") and "XlaSetBound" not in names("set bound", device="CPU")
-    assert names("qqqq") == names("!?") == [] and repr(search("qqqq")) == "No op matches."
-    for filters in ({"dtype": "float31"}, {"device": "moon"}):
-        with pytest.raises(dynops.Error):
-            search("sum", **filters)
+    assert str(found).count("[bold]y[/bold]") == 5 and "\x1b" not in str(found)
 
 
 def test_infer():
@@ -222,7 +250,7 @@ def test_the_command():
     assert (json.loads(shown.stdout)["name"], shown.stderr) == ("MatMul", "")
     found = command("search", "cross", "hash", "--dtype", "string", "--no-differentiable")
     assert found.stdout.splitlines()[1].startswith("SparseCrossHashed") and "\x1b" not in found.stdout
-    for arguments, cause in ((["Matmul"], "Did you mean 'MatMul'"), (["Neg", "--load", "absent.so"], "cannot load")):
+    for arguments, cause in ((["Matmul"], "Did you mean 'MatMul'"), (["Neg", "--load", "absent.so"], "no absent.so")):
         failed = command("show", *arguments)
         assert (failed.returncode, failed.stdout, failed.stderr.count("\n")) == (2, "", 1) and cause in failed.stderr
     for flag in ("--help", "--version"):

@@ -67,11 +67,15 @@ def test_it_is_shown_everywhere():
         ("AssignAddVariableOp", {"variable": "float32[3] [11. 22. 33.]"}),
         ("TakeDataset", {"inst.handle()": "a handle (variant)", "dataset": "int64[] 0\nint64[] 1"}),
         ("NoOp", {}),
+        ("MatMul", {"inst.product()": "float32[2, 1]\n[[12.]\n [34.]]"}),
+        ("TensorListConcatV2", {"inst.tensor()": "float32[5] [1. 2. 0. 0. 0.]", "inst.lengths()": "int64[2] [2 3]"}),
     ],
 )
 def test_show_runs_it(op, results):
     assert json.loads(command("show", op, "--run", "--json").stdout)["results"] == results
-    assert all(name in command("show", op, "--run").stdout for name in results)
+    shown = command("show", op, "--run").stdout
+    assert all(name in shown for name in results)
+    assert shown.rstrip().endswith([*results.values()][-1].splitlines()[-1] if results else "has no result.")
 
 
 def test_an_op_without_one():

@@ -8,6 +8,7 @@ from dynops._oplib.boosted_trees import messages, resources
 from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import changing_fallback, stateful_fallback
 from dynops._oplib.needs import Assertions
+from dynops._tf import no_autograph
 
 MAX_DEPTH = 4096
 _FIELDS = {"trees": tf.string, "tree_weights": tf.float32, "tree_metadata": tf.string, "growing_metadata": tf.string}
@@ -63,13 +64,14 @@ def _firsts(serialized: tf.Tensor, message: str, **fields: tf.DType) -> list[tf.
 def _is_well_formed(serialized: tf.Tensor) -> tf.Tensor:
     """Only a dataset can catch an op's error, and the decoder's would be of the wrong class."""
 
+    @no_autograph
     def attempt(text: tf.Tensor) -> tf.Tensor:
         return _decoded(tf.reshape(text, [1]), "TreeEnsemble", True, tree_weights=tf.float32)[0][0]
 
+    @no_autograph
     def found(state: tf.Tensor, item: tf.Tensor) -> tf.Tensor:
         return tf.constant(True)
 
-    attempt.autograph_info__ = found.autograph_info__ = None  # type: ignore[attr-defined]
     return tf.data.Dataset.from_tensors(serialized).map(attempt).ignore_errors().reduce(tf.constant(False), found)
 
 

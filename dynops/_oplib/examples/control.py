@@ -145,7 +145,12 @@ example(
 )
 purpose("DebugIdentity DebugIdentityV2 DebugIdentityV3", "Returns its input, and sends it to TensorFlow's debugger.")
 
-example("DebugNanCount DebugNumericSummary", _FLAWED, tensor_name="x:0")
+example("DebugNanCount", _FLAWED, tensor_name="x:0")
+_COUNTS = (
+    "After a 1 and the size come the counts of NaN, -Inf, negatives, zeros, positives and Inf; "
+    "then the minimum, the maximum, the mean, the variance, the dtype, the rank and the shape."
+)
+example("DebugNumericSummary", _FLAWED, tensor_name="x:0", remark=_COUNTS)
 purpose("DebugNanCount", "Counts the NaNs in a tensor, for TensorFlow's debugger.")
 purpose(
     "DebugNumericSummary DebugNumericSummaryV2",

@@ -59,9 +59,9 @@ _dataset(
     [],
     [],
     [],
-    init_func=lambda: tf.constant(7),
-    next_func=lambda state: state * 2,
-    finalize_func=lambda state: state,
+    init_func=lambda: tf.constant(100),
+    next_func=lambda limit: tf.random.uniform([], 0, limit, tf.int32),
+    finalize_func=lambda limit: limit,
     shown=_first,
     remark="next_func is called for each element, with what init_func returned, until it raises OutOfRangeError.",
 )
@@ -161,7 +161,7 @@ purpose(
     "Mixes several datasets, with another dataset choosing which one each element is drawn from.",
 )
 
-_dataset("WeightedFlatMapDataset", [Dataset.range(3), _OTHERS], [0.5, 0.5])
+_dataset("WeightedFlatMapDataset", [Dataset.range(3), _OTHERS], noted([0.75, 0.25], "three of the first to one"))
 purpose(
     "WeightedFlatMapDataset",
     "Chains several datasets, taking from each a share of the elements that follows its weight.",

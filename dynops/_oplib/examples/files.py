@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from dynops._examples.source import Local, let, ops, tf
+from dynops._examples.source import Local, builtin, let, ops, tf
 from dynops._oplib.builds import before
 from dynops._oplib.examples.kit import example, grid, inst, new_path, noted, purpose
 
@@ -139,7 +139,8 @@ example("ReaderReadV2 ReaderReadUpToV2", _READER, _FILES, 2, before=(LINES,))
 purpose("ReaderReadV2", "Takes the next record from a TensorFlow 1 reader.")
 purpose("ReaderReadUpToV2", "Takes up to a number of records from a TensorFlow 1 reader.")
 
-example("ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompletedV2", _READER, **_STARTED)
+example("ReaderNumRecordsProducedV2", _READER, **_STARTED)
+example("ReaderNumWorkUnitsCompletedV2", _READER, before=(LINES, ops.ReaderReadUpToV2()(_READER, _FILES, 10)))
 purpose("ReaderNumRecordsProducedV2", "Tells how many records a TensorFlow 1 reader has given.")
 purpose("ReaderNumWorkUnitsCompletedV2", "Tells how many files a TensorFlow 1 reader has finished.")
 
@@ -157,7 +158,7 @@ example("ReaderRestoreStateV2", _ECHO, _STATE, before=(_STATE, _ONE_READ), **_CO
 purpose("ReaderRestoreStateV2", "Puts a TensorFlow 1 reader back to a saved position.")
 
 
-_PARSED = {"after": (let("summary", tf.compat.v1.Summary.FromString(inst.summary().numpy())),)}
+_PARSED = {"after": (let("parsed", tf.compat.v1.Summary.FromString(inst.summary().numpy())),)}
 _SOUND, _PICTURE = noted([[0.0, 0.5, 0.0, -0.5]], "[batch, sample]"), grid(1, 2, 2, 1)
 example("ScalarSummary", ["loss", "accuracy"], [0.25, 0.9], **_PARSED)
 purpose("ScalarSummary", "Makes a serialized summary of numbers, such as a loss, for TensorBoard.")
@@ -194,36 +195,47 @@ example(
 )
 purpose("CreateSummaryDbWriter", "Opens a writer of TensorBoard summaries into an SQLite database.")
 
-example("FlushSummaryWriter CloseSummaryWriter", WRITER)
+_LOG_FOLDER = let("folder", noted(new_path("ram://demo/log"), "a new folder in memory"))
+_LOG = let(
+    "writer",
+    ops.SummaryWriter(shared_name=_LOG_FOLDER)(),
+    lambda w: ops.CreateSummaryFileWriter()(w, _LOG_FOLDER, *_FOLDER[1:]),
+)
+_LAST_RECORD = builtin("list")(tf.data.TFRecordDataset(tf.io.gfile.glob(_LOG_FOLDER + "/*")))[-1]
+_EVENT = let("event", tf.compat.v1.Event.FromString(_LAST_RECORD.numpy()))
+_LOGGED = {"after": (ops.FlushSummaryWriter()(_LOG), _EVENT)}
+_BUFFERED = ops.WriteScalarSummary()(_LOG, 1, "loss", 0.25)
+example("FlushSummaryWriter CloseSummaryWriter", _LOG, before=(_BUFFERED,), after=(_EVENT,))
 purpose("FlushSummaryWriter", "Makes a TensorBoard writer store the events that it has buffered.")
 purpose("CloseSummaryWriter", "Flushes and closes a TensorBoard writer.")
 
-example("WriteScalarSummary", WRITER, 1, "loss", 0.25)
+example("WriteScalarSummary", _LOG, 1, "loss", 0.25, **_LOGGED)
 purpose("WriteScalarSummary", "Logs a number, such as a loss or a metric, at a training step for TensorBoard to plot.")
 
 example(
     "WriteHistogramSummary WriteSummary",
-    WRITER,
+    _LOG,
     1,
     tag="weights",
     values=[1.0, 2.0],
     tensor=[1.0, 2.0],
     summary_metadata="",
+    **_LOGGED,
 )
 purpose("WriteHistogramSummary", "Logs the distribution of a tensor, such as some weights, for TensorBoard.")
 purpose("WriteSummary", "Logs any tensor at a training step for TensorBoard, as the functions of tf.summary do.")
 
-example("WriteImageSummary", WRITER, 1, "picture", _PICTURE, noted([255, 0, 0], "for what is not finite"))
+example("WriteImageSummary", _LOG, 1, "picture", _PICTURE, noted([255, 0, 0], "for what is not finite"), **_LOGGED)
 purpose("WriteImageSummary", "Logs images at a training step for TensorBoard.")
 
-example("WriteAudioSummary", WRITER, 1, "sound", _SOUND, 8000.0)
+example("WriteAudioSummary", _LOG, 1, "sound", _SOUND, 8000.0, **_LOGGED)
 purpose("WriteAudioSummary", "Logs sound clips at a training step for TensorBoard.")
 
-example("WriteRawProtoSummary", WRITER, 1, ops.ScalarSummary()("loss", 0.25))
+example("WriteRawProtoSummary", _LOG, 1, ops.ScalarSummary()("loss", 0.25), **_LOGGED)
 purpose("WriteRawProtoSummary", "Logs summaries that are serialized already, for TensorBoard.")
 
-example("WriteGraphSummary", WRITER, 1, tf.Graph().as_graph_def().SerializeToString())
+example("WriteGraphSummary", _LOG, 1, tf.Graph().as_graph_def().SerializeToString(), **_LOGGED)
 purpose("WriteGraphSummary", "Logs a serialized graph for TensorBoard to draw.")
 
-example("ImportEvent", WRITER, tf.compat.v1.Event(step=1, wall_time=0.0).SerializeToString())
+example("ImportEvent", _LOG, tf.compat.v1.Event(step=1, wall_time=0.0).SerializeToString(), **_LOGGED)
 purpose("ImportEvent", "Adds a serialized Event to a TensorBoard log.")

@@ -54,7 +54,7 @@ _COUNTS = {"num_params": noted(2, "two for each gate, layer and direction"), "nu
 example(
     "CudnnRNNParamsToCanonical CudnnRNNParamsToCanonicalV2",
     **_SIZES,
-    params=_PARAMS,
+    params=noted([1.0, 10.0, 0.5, 0.25, 0.75], "the input weights, the recurrent one, and two biases"),
     **_PLAIN,
     **_COUNTS,
     num_params_biases=2,
@@ -92,7 +92,7 @@ example(
     "SegmentSumV2 SegmentProdV2 SegmentMinV2 SegmentMaxV2",
     [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]],
     noted([0, 0, 1], "for each row; sorted"),
-    2,
+    noted(3, "the last one is empty"),
 )
 purpose("SegmentSumV2", "Adds up the rows of each group, given sorted group ids and the number of groups.")
 purpose("SegmentProdV2", "Multiplies the rows of each group together, given sorted group ids and the number of groups.")

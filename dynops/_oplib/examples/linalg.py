@@ -15,11 +15,17 @@ purpose(
 purpose("SparseMatMul", "Multiplies two dense matrices, faster if one of them is mostly zeros.")
 
 example(
-    "BatchMatMul BatchMatMulV2 BatchMatMulV3",
+    "BatchMatMul",
     [[[1.0, 2.0]], [[3.0, 4.0]]],
     [[[10.0], [1.0]], [[1.0], [0.0]]],
-    Tout=tf.float32,
     remark="Two products of a row and a column.",
+)
+example(
+    "BatchMatMulV2 BatchMatMulV3",
+    [[[1.0, 2.0]], [[3.0, 4.0]]],
+    [[10.0], [1.0]],
+    Tout=tf.float32,
+    remark="Each of two rows times the same column, which is broadcast.",
 )
 purpose("BatchMatMul", "Multiplies two batches of matrices pair by pair, without broadcasting (torch.bmm).")
 purpose(

@@ -117,16 +117,17 @@ purpose(
 
 _BOXES = [[0.0, 0.0, 1.0, 1.0], [0.0, 0.1, 1.0, 1.1], [5.0, 5.0, 6.0, 6.0]]
 _SUPPRESSED = "Box 0 is dropped, since it overlaps box 1, which scores higher."
+_SCORED, _THRESHOLDS = (_BOXES, [0.8, 0.9, 0.3], 3), {"iou_threshold": 0.5, "score_threshold": 0.1}
 example(
-    "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4 NonMaxSuppressionV5",
-    _BOXES,
-    [0.8, 0.9, 0.3],
-    3,
-    iou_threshold=0.5,
-    score_threshold=0.1,
-    soft_nms_sigma=0.0,
+    "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3 NonMaxSuppressionV4",
+    *_SCORED,
+    **_THRESHOLDS,
+    pad_to_max_output_size=noted(True, "valid_outputs tells where the padding starts"),
     remark=_SUPPRESSED,
 )
+_SOFT = "Box 0 overlaps box 1, which scores higher, so its score is lowered."
+example("NonMaxSuppressionV5", *_SCORED, **_THRESHOLDS, soft_nms_sigma=noted(0.5, "0.0 would drop it"), remark=_SOFT)
+example("NonMaxSuppressionV5", *_SCORED, **_THRESHOLDS, soft_nms_sigma=0.0)
 purpose(
     "NonMaxSuppression NonMaxSuppressionV2 NonMaxSuppressionV3",
     "Removes bounding boxes that overlap one with a higher score, which drops duplicate object detections (NMS).",

@@ -106,7 +106,9 @@ purpose("ExtractVolumePatches", "Cuts a 3D volume into small blocks with a slidi
 
 
 _WINDOW, _WINDOW3 = {"ksize": [1, 2, 2, 1], **_FLAT}, {"ksize": [1, 1, 1, 2, 1], **_SOLID}
-example("AvgPool MaxPool MaxPoolV2 MaxPoolWithArgmax", _IMAGE, **_WINDOW)
+example("AvgPool MaxPool MaxPoolV2", _IMAGE, **_WINDOW)
+_PEAKS = tf.reshape([1.0, 70.0, 3.0, 4.0, 5.0, 6.0, 90.0, 8.0, 2.0], [1, 3, 3, 1])
+example("MaxPoolWithArgmax", _PEAKS, **_WINDOW, remark="argmax counts through the flattened image.")
 purpose(
     "AvgPool",
     "Downsamples an image by averaging each window: average pooling, or a moving average (torch's avg_pool2d).",

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dynops._examples.source import tf
+from dynops._examples.source import let, tf
 from dynops._oplib.builds import ONEDNN
-from dynops._oplib.examples.kit import example, noted, purpose, ramp
+from dynops._oplib.examples.kit import example, inst, noted, purpose, ramp
 
 
 def _unsigned(rows: Any) -> Any:
@@ -17,6 +17,12 @@ def _signed(rows: Any) -> Any:
 
 def _wide(rows: Any) -> Any:
     return tf.constant(rows, tf.qint32)
+
+
+def _as_floats(output: str, limits: str) -> dict[str, Any]:
+    """Shows what a 32-bit result stands for. `limits` ends the names of its range."""
+    step = (getattr(inst, f"max_{limits}")() - getattr(inst, f"min_{limits}")()) / 2**32
+    return {"after": (let("floats", tf.cast(getattr(inst, output)(), tf.float32) * step),)}
 
 
 _TENTHS = noted(0.0, "0 to 255 stand for 0.0 to 25.5, so a step is 0.1"), 25.5
@@ -109,11 +115,19 @@ purpose(
 
 
 _ROW, _IMAGE = _unsigned([[10, 20, 90]]), _unsigned([[[[10], [20]], [[30], [60]]]])
-example("QuantizedAdd QuantizedMul", _ROW, _unsigned([10, 10, 20]), *_TENTHS, *_RANGE)
+example("QuantizedAdd QuantizedMul", _ROW, _unsigned([10, 10, 20]), *_TENTHS, *_RANGE, **_as_floats("z", "z"))
 purpose("QuantizedAdd", "Adds two quantized tensors, giving 32-bit results.")
 purpose("QuantizedMul", "Multiplies two quantized tensors element by element, giving 32-bit results.")
 
-example("QuantizedBiasAdd", _ROW, _unsigned([10, 10, 20]), *_TENTHS, *_RANGE, out_type=tf.qint32)
+example(
+    "QuantizedBiasAdd",
+    _ROW,
+    _unsigned([10, 10, 20]),
+    *_TENTHS,
+    *_RANGE,
+    out_type=tf.qint32,
+    **_as_floats("output", "out"),
+)
 purpose("QuantizedBiasAdd", "Adds a quantized bias to the channels of a quantized tensor.")
 
 example(

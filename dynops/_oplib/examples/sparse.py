@@ -253,7 +253,12 @@ purpose("SparseMatrixSparseMatMul", "Multiplies two CSR sparse matrices, giving 
 example("SparseMatrixTranspose", CSR, **_FLOAT, **as_dense("output"))
 purpose("SparseMatrixTranspose", "Transposes a CSR sparse matrix.")
 
-example("SparseMatrixOrderingAMD", CSR, remark="An order of the rows in which a Cholesky factor stays sparse.")
+_ARROW = sparse([[4.0, 1.0, 1.0, 1.0], [1.0, 4.0, 0.0, 0.0], [1.0, 0.0, 4.0, 0.0], [1.0, 0.0, 0.0, 4.0]])
+example(
+    "SparseMatrixOrderingAMD",
+    let("matrix", ops.SparseTensorToCSRSparseMatrix()(sparse=_ARROW)),
+    remark="The full row goes last, so that the Cholesky factor keeps the zeros of the others.",
+)
 purpose(
     "SparseMatrixOrderingAMD",
     "Finds an order of a sparse matrix's rows that keeps its Cholesky factor sparse (approximate minimum degree).",

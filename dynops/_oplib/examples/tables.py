@@ -162,6 +162,14 @@ purpose("TensorListPopBack", "Takes the last item off a TensorList (list.pop).")
 example("TensorListConcat", _LIST, element_shape=_PAIR, **_FLOAT)
 purpose("TensorListConcat", "Joins the items of a TensorList along their first axis.")
 
+_TWO_UNSET = let("unset", ops.TensorListReserve(**_FLOAT)([-1], 2))
+example(
+    "TensorListConcatV2",
+    let("items", noted(ops.TensorListSetItem()(_TWO_UNSET, 0, [1.0, 2.0]), "item 1 is never set")),
+    [-1],
+    noted([2, 3], "the length of each item; read only for one that was never set"),
+    **_FLOAT,
+)
 example("TensorListConcatV2", _LIST, [-1], [2, 2, 2], **_FLOAT)
 purpose(
     "TensorListConcatV2",
