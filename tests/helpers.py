@@ -1,4 +1,5 @@
 import contextlib
+import ctypes
 import io
 import os
 import signal
@@ -51,6 +52,16 @@ def aligned(size):
     """Ones, where TensorFlow would share an array's memory. Any other array it copies by itself."""
     buffer = np.ones(size + 16, np.float32)
     return buffer[-buffer.ctypes.data % 64 // 4 :][:size]
+
+
+def on_filled_memory(call):
+    """So that memory which a kernel leaves unwritten is never zero by chance."""
+    fill = ctypes.CDLL(None).mallopt
+    fill(-6, 0x3C)
+    try:
+        return call()
+    finally:
+        fill(-6, 0)
 
 
 def python(*arguments, cwd=None, **environment):

@@ -5,6 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
+from dynops._oplib.builds import ONEDNN
 from dynops._oplib.entry import correction_for
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, size, values
@@ -36,6 +37,16 @@ def _steps_not_run(call: KernelCall) -> Any:
 def _without_equations(call: KernelCall) -> Any:
     """Every vector is a solution, and zero is the shortest."""
     return _zero_unless(tf.shape(call["matrix"])[-2] > 0, call, "output")
+
+
+def _without_windows(call: KernelCall) -> Any:
+    """The filter touched no pixel, so its gradient is zero. TensorFlow's own kernels return before they write that."""
+    return _zero_unless(tf.size(call["out_backprop"], tf.int64) > 0, call, "output")
+
+
+if not ONEDNN:
+    _OF_FILTERS = "Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter"
+    correction_for(_OF_FILTERS, when=size("out_backprop") == 0)(_without_windows)
 
 
 @correction_for("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", when=(attr("is_training") == 0) | (size("x") == 0))

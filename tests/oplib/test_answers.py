@@ -1,12 +1,10 @@
 """Calls for which TensorFlow gives a wrong shape, a wrong value, memory that it never wrote, or no answer at all."""
 
-import ctypes
-
 import numpy as np
 import pytest
 import tensorflow as tf
 from derivatives import gradient_of, spread
-from helpers import assert_same, child, thorough
+from helpers import assert_same, child, on_filled_memory, thorough
 
 import dynops
 from dynops import ops, raw_ops
@@ -54,6 +52,33 @@ def test_a_convolution_of_an_empty_batch(mode, op, image, taps, attrs, want):
     assert_same(mode(step, tf.ones(image)), [np.int32(want), np.zeros(taps, np.float32)])
 
 
+@pytest.mark.skipif(not memory.CAN_FILL, reason="needs glibc")
+@pytest.mark.parametrize("onednn", [ONEDNN, thorough(not ONEDNN)])
+def test_the_gradient_of_a_filter_that_touches_no_pixel_is_zero(onednn):
+    source = """
+        import numpy as np, tensorflow as tf
+        from dynops import raw_ops
+        from helpers import on_filled_memory
+
+        for op, more, channels in (
+            ("Conv2DBackpropFilter", [], 4),
+            ("Conv3DBackpropFilterV2", [1], 4),
+            ("DepthwiseConv2dNativeBackpropFilter", [], 8),
+        ):
+            for batch, side in ((0, 5), (1, 2)):
+                image = tf.ones([batch, *more, side, side, 2])
+                upstream = tf.ones([batch, *more, side - 2, side - 2, channels])
+
+                def call(x, y):
+                    return getattr(raw_ops, op)(x, [*more, 3, 3, 2, 4], y, [1] * len(x.shape), "VALID")
+
+                specs = [tf.TensorSpec([None] * len(image.shape))] * 2
+                for function in (call, tf.function(call, specs, autograph=False)):
+                    assert not np.any(on_filled_memory(lambda: function(image, upstream))), (op, batch)
+    """
+    child(source, onednn=onednn)
+
+
 @pytest.mark.parametrize("mode", [_eagerly, MODES["any sizes"]])
 def test_a_filter_that_is_one_larger_than_the_image(mode):
     convolve = ops.Conv2D(strides=[1] * 4, padding="VALID")
@@ -84,15 +109,6 @@ def test_strides_that_step_over_voxels(mode):
         ops.ExtractVolumePatches(ksizes=[1] * 5, **wide),
     ):
         assert_same(mode(call, x), want)
-
-
-def on_filled_memory(call):
-    fill = ctypes.CDLL(None).mallopt
-    fill(-6, 0x3C)
-    try:
-        return call()
-    finally:
-        fill(-6, 0)
 
 
 @pytest.mark.skipif(not memory.CAN_FILL, reason="needs glibc")
