@@ -78,8 +78,8 @@ class Index:
         for weight, stems in places:
             for stem in set(stems):
                 found = self._weights[stem]
-                earlier = found.get(op, 0)
-                found[op] = max(earlier, weight) + _AGAIN * min(earlier, weight)
+                earlier = found.get(op)
+                found[op] = weight if earlier is None else max(earlier, weight) + _AGAIN * min(earlier, weight)
         for pair in (*itertools.pairwise(purpose), *itertools.pairwise(self._names[op])):
             self._pairs[pair].add(op)
 
@@ -91,7 +91,7 @@ class Index:
             yield from ((part, _ABBREVIATION) for part in parts if part.startswith(word) or word.startswith(part))
 
     def _rarity(self, stem: str) -> float:
-        count = sum(min(weight, 1) for weight in self._weights.get(stem, {}).values())
+        count = sum(weight if weight < 1 else 1 for weight in self._weights.get(stem, {}).values())
         return math.log(1 + len(self._names) / (count + 5))
 
     def scores(self, text: str) -> dict[str, float]:
@@ -101,16 +101,18 @@ class Index:
         spelt: set[str] = set()
         for word in dict.fromkeys(asked):
             best: dict[str, float] = {}
+            rarity = self._rarity(word)
             for spelling, share in self._spellings(word):
                 spelt.add(spelling)
-                worth = share * min(self._rarity(spelling), self._rarity(word))
+                worth = share * min(self._rarity(spelling), rarity)
                 for op, weight in self._weights.get(spelling, {}).items():
                     best[op] = max(best.get(op, 0), worth * weight)
             for op, score in best.items():
                 found[op] += score
         for pair in set(itertools.pairwise(asked)):
+            gain = _PAIR * sum(map(self._rarity, pair))
             for op in self._pairs.get(pair, ()):
-                found[op] += _PAIR * sum(map(self._rarity, pair))
+                found[op] += gain
         return self._spread({op: score * self._fit(op, spelt, len(asked)) for op, score in found.items()})
 
     def _fit(self, op: str, asked: set[str], length: int) -> float:

@@ -20,7 +20,7 @@ from dynops._tf import no_autograph
 
 MAX_RESULTS = 20
 MAX_QUERY = 500  # characters
-_CUT_OFF = 0.15  # of the best score
+_CUT_OFF = 0.25  # of the best score
 _TIERS = {availability.NATIVE: 0, availability.FALLBACK: 0, availability.XLA_ONLY: 1, availability.GRAPH_ONLY: 1}
 
 
@@ -42,7 +42,7 @@ def _catalogue(registry_version: int) -> tuple[dict[str, Spec], Mapping[str, lis
 
 
 @functools.lru_cache(maxsize=1)
-def _index(registry_version: int, purposes: tuple[str, ...]) -> ranking.Index:
+def _index(registry_version: int, purposes_added: int) -> ranking.Index:
     """A user may add a purpose at any time."""
     return ranking.Index(_catalogue(registry_version)[0])
 
@@ -82,7 +82,7 @@ def search(
     if used := [name for name in public.likeliest_first(public.named(text)) if name in specs]:
         best = [*filter(passes, used)][:MAX_RESULTS]
         return SearchResults(description.described(specs[name], {}, kernels[name]) for name in best)
-    scores = _index(version, tuple(map(records.purpose, specs))).scores(text) if text else dict.fromkeys(specs, 1.0)
+    scores = _index(version, records.purposes_added()).scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
     best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))
     found = [description.described(specs[n], {}, kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]

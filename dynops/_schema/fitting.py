@@ -35,15 +35,19 @@ _NUMBER = "number"
 
 def argument(spec: Spec, name: Any, usable: Iterable[A], what: str) -> A:
     """The input or attr that has this name, in the OpDef or in Python. `what` words the kind that is usable."""
-    known = {spelling: item for item in usable for spelling in (item.name, *spellings(item))}
     if not isinstance(name, str):
         raise CheckError(f"{spec.name}: expected the name of {what}, not {_text.brief(name)}.")
+    usable = list(usable)
+    for item in usable:  # what nearly every one of the records' thousands of statements finds
+        if name == item.name == item.keyword:
+            return item
+    known = {spelling: item for item in usable for spelling in (item.name, *spellings(item))}
     if name in known:
         return known[name]
     everything: list[Arg | Attr] = [*spec.inputs, *spec.attrs.values()]
-    for item in everything:
-        if name in (item.name, *spellings(item)):
-            kind = f"an attr ({item.type})" if isinstance(item, Attr) else "an input"
+    for other in everything:
+        if name in (other.name, *spellings(other)):
+            kind = f"an attr ({other.type})" if isinstance(other, Attr) else "an input"
             raise CheckError(f"{spec.name}: '{name}' is {kind}, but {what} is needed here.")
     names = _text.listing(dict.fromkeys(repr(item.keyword) for item in known.values()), "and") or "none"
     hint = _text.suggestion(name, known) or f" It has {names}."

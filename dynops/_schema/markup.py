@@ -12,14 +12,15 @@ _DOCTEST = re.compile(r"^>>> .*(?:\n.+)*", re.MULTILINE)
 _CODE_BLOCK = re.compile(r"(\0[^\0]*\0)")  # as `plain` marks it
 _TAG = r"</?(?:a|b|br|code|div|em|i|img|p|strong)(?:\s+\w+=[^<>]*)?\s*/?>"
 _INLINE = re.compile(
-    rf"""```(?:python\s)?\s*(?P<fenced>[^`]+?)\s*```
+    rf"""(?=[`\[\\$*<@\#])(?:  # which spares most characters the alternatives
+        ```(?:python\s)?\s*(?P<fenced>[^`]+?)\s*```
       | (?P<code>`[^`]+`)
       | \[(?P<link>[^\[\]]+)\]\s?\(\s*(?P<address>(?:https?:|\.*/)[^\s()]+(?:\([^\s()]*\)[^\s()]*)?)\)
       | \\\\?\((?P<tex>(?:(?!\\\\?[()]).)+)\\\\?\)
       | \$\$(?P<shown_tex>[^$]+)\$\$
       | \$(?P<short_tex>[^$\n"]+)\$(?!\w)
       | (?<![\w*)\]])(?P<stars>\*\*?)(?P<stressed>[A-Za-z](?:[^*\n]*[^*\s])?)(?P=stars)(?![\w*(])
-      | {_TAG} | @compatibility\(\w+\)\s* | \s*@end_compatibility | ^\#{{2,}}\ """,
+      | {_TAG} | @compatibility\(\w+\)\s* | @end_compatibility | ^\#{{2,}}\ )""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,
 )
 _ARGUMENT = r"\{((?:[^{}]|\{[^{}]*\})*)\}"
@@ -43,7 +44,7 @@ def plain(text: str) -> str:
     parts[::2] = (_DOCTEST.sub(lambda found: _marked(found[0]), part) for part in parts[::2])
     parts = _CODE_BLOCK.split("".join(parts))
     parts[::2] = map(plain_line, parts[::2])
-    return re.sub(r"\n\s*\n", "\n\n", "".join(parts).replace("\0", "\n\n")).strip("\n")
+    return re.sub(r"\n\s*\n", "\n\n", "".join(parts).replace("\0", "\n\n")).lstrip("\n").rstrip()
 
 
 def plain_line(text: str) -> str:

@@ -235,6 +235,7 @@ _records: dict[str, Record] = {}
 origins: list[Origin] = []
 _lock = threading.Lock()
 _is_loaded = _has_examples = False
+_purposes_added = 0
 
 
 def of(op: str) -> Record:
@@ -255,6 +256,12 @@ def purpose(op: str) -> str:
     return _docs(op).purpose
 
 
+def purposes_added() -> int:
+    """A number that changes whenever a purpose does."""
+    _docs("")
+    return _purposes_added
+
+
 def _docs(op: str) -> Docs:
     global _has_examples
     if not _has_examples:
@@ -270,10 +277,12 @@ def origin(op: str) -> Origin:
 
 def add(op: str, part: Part) -> None:
     """Replaces the op's record by one that also has what the part says."""
+    global _purposes_added
     name = type(part).__name__.lower()
     with _lock:
         record = _records.get(op, _EMPTY)
         _records[op] = record._replace(**{name: _merged(getattr(record, name), part, getattr(_EMPTY, name))})
+        _purposes_added += isinstance(part, Docs) and bool(part.purpose)
 
 
 def _merged(old: P, new: P, blank: P) -> P:
