@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     opcheck = command("opcheck", "look for crashes, hangs, and wrong shapes and gradients in an op")
     for sub in (show, opcheck):
         sub.add_argument("op", metavar="OP", help="its name, such as MatMul")
-    search = command("search", "find ops by their names and documentation")
+    search = command("search", "find ops by what they are for")
     search.add_argument("text", nargs="+", metavar="TEXT")
     search.add_argument("--dtype", help="only ops that run on this dtype")
     search.add_argument("--device", help="only ops that run on CPU, GPU, TPU or XLA")

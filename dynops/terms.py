@@ -18,10 +18,13 @@ A term means the same eagerly and in a graph. What is unknown while tracing is c
 - Strings and dtypes can only be compared with `==`, `!=` and `among`. In a shape attr, an unknown size is -1.
 """
 
+import functools as _functools
 from typing import Any as _Any
+from typing import cast as _cast
 
 from dynops._terms import vocabulary as _vocabulary
 from dynops._terms.term import Term as _Term
+from dynops._tf import F as _F
 
 __all__ = [
     "among",
@@ -45,6 +48,19 @@ __all__ = [
 ]
 
 
+def _counted(function: _F) -> _F:
+    """Makes a wrong number of operands one of dynops' own errors."""
+
+    @_functools.wraps(function)
+    def term(*operands: _Any, **named: _Any) -> _Any:
+        if len(operands) + len(named) != function.__code__.co_argcount:
+            getattr(_vocabulary, function.__name__)(*operands, *named.values())  # which refuses them
+        return function(*operands, **named)
+
+    return _cast(_F, term)
+
+
+@_counted
 def rank(input: str) -> _Term:
     """The rank of an input: how many dims it has.
 
@@ -57,6 +73,7 @@ def rank(input: str) -> _Term:
     return _vocabulary.rank(input)
 
 
+@_counted
 def size(input: str) -> _Term:
     """The number of elements in an input.
 
@@ -69,6 +86,7 @@ def size(input: str) -> _Term:
     return _vocabulary.size(input)
 
 
+@_counted
 def shape(input: str) -> _Term:
     """The shape of an input, as a vector of its dims.
 
@@ -81,6 +99,7 @@ def shape(input: str) -> _Term:
     return _vocabulary.shape(input)
 
 
+@_counted
 def dim(input: str, axis: int | _Term) -> _Term:
     """The size of an input along one axis.
 
@@ -94,6 +113,7 @@ def dim(input: str, axis: int | _Term) -> _Term:
     return _vocabulary.dim(input, axis)
 
 
+@_counted
 def values(input: str) -> _Term:
     """The numbers in an input. Reading them costs a pass over them on each call, and a copy if they are on a GPU.
 
@@ -106,6 +126,7 @@ def values(input: str) -> _Term:
     return _vocabulary.values(input)
 
 
+@_counted
 def attr(name: str) -> _Term:
     """The value of an attr. That of a list attr or a shape attr is a vector.
 
@@ -118,6 +139,7 @@ def attr(name: str) -> _Term:
     return _vocabulary.attr(name)
 
 
+@_counted
 def length(name: str) -> _Term:
     """The number of items in a list attr or a list input.
 
@@ -130,6 +152,7 @@ def length(name: str) -> _Term:
     return _vocabulary.length(name)
 
 
+@_counted
 def each(name: str) -> _Term:
     """For each tensor of a list input, the entry of a list attr at the same position.
 
@@ -142,6 +165,7 @@ def each(name: str) -> _Term:
     return _vocabulary.each(name)
 
 
+@_counted
 def least(term: _Term) -> _Term:
     """The smallest element of a term.
 
@@ -154,6 +178,7 @@ def least(term: _Term) -> _Term:
     return _vocabulary.least(term)
 
 
+@_counted
 def most(term: _Term) -> _Term:
     """The largest element of a term.
 
@@ -166,6 +191,7 @@ def most(term: _Term) -> _Term:
     return _vocabulary.most(term)
 
 
+@_counted
 def total(term: _Term) -> _Term:
     """The sum of a term's elements.
 
@@ -178,6 +204,7 @@ def total(term: _Term) -> _Term:
     return _vocabulary.total(term)
 
 
+@_counted
 def product(term: _Term) -> _Term:
     """The product of a term's elements.
 
@@ -190,6 +217,7 @@ def product(term: _Term) -> _Term:
     return _vocabulary.product(term)
 
 
+@_counted
 def column(matrix: _Term, index: int | _Term) -> _Term:
     """One column of a matrix.
 
@@ -203,6 +231,7 @@ def column(matrix: _Term, index: int | _Term) -> _Term:
     return _vocabulary.column(matrix, index)
 
 
+@_counted
 def same(first: _Any, second: _Any) -> _Term:
     """The condition that two terms agree in shape and in every element. Unlike `==`, it does not broadcast.
 
@@ -216,6 +245,7 @@ def same(first: _Any, second: _Any) -> _Term:
     return _vocabulary.same(first, second)
 
 
+@_counted
 def among(items: _Any, value: _Any) -> _Term:
     """The condition that a value is one of some items.
 
@@ -229,6 +259,7 @@ def among(items: _Any, value: _Any) -> _Term:
     return _vocabulary.among(items, value)
 
 
+@_counted
 def ascending(term: _Term) -> _Term:
     """The condition that a term's elements are sorted. Neighbours may be equal.
 
@@ -241,6 +272,7 @@ def ascending(term: _Term) -> _Term:
     return _vocabulary.ascending(term)
 
 
+@_counted
 def row_major(matrix: _Term) -> _Term:
     """The condition that the rows of a matrix are sorted, as a sparse tensor's indices are. Neighbours may be equal.
 
@@ -253,6 +285,7 @@ def row_major(matrix: _Term) -> _Term:
     return _vocabulary.row_major(matrix)
 
 
+@_counted
 def when(condition: _Term, demand: _Term) -> _Term:
     """A demand that counts only for the calls that meet a condition.
 

@@ -1,5 +1,6 @@
 """Runs the examples in the README and the docs. `.ci/run` runs the README's two set-up commands."""
 
+import ast
 import doctest
 import inspect
 import re
@@ -25,12 +26,15 @@ def run_examples(page):
     """In the working folder. A block whose first line is a comment with a file's name is that file."""
     for text in (*blocks(page, "cpp"), *blocks(page, "py")):
         Path(text.split()[1]).write_text(text, encoding="utf-8")
-    test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, page.name, str(page), 0)
+    names = {"__name__": __name__}  # AutoGraph fails on a function of no module
+    test = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), names, page.name, str(page), 0)
     assert doctest.DocTestRunner().run(test, out=sys.stderr.write).failed == 0
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("dynops "):
-            result = command(*shlex.split(line)[1:])
-            assert result.returncode == 0 and result.stdout, (line, result.stdout, result.stderr)
+            words = shlex.split(line)[1:]
+            result = command(*words)
+            has_effect = Path(words[-1]).exists() if words[0] == "build" else result.stdout
+            assert result.returncode == 0 and has_effect, (line, result.stdout, result.stderr)
     if blocks(page, "cpp"):
         run_docstring("load")
 
@@ -92,6 +96,36 @@ def test_docstrings_name_every_argument():
         if inspect.isroutine(function):
             text = inspect.getdoc(function)
             assert [word for word in inspect.signature(function).parameters if f"    {word}: " not in text] == [], name
+
+
+def message_of(call):
+    with pytest.raises(dynops.Error) as raised:
+        call()
+    return str(raised.value)
+
+
+def test_the_messages_to_look_up_are_ours():
+    """Each stands in the source as it is, or is put together for one of these calls."""
+    ops, unsorted = dynops.ops, tf.SparseTensor([[1], [0]], [1.0, 2.0], [2])
+    calls = [
+        lambda: ops.MatMul()([[1.0]], [[1.0]], transpose_a=True),
+        lambda: tf.function(lambda k: ops.TopK(k=k), autograph=False)(tf.constant(1)),
+        lambda: ops.SparseAdd()(a=unsorted, b=unsorted, thresh=0.0),
+        lambda: ops.SparseAdd()(unsorted, unsorted, 0.0),
+        lambda: ops.MatMul()(tf.ones([1, 1], tf.uint8), tf.ones([1, 1], tf.uint8)),
+    ]
+    page = (ROOT / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
+    files = (ast.parse(path.read_text(encoding="utf-8")) for path in (ROOT / "dynops").rglob("*.py"))
+    texts = "\n".join(str(node.value) for tree in files for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    texts += "\n".join(map(message_of, calls))
+    pieces = [piece.strip() for message in re.findall(r"^\| `(.*?)` \|", page, re.M) for piece in message.split("...")]
+    assert len(pieces) > 20 and [piece for piece in pieces if piece not in texts] == []
+
+
+def test_the_install_line_has_every_other_dependency():
+    (listed,) = re.findall(r"^dependencies = (.*)", (ROOT / "pyproject.toml").read_text(encoding="utf-8"), re.M)
+    line = blocks(ROOT / "docs" / "troubleshooting.md", "sh")[0].splitlines()[0]
+    assert shlex.split(line)[2:] == [name for name in ast.literal_eval(listed) if not name.startswith("tensorflow")]
 
 
 def test_the_docs_name_the_whole_public_surface():

@@ -19,7 +19,7 @@ class Finding:
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class OpcheckReport(Displayable):
-    """docs/your-own-ops.md explains the fields."""
+    """docs/reference.md explains the fields."""
 
     op: str
     ok: bool

@@ -1,4 +1,4 @@
-"""opcheck on TensorFlow's own ops. The whole survey is tests/survey.py; see docs/errors.md."""
+"""opcheck on TensorFlow's own ops. The whole survey is tests/survey.py; see docs/how-it-works.md."""
 
 import contextlib
 import importlib.util
