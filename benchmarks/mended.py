@@ -10,6 +10,7 @@ import tensorflow as tf
 from cases import BUILDER, CONVOLUTION, MODULES, Case
 
 from dynops import ops
+from dynops._oplib.builds import ONEDNN
 
 
 def traced_sides(op: str, attrs: dict[str, Any], step: Callable[[Callable[..., Any]], Any]) -> dict[str, Any]:
@@ -38,9 +39,10 @@ def mended_cases() -> Iterator[Case]:
     normal = tf.random.Generator.from_seed(0).normal
     images, dilated = normal([16, 32, 32, 64]), CONVOLUTION | {"dilations": [1, 2, 2, 1]}
     taps = normal([3, 3, 64, 1])
-    yield gradient_case(
-        "dilated depthwise", "DepthwiseConv2dNative", dilated, "input filter", input=images, filter=taps
-    )
+    if ONEDNN:  # without it, tf.raw_ops refuses the call
+        yield gradient_case(
+            "dilated depthwise", "DepthwiseConv2dNative", dilated, "input filter", input=images, filter=taps
+        )
     warp = {"transforms": [[0.9, 0.1, 0.5, -0.1, 0.9, 2.0, 0.0, 0.0]], "output_shape": [32, 32], "fill_value": 0.0}
     yield gradient_case(
         "a warp", "ImageProjectiveTransformV3", {"interpolation": "BILINEAR"}, "images", images=images, **warp
