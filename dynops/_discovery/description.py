@@ -1,8 +1,9 @@
 """`dynops.describe` and `dynops.example`."""
 
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from dynops import _text
 from dynops._api import help
@@ -59,12 +60,24 @@ class Description(Displayable):
     stateful: bool
     gradient: str
     skeleton: str
-    groups: tuple[Field, ...] = ()
-    requirements: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    example: str | None = None
-    public: tuple[str, ...] = ()
-    purpose: str = ""
+    groups: tuple[Field, ...]
+    requirements: tuple[str, ...]
+    notes: tuple[str, ...]
+    example: str | None
+    public: tuple[str, ...]
+    purpose: str
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            """Fills in the fields that `briefly` has left out."""
+            if name not in self.__dataclass_fields__ or "_whole" not in vars(self):
+                raise AttributeError(f"A description has no field {name!r}.")
+            vars(self).update(vars(vars(self)["_whole"]()) | vars(self))
+            return vars(self)[name]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def _blocks(self) -> list[Block]:
         return [*self._overview(), *self._documentation()]
@@ -152,6 +165,18 @@ def examples_of(spec: Spec) -> tuple[Example, ...]:
     status = availability.status(spec)
     reason = "" if status in (availability.NATIVE, FALLBACK) else f" Its status here is {status!r}."
     raise CheckError(f"{spec.name} has no example.{reason} dynops.library({spec.name!r}).example(...) adds one.")
+
+
+def briefly(spec: Spec, registered: Sequence[Kernel]) -> Description:
+    """With the fields that a search shows. The others take ten times as long, so they wait until one is read."""
+    found = object.__new__(Description)
+    vars(found).update(
+        name=spec.name,
+        purpose=records.purpose(spec.name),
+        status=availability.status(spec, None, registered),
+        _whole=functools.partial(described, spec, {}, registered),
+    )
+    return found
 
 
 def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]) -> Description:

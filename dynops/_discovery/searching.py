@@ -81,11 +81,11 @@ def search(
     text = text.strip()
     if used := [name for name in public.likeliest_first(public.named(text)) if name in specs]:
         best = [*filter(passes, used)][:MAX_RESULTS]
-        return SearchResults(description.described(specs[name], {}, kernels[name]) for name in best)
+        return SearchResults(description.briefly(specs[name], kernels[name]) for name in best)
     scores = _index(version, records.purposes_added()).scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
     best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))
-    found = [description.described(specs[n], {}, kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]
+    found = [description.briefly(specs[n], kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]
     return SearchResults(sorted(found, key=lambda one: (one.name != text, _TIERS.get(one.status, 2))))
 
 

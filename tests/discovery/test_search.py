@@ -1,5 +1,8 @@
 """`python tests/discovery/test_search.py` prints the rates that the docs give."""
 
+import copy
+import dataclasses
+import pickle
 from pathlib import Path
 
 import pytest
@@ -56,6 +59,14 @@ def test_a_users_purpose_is_searched_at_once():
     assert [(found.name, found.purpose) for found in search("zymurgy")] == [("RiscCos", "Helps with zymurgy.")]
     with pytest.raises(dynops.Error, match="a purpose must be a sentence"):
         dynops.library("RiscCos").purpose(" ")
+
+
+@pytest.mark.parametrize(
+    "use", [lambda found: found, dataclasses.asdict, repr, copy.copy, lambda found: pickle.loads(pickle.dumps(found))]
+)
+def test_a_result_is_the_whole_description(use):
+    assert use(search("TopKV2")[0]) == use(dynops.describe("TopKV2"))
+    assert not hasattr(search("TopKV2")[0], "colour")
 
 
 def test_order_and_filters():
