@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import child, command, python
 
-pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
+pytestmark = [pytest.mark.thorough, pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")]
 
 RECORDS = """
 import dynops
@@ -92,7 +92,6 @@ def test_a_sound_op_with_a_kink(folder):
         ("StiffRamp", "The second gradient of 'y' with respect to 'x' is None where the numerical one is"),
     ],
 )
-@pytest.mark.thorough
 def test_gradients_that_the_first_at_the_example_does_not_show(folder, op, words):
     (finding,) = checked(folder, op)["findings"]
     assert finding["message"].startswith(words), finding
@@ -112,7 +111,6 @@ def test_a_far_index_is_a_finding_and_a_large_size_is_none(folder):
     assert finding["message"] == "The process dies of SIGSEGV, when element 0 of 'at' is 100000000."
 
 
-@pytest.mark.thorough
 def test_damage_is_blamed_on_the_call_that_does_it(folder, tmp_path):
     (finding,) = checked(folder, "Spoils")["findings"]
     assert finding["message"] == "The process dies of SIGSEGV as the call is repeated, when 'first' has shape [0]."
@@ -149,7 +147,6 @@ def test_crashes_hangs_and_shapes(folder):
         pasted(found["crash", "times"])
 
 
-@pytest.mark.thorough
 def test_a_gradient_and_a_graph_result(folder):
     report = checked(folder, "Ramp", LOADED + "dynops.library(op).example(x=[1.0, 2.0], moody=True)")
     assert [finding["message"] for finding in report["findings"]] == [
@@ -160,21 +157,18 @@ def test_a_gradient_and_a_graph_result(folder):
     assert "[3. 5.]" in pasted(findings(report)["graph", ""])
 
 
-@pytest.mark.thorough
 def test_requirements_of_this_process_end_the_crashes(folder):
     needs = "terms.size('times') == 1, terms.values('times') >= 0, terms.attr('pause') > 0, terms.attr('room') < 8"
     report = checked(folder, "Careless", LOADED + f"dynops.library(op).require({needs}, why='Unsafe.')")
     assert {kind for kind, _ in findings(report)} == {"shape"}
 
 
-@pytest.mark.thorough
 def test_what_cannot_be_checked_is_never_sound(folder):
     assert "has no example" in checked(folder, "Careless", imports=())
     assert "with dynops.load" in checked(folder, "Ramp", LOADED, load=(), imports=())
     assert "registers it in imports=" in checked(folder, "Ramp", LOADED, imports=())
 
 
-@pytest.mark.thorough
 def test_install_reaches_the_wrappers_of_a_custom_library(folder):
     source = """
         import sys, pytest, tensorflow as tf, dynops
