@@ -140,7 +140,13 @@ class BoundOp:
         return result
 
     def _returned(self, inputs: Any) -> Any:
-        return getattr(self.builder.build_instance(**self.keywords(inputs)), str(self.returns))()
+        spec, keywords = self.builder._configured.spec, self.keywords(inputs)
+        result = getattr(self.builder.build_instance(**keywords), str(self.returns))()
+        returned = groups.of_outputs(spec).get(str(self.returns))
+        for name, given in groups.of_inputs(spec).items():
+            if returned and returned.args[-1] is given.args[-1] and name in keywords:  # they share the dense shape
+                result.set_shape(keywords[name].shape)
+        return result
 
     def compiles(self, graph: tf.Graph | None = None) -> bool:
         """Whether XLA can compile the op: with any attrs, or with those that it has in a graph."""

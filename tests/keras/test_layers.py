@@ -241,3 +241,12 @@ def test_a_model_with_a_sparse_input_is_exported_for_dense_ones(tmp_path):
     loaded = tf.saved_model.load(str(tmp_path))
     for result in (model(tf.sparse.from_dense(x)), model(x), loaded.serve(x)):
         assert result.numpy().tolist() == [[6.0], [6.0]]
+
+
+def test_a_sparse_output_that_has_the_shape_of_an_input():
+    given = keras.Input([3], sparse=True)
+    filled = dynops.layer(ops.SparseFillEmptyRows(), returns="output", default_value=9.0)(given)
+    largest = dynops.layer(ops.SparseSparseMaximum(), returns="output")([filled, given])
+    assert filled.shape == largest.shape == (None, 3)
+    got = keras.Model(given, largest)(tf.sparse.from_dense([[0.0, 0.0, 0.0], [1.0, 0.0, 2.0]]))
+    assert_same(tf.sparse.to_dense(got), np.float32([[9, 0, 0], [1, 0, 2]]))
