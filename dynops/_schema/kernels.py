@@ -77,25 +77,17 @@ def accepts(kernels: Iterable[Kernel], attrs: Mapping[str, Any]) -> bool:
     return any(all(map(satisfied, kernel.constraint)) for kernel in kernels)
 
 
-@functools.cache  # bounded by the number of dtypes
-def _dtype_name(enum: int) -> str:
-    return str(tf.as_dtype(enum).name)
-
-
 def dtypes(spec: Spec, kernels: Sequence[Kernel]) -> dict[str, list[str]]:
     """For each type attr that the kernels or the OpDef restrict, the dtypes that some kernel takes."""
-    taken = collections.defaultdict(list)  # what each kernel that restricts the attr takes
-    for kernel in kernels:
-        for constraint in kernel.constraint:
-            taken[constraint.name].append(constraint.allowed_values.list.type[:])
+    taken = [{c.name: c.allowed_values.list.type for c in kernel.constraint} for kernel in kernels]
     found = {}
     for attr in spec.attrs.values():
         if attr.kind != "type":
             continue
-        if len(taken[attr.name]) >= len(kernels):
-            enums = set().union(*taken[attr.name])
+        if all(attr.name in constraints for constraints in taken):
+            enums = {enum for constraints in taken for enum in constraints[attr.name]}
             enums = enums.intersection(attr.allowed or enums)
         elif not (enums := set(attr.allowed)):
             continue
-        found[attr.name] = [*map(_dtype_name, sorted(enums))]
+        found[attr.name] = [tf.as_dtype(enum).name for enum in sorted(enums)]
     return found
