@@ -159,8 +159,12 @@ class Inst:
             if arg.name == records.of(spec.name).builders.batch
         )
         is_single = any(self.op.inputs[span].shape.rank == 0 for span in batches)
-        tensors = [*map(self._output, range(len(spec.outputs))), *group(self._node.inputs, tuple(self.op.inputs))]
-        return group_values.joined(found, [tensors[position] for position in found.positions], is_single)
+        count = len(spec.outputs)
+        parts = [
+            self._output(position) if position < count else self.op.inputs[self._node.inputs[position - count]]
+            for position in found.positions
+        ]
+        return group_values.joined(found, parts, is_single)
 
     def _as_graph_element(self) -> Any:
         return self.op
