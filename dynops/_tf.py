@@ -363,3 +363,8 @@ class RecordedOperation:
 
     def __init__(self, get_attr: Callable[[str], Any]) -> None:
         self.get_attr = self._get_attr_type = self._get_attr_bool = self._get_attr_int = get_attr
+
+
+def without_quantized_dtype(array: Any) -> Any:
+    """TensorFlow gives an array of quantized values a struct dtype with one field. Any other array stays as it is."""
+    return array[array.dtype.names[0]] if array.dtype.names else array

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops import _text
+from dynops import _text, _tf
 from dynops._discovery.description import Description, describe, names_of_example
 from dynops._display import Block, Grid
 from dynops._errors import CheckError
@@ -66,8 +66,7 @@ def _shown(value: Any) -> str:
     if value.dtype in (tf.resource, tf.variant):
         return f"a handle ({value.dtype.name})"
     tensor = tf.convert_to_tensor(value)
-    array = np.asarray(tensor)
-    array = array[array.dtype.names[0]] if array.dtype.names else array  # quantized
+    array = _tf.without_quantized_dtype(np.asarray(tensor))
     with np.printoptions(suppress=True, threshold=200):
         text = np.array2string(array if array.dtype != object and array.dtype.kind != "S" else array.astype(object))
     return _text.edge(tensor) + ("\n" if "\n" in text else " ") + text

@@ -71,8 +71,7 @@ def _unfit(value: Any, dtype: tf.DType) -> Any:
     """A number in the value that the dtype cannot hold, or None."""
     if type(value) is int:
         return None if dtype.min <= value <= dtype.max else value
-    array = np.asarray(value)
-    array = array[array.dtype.names[0]] if array.dtype.names else array  # quantized
+    array = _tf.without_quantized_dtype(np.asarray(value))
     if array.dtype.kind == "c" and (complexes := array[array.imag != 0]).size:
         return complexes[0]
     if dtype.is_floating:

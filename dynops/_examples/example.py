@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from dynops import _text
+from dynops import _text, _tf
 from dynops._errors import CheckError
 from dynops._examples import source
 from dynops._examples.script import Script
@@ -106,9 +106,8 @@ def constant(array: NDArray[Any], dtype: tf.DType) -> Any:
 
 def listed(array: NDArray[Any]) -> Any:
     """Nested lists of Python values, which convert back to the same array."""
-    if array.dtype.kind == "V" and array.dtype.names:  # quantized
-        array = array[array.dtype.names[0]]
-    elif array.dtype == np.float32:
+    array = _tf.without_quantized_dtype(array)
+    if array.dtype == np.float32:
         array = array.astype(str).astype(float)  # 0.2, not 0.20000000298
     return array.tolist()
 

@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from dynops import _tf
+
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 _SMALLEST_NORMAL = {"float32": 2.0**-126, "bfloat16": 2.0**-126, "float64": 2.0**-1022}
 
@@ -56,9 +58,7 @@ def values(given: Any) -> Any:
         return given
     if type(given) in (list, tuple) and all(isinstance(item, int) for item in given):
         return np.array(given, np.int64 if all(INT64_MIN <= item <= INT64_MAX for item in given) else object)
-    array = np.asarray(given)
-    if array.dtype.names:  # quantized
-        array = array[array.dtype.names[0]]
+    array = _tf.without_quantized_dtype(np.asarray(given))
     kind = array.dtype.kind
     if kind in "iu":
         array = array.astype(
