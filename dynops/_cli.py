@@ -12,12 +12,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import wrapt
-from rich.console import Console
 
 import dynops
-from dynops import _display, _text
+from dynops import _text
 
-# Deferred, so that --help and --version answer at once.
+# Deferred, so that --help and --version answer at once, and so that `run` leaves these imports to its program.
+_console = wrapt.lazy_import("rich.console")
+_display = wrapt.lazy_import("dynops._display")
 tf = wrapt.lazy_import("tensorflow")
 _tf = wrapt.lazy_import("dynops._tf")
 _errors = wrapt.lazy_import("dynops._errors")
@@ -68,7 +69,10 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("-o", "--output", required=True, metavar="LIBRARY.so")
     add_flag(build)
     summary = "run a Python program with dynops installed"
-    run = commands.add_parser("run", help=summary, description="R" + summary[1:] + ". The exit status is its own.")
+    described = "R" + summary[1:] + ". The exit status is its own."
+    run = commands.add_parser("run", help=summary, description=described, allow_abbrev=False)
+    skipped = "leave this op wholly to TensorFlow"
+    run.add_argument("--skip", action="append", default=[], metavar="OP", help=skipped)
     run.add_argument("-m", action="store_true", dest="is_module", help="PROGRAM is a module, as for python -m")
     run.add_argument("program", metavar="PROGRAM", help="a script")
     run.add_argument("arguments", nargs="*", metavar="ARGS", help="passed on as they are")
@@ -121,14 +125,27 @@ def _run(options: argparse.Namespace) -> tuple[Any, bool]:
     return dynops.upgrade_model(options.source, options.destination, **repairs), True
 
 
+def _split(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Our own arguments, and those that `run` passes on. As for Python, the program's name ends the options."""
+    if arguments[:1] != ["run"]:
+        return arguments, []
+    at = 1
+    while at < len(arguments) and arguments[at].startswith("-"):
+        if arguments[at].startswith("-m") and arguments[at] != "-m":
+            return [*arguments[:at], "-m", arguments[at][2:]], arguments[at + 1 :]
+        at += 2 if arguments[at] == "--skip" else 1
+    return arguments[: at + 1], arguments[at + 1 :]
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
-    ours = (3 if arguments[1:2] == ["-m"] else 2) if arguments[:1] == ["run"] else len(arguments)
-    options = (parser := _parser()).parse_args(arguments[:ours])
+    ours, passed_on = _split(list(sys.argv[1:] if arguments is None else arguments))
+    options = (parser := _parser()).parse_args(ours)
     if options.command == "run":
         if not (options.is_module or os.path.exists(options.program)):
             parser.error(f"there is no file {_text.brief(options.program)}")
-        _running.run(options.program, arguments[ours:], options.is_module)
+        if options.skip and (refusal := _running.refusal_of_skip(options.skip)):
+            parser.error(_text.printable(refusal))
+        _running.run(options.program, passed_on, options.is_module, options.skip)
         return 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that an upgrade clears up after itself
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -148,7 +165,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         lines = str(error).split("\n") if isinstance(error, dynops.LoadError) else [str(error)]
         print("dynops:", "\n".join(map(_text.printable, lines)), file=sys.stderr)
         return 1 if isinstance(error, _errors.UnrepairableError) else 2
-    console = Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+    console = _console.Console(width=None if sys.stdout.isatty() else _PIPED_WIDTH)
     if options.json:
         console.out(json.dumps(report, indent=2, default=dataclasses.asdict), highlight=False)
     else:

@@ -5,7 +5,8 @@ import ctypes
 import importlib
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Sequence
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import tensorflow as tf
@@ -37,12 +38,14 @@ try:
     from tensorflow.python.data.util.structure import type_spec_from_value as spec_of_element
     from tensorflow.python.eager import context
     from tensorflow.python.eager import execute as execution
-    from tensorflow.python.eager.backprop import _gradient_function, record_gradient
+    from tensorflow.python.eager.backprop import _MockOp as TapeOperation
+    from tensorflow.python.eager.backprop import record_gradient
     from tensorflow.python.eager.context import Context
     from tensorflow.python.eager.core import _FallbackException as FallbackException
     from tensorflow.python.eager.core import _NotOkStatusException as NotOkStatusException
     from tensorflow.python.eager.core import _status_to_exception as status_to_exception
     from tensorflow.python.eager.execute import quick_execute as without_callbacks
+    from tensorflow.python.eager.forwardprop import _jvp_function_cache as forward_mode_traces
     from tensorflow.python.eager.record import record_operation, stop_recording
     from tensorflow.python.framework import op_def_library
     from tensorflow.python.framework.composite_tensor import CompositeTensor
@@ -212,11 +215,25 @@ def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
     set_gradient(node, lambda *arguments: function()._get_gradient_function()(*arguments))
 
 
-def registered_gradient(
-    op: str, attrs: Any, inputs: list[Any], outputs: list[Any], upstream: list[Any], unwanted: list[int]
-) -> Any:
-    """What a tape gets from the function in TensorFlow's registry."""
-    return _gradient_function(op, attrs, len(inputs), inputs, outputs, upstream, tuple(unwanted), "")
+def gradient_entry(op: str) -> Mapping[str, Any] | None:
+    """The registry's own entry, past our look-up. Its "type" is the function, or None for an op that has none."""
+    entry: Mapping[str, Any] | None = gradient_registry._registry.get(op)
+    return entry
+
+
+def has_zeros_mark(tensor: tf.Tensor) -> bool:
+    """TensorFlow marks what tf.zeros and tf.zeros_like give, and its gradients spare themselves work on those."""
+    return bool(getattr(tensor, "_is_zeros_tensor", False))
+
+
+def mark_as_zeros(tensor: tf.Tensor) -> None:
+    tensor._is_zeros_tensor = True
+
+
+def is_tracing_forward_mode() -> bool:
+    """Whether a forward accumulator is tracing a gradient, in order to transpose it."""
+    graph = None if tf.executing_eagerly() else get_default_graph()
+    return bool(graph and graph.building_function and graph.name.startswith("_jvp_"))
 
 
 def is_watched(tensor: tf.Tensor) -> bool:
@@ -236,24 +253,65 @@ def make_gradient(function: ConcreteFunction) -> None:
     function._delayed_rewrite_functions.forward_backward()
 
 
+def _attrs_of_functions() -> Iterator[Mapping[str, Any]]:
+    """Those of each tf.function that this thread is tracing or differentiating. Its graph does not know them."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        if frame.f_code.co_name == "_create_concrete_function":
+            yield getattr(frame.f_locals.get("tracing_options"), "attributes", None) or {}
+        elif frame.f_code.co_name in ("_construct_forward_backward", "_build_functions_for_outputs"):
+            yield getattr(frame.f_locals.get("self"), "_attrs", None) or {}
+
+
 def is_compiling(graph: tf.Graph) -> bool:
-    """Whether the graph is being traced for tf.function(jit_compile=True). A TPU's context is a subclass."""
+    """Whether the graph is for tf.function(jit_compile=True), or for its gradient. A TPU's context is a subclass."""
     while type(graph._control_flow_context) is not XLAControlFlowContext:
         if not graph.building_function:
             return False
+        if graph.name.startswith("__backward_") and not is_outside_all_scopes():
+            marks = (attrs.get("_XlaMustCompile") for attrs in _attrs_of_functions())
+            if any(getattr(mark, "b", mark) for mark in marks):
+                return True
         graph = graph.outer_graph
     return True
 
 
 @contextlib.contextmanager
 def as_compiled() -> Iterator[None]:
-    """Makes `is_compiling` true. TensorFlow builds the gradient of a compiled function without saying so."""
+    """Makes `is_compiling` true."""
     marker = XLAControlFlowContext()
     marker.Enter()
     try:
         yield
     finally:
         marker.Exit()
+
+
+def pinned_device(graph: tf.Graph) -> str:
+    """The type of the device that a new node is pinned to, or "". A device function may count, so it is not asked."""
+    for scope in graph._device_function_stack.peek_objs():
+        if scope.function is None:
+            break
+        if scope.fast_string_merge and scope.function._spec.device_type:
+            return str(scope.function._spec.device_type)
+    return ""
+
+
+def preferred_device() -> str:
+    """The type of the device that the function being traced is for, or "". Keras 2 traces each LSTM for two."""
+    for attrs in _attrs_of_functions():
+        if preferred := attrs.get("api_preferred_device"):
+            return str(tf.compat.as_str(getattr(preferred, "s", preferred)))
+    return ""
+
+
+def synchronously() -> Any:
+    """A context in which an op's error comes at once, and leaves no mark on the program's asynchronous ops."""
+    return context.execution_mode(context.SYNC)
+
+
+def has_runtime() -> bool:
+    """Whether the eager runtime has started. To start it fixes the process's threads and a GPU's memory options."""
+    return bool(context.context()._initialized)
 
 
 def register_xla_kernels() -> None:
@@ -343,6 +401,8 @@ def vectorized_ops() -> frozenset[str]:
 
 # Every generated wrapper, a custom library's too, looks these two up on each call.
 EAGER_ENTRY, GRAPH_ENTRY = (pywrap_tfe, "TFE_Py_FastPathExecute"), (op_def_library, "_apply_op_helper")
+# Whatever tells a tape of an op calls the first, but for the eager entry. Whatever needs a gradient calls the second.
+RECORD_ENTRY, LOOKUP_ENTRY = (pywrap_tfe, "TFE_Py_RecordGradient"), (type(gradient_registry), "lookup")
 
 
 def wrappers_use_the_entries() -> bool:

@@ -18,7 +18,7 @@ from dynops._api.builder import Builder
 from dynops._api.inst import Inst, made
 from dynops._check import plan
 from dynops._check.binding import pick
-from dynops._dispatch import choice, dispatchers, eager, graph
+from dynops._dispatch import choice, dispatchers, eager, graph, program_nodes
 from dynops._dispatch.cached import CachedCall, Place, Values, finder
 from dynops._dispatch.configured import Arguments, ConfiguredOp
 from dynops._schema import availability
@@ -133,16 +133,18 @@ def _checked(
     """Makes the plan of a call that is spelt out, and caches how to carry it out."""
     is_eager = eager_context() is not None
     checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.rules, not is_eager)
-    chosen = choice.of(checked, is_eager)
     make_inst = functools.partial(made, inst_class, checked) if inst_class else None
     inputs_at = pick(places, given.positions)
     # A graph's node and an Inst hold every attr and dtype, so their calls read all of them.
     unread = eager.unread(configured, given) if is_eager and not inst_class else set()
     if is_eager:
+        chosen = choice.of(checked, is_eager, configured.rules.is_program)
         attrs_at = {p.name: at for p, at in zip(given.parameters, places) if type(p) is Attr and p.name in unread}
         cached = eager.cached_call(checked, chosen, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
+    elif configured.rules.is_program:
+        cached = program_nodes.cached_call(checked, inputs_at, name_at)
     else:
-        cached = graph.cached_call(checked, chosen, inputs_at, name_at, make_inst)
+        cached = graph.cached_call(checked, choice.of(checked, is_eager), inputs_at, name_at, make_inst)
     if given.can_be_kept:
         configured.calls.keep(keys, cached, checked.weight, *finder(given, places, unread))
     return cached

@@ -87,6 +87,14 @@ def may_change(own: tf.DType, dtype: tf.DType) -> bool:
     return _family(dtype) < _family(own) < _NO_NUMBER
 
 
+def without_loss(token: Token, target: tf.DType | None) -> tf.DType | None:
+    """float64 for Python floats that are to become a dtype which could tell more of them apart than float32 does."""
+    if target is None or token & KIND not in (tokens.SCALAR, tokens.LITERAL) or dtype_of(token) != tf.float32:
+        return None
+    is_narrow = _family(target) in (_REAL, _COMPLEX) and target.real_dtype.size <= 4
+    return None if is_narrow else tf.float64
+
+
 def _converts(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
     kind, own = token & KIND, dtype_of(token)
     if own == dtype or is_binding(token):

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -83,6 +83,18 @@ def stored_attrs(spec: Spec, protos: Mapping[str, Any], names: Iterable[str] | N
             except (TypeError, ValueError):
                 continue
     return found
+
+
+def as_it_ran(spec: Spec, pairs: Sequence[Any]) -> Node:
+    """The Node of a call that a tape or an op callback is told of. `pairs` has a name, its value, the next name..."""
+    attrs = stored_attrs(spec, {})
+    for key, value in zip(pairs[::2], pairs[1::2]):
+        attr = spec.attrs.get(tf.compat.as_str(key))
+        if attr and (value is not None or attr.name not in attrs):
+            attrs[attr.name] = attr_values.as_it_ran(attr, value)
+    for attr in spec.attrs.values():  # the runtime reports none for a list that is empty
+        attrs.setdefault(attr.name, () if attr.is_list else 0 if attr.kind == "int" else None)
+    return Node(spec, {name: attrs[name] for name in spec.attrs})
 
 
 def stored(spec: Spec, node_def: Any) -> Node:

@@ -169,6 +169,8 @@ def _infer_dtypes(
         attr, fixed = spec.attrs[name], settled.get(name)
         fixed = fixed[position] if attr.is_list and fixed else fixed
         reason = derived[name].reason if name in derived else f"attr '{attr.keyword}' is set"
+        if fixed is None and (target := records.of(spec.name).running.converts.get(name)):
+            fixed = dtypes.without_loss(group[0].token, settled.get(target))
         found[name].append(dtypes.resolve(spec, attr, group, fixed, reason, policy))
     return {name: tuple(chosen) if spec.attrs[name].is_list else chosen[0] for name, chosen in found.items()}
 

@@ -18,6 +18,8 @@ class CallRules:
     is_checked: bool = True
     # Hands ragged tensors and their like to tf.raw_ops, for its dispatchers. Otherwise they are refused.
     delegates: bool = True
+    # The call is a program's, under `install`. A graph then changes only on evidence, and the log tells of changes.
+    is_program: bool = False
 
 
 BUILDERS = CallRules(attrs.EXACT, tuple, derives=True)
@@ -25,4 +27,4 @@ RAW_OPS = CallRules(attrs.LENIENT, list, derives=False, unstacks=True, takes_sco
 # A gradient passes on what a checked call took and gave, so it adds no check of its own to a graph.
 GRADIENTS = dataclasses.replace(RAW_OPS, is_checked=False)
 # These calls come from TensorFlow's wrappers, which ask the dispatchers themselves.
-INSTALLED = dataclasses.replace(RAW_OPS, delegates=False)
+INSTALLED = dataclasses.replace(RAW_OPS, delegates=False, is_program=True)

@@ -13,7 +13,7 @@ from dynops import _frames, _text, _tf
 from dynops._api import factory
 from dynops._api.inst import EagerOperation, Inst
 from dynops._check import plan, tokens
-from dynops._check.node import Node, stored_attrs
+from dynops._check.node import Node, as_it_ran, stored_attrs
 from dynops._check.rules import BUILDERS
 from dynops._display import Block, Code, Displayable
 from dynops._errors import CheckError
@@ -144,16 +144,8 @@ def _is_same(attr: Any, one: Any, other: Any) -> bool:
 
 
 def _inst(spec: Spec, inputs: Any, pairs: Sequence[Any], outputs: Any, name: Any) -> Inst:
-    attrs = stored_attrs(spec, {})
-    for key, value in zip(pairs[::2], pairs[1::2]):
-        attr = spec.attrs.get(tf.compat.as_str(key))
-        if attr and (value is not None or attr.name not in attrs):
-            attrs[attr.name] = attr_values.as_it_ran(attr, value)
-    # The runtime reports no attr for a list that is empty.
-    attrs = {
-        n: attrs.get(n, () if attr.is_list else 0 if attr.kind == "int" else None) for n, attr in spec.attrs.items()
-    }
-    operation = EagerOperation(spec.name, name or spec.name, tuple(inputs), tuple(outputs or ()), Node(spec, attrs))
+    node = as_it_ran(spec, pairs)
+    operation = EagerOperation(spec.name, name or spec.name, tuple(inputs), tuple(outputs or ()), node)
     return factory.classes(spec)[1](operation)
 
 

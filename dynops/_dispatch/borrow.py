@@ -11,7 +11,7 @@ from dynops._check.tokens import KIND, LARGE_ARRAY
 from dynops._dispatch import convert, functions
 from dynops._schema import kernels, records
 from dynops._schema.spec import flatten
-from dynops._terms.vocabulary import values
+from dynops._terms.term import VALUES
 from dynops._tf import Context, nothing_records
 
 
@@ -30,7 +30,9 @@ def arrays(plan: Plan, checked: Mapping[int, Set[Any]], unread: Set[str]) -> set
     enums = {dtype.as_datatype_enum for dtype in (*plan.dtypes, *plan.output_dtypes) if dtype != tf.string}
     if functions.holds_objects(spec) or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
         return set()
-    return {i for i in found if values not in checked.get(i, ()) and not (checked and plan.places[i][0].is_list)}
+    # A requirement reads the values of a tensor, which may differ from those of the array.
+    read = {index for index, operators in checked.items() if any(how.reads == VALUES for how in operators)}
+    return {index for index in found - read if not (checked and plan.places[index][0].is_list)}
 
 
 def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:

@@ -2,27 +2,43 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from dynops import _cache
 from dynops._check.node import Node
 from dynops._check.requirements import NOTHING_KNOWN
-from dynops._dispatch import convolutions, corrections, functions, gradients, layouts, probing, widening
+from dynops._dispatch import (
+    convolutions,
+    corrections,
+    evidence,
+    functions,
+    gradients,
+    layouts,
+    probing,
+    shape_check,
+    widening,
+)
 from dynops._dispatch.adapter import FlatFunction
+from dynops._dispatch.convert import Staged
 from dynops._dispatch.functions import Wrapped, Wrapper
 from dynops._errors import UnplacedError
 from dynops._schema import availability, records
 from dynops._schema import gradients as gradient_states
-from dynops._schema.records import Fallback, Gradient, Running
+from dynops._schema.records import Cause, Fallback, Gradient, Running
 from dynops._terms import bound
 from dynops._terms.bound import Facts, TermBinder
 from dynops._terms.term import Requirement, Term
 from dynops._terms.vocabulary import shape, values
 
-_IS_WRONG = "Its kernel may crash, hang or give a wrong result for such a call."
+
+class StandIn(NamedTuple):
+    """What runs in place of the kernel, and why."""
+
+    body: FlatFunction
+    causes: tuple[Cause, ...]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,34 +65,37 @@ def ordered(*wrappers: Wrapper) -> tuple[Wrapper, ...]:
 class Choice:
     """How the calls with one node run, for an op whose kernel or gradient does not serve them all."""
 
-    def __init__(self, node: Node, running: Running, is_eager: bool) -> None:
+    def __init__(self, node: Node, running: Running, is_eager: bool, is_program: bool) -> None:
         self._node, self._running, self._place = node, running, probing.EAGER if is_eager else probing.GRAPH
-        self.body: FlatFunction | None = None  # that runs for every call, unless `body_for` tells of another
-        self.terms: list[Any] = []  # bound, with all that `body_for` reads
-        self.infers_shapes = True  # the op's shape function holds for the body
-        self.required: Sequence[Requirement] = ()  # what the body leaves to its caller to check
+        self._needs_evidence = is_program and not is_eager
+        self.stand_in: StandIn | None = None  # for every call, unless `stand_in_for` tells of another
+        self.terms: list[Any] = []  # bound, with all that `stand_in_for` reads
+        self.infers_shapes = True  # the op's shape function holds for the stand-in
+        self.required: Sequence[Requirement] = ()  # what the stand-in leaves to its caller to check
         self._conditional: list[tuple[Fallback, Any]] = []  # those that may be needed, with their bound conditions
         self._wrappers: list[Wrapper] = []
         self._plain = node  # as the kernel gets it
         if running.fallback and availability.status(node.spec, node.attrs) == availability.FALLBACK:
-            self.body, self.infers_shapes = running.fallback.body, running.fallback.infers_shapes
+            body, self.infers_shapes = running.fallback.body, running.fallback.infers_shapes
             if is_eager and running.fallback.unchecked_body:
-                self.body, self.required = running.fallback.unchecked_body, running.fallback.requires
+                body, self.required = running.fallback.unchecked_body, running.fallback.requires
+            self.stand_in = StandIn(body, (Cause("This machine has no kernel for it.", fails=True),))
         else:
             availability.refuse_unusable(node.spec)
             self._choose_for_kernel()
-        self.corrections = None if self.body else corrections.of(node, is_eager)
-        self.backward = None if self.body else self._backward()
+        self.corrections = None if self.stand_in else corrections.of(node, is_eager)
+        # The nodes of a program's graph get their gradients through the look-up that `install` has wrapped.
+        self.backward = None if self.stand_in or self._needs_evidence else backward_of(node, is_program)
 
     @property
     def is_conditional(self) -> bool:
-        """Whether `body_for` may tell of another body."""
+        """Whether `stand_in_for` may tell of another."""
         return bool(self.terms or self._conditional)
 
     @property
     def is_kernel(self) -> bool:
         """Whether every call is the native node alone, under XLA too."""
-        return not (self.body or self.is_conditional or self.corrections or self._running.fallback)
+        return not (self.stand_in or self.is_conditional or self.corrections or self._running.fallback)
 
     def _choose_for_kernel(self) -> None:
         node, running = self._node, self._running
@@ -93,7 +112,7 @@ class Choice:
         if self._is_convolution and convolutions.has_uneven_strides(node):
             self._wrappers.append(convolutions.Undilating())
         if self._wrappers or (is_first and probing.takes_layout(node, self._place) is False):
-            self.body = self._wrapped()
+            self.stand_in = self._wrapped()
         if self._may_have_groups:
             known, vectors = convolutions.record(node), convolutions.layout(node).vectors
             read = (values(name) if name in vectors else shape(name) for name in (known.image, known.filter))
@@ -111,87 +130,109 @@ class Choice:
     @property
     def _may_have_groups(self) -> bool:
         known = self._running.convolution
-        is_spared = (
-            not known or known.is_depthwise or (known.groups_alone and self._place == probing.EAGER and not self.body)
-        )
-        return self._is_convolution and not is_spared
+        if not known or known.is_depthwise:
+            return False
+        is_unfused = known.groups_alone and self._place == probing.EAGER and not self.stand_in
+        return self._is_convolution and not is_unfused
 
-    def _wrapped(self, *more: Wrapper) -> FlatFunction:
-        is_first = layouts.as_repaired(self._node.spec.name, self._node.attrs) is not self._node.attrs
-        return Wrapped(ordered(*self._wrappers, *more, *[layouts.Transposing()] * is_first), functions.mended)
+    def _wrapped(self, *more: Wrapper) -> StandIn:
+        node, wrappers = self._node, [*self._wrappers, *more]
+        if layouts.as_repaired(node.spec.name, node.attrs) is not node.attrs:
+            wrappers.append(layouts.Transposing())
+        body = Wrapped(ordered(*wrappers), functions.mended)
+        return StandIn(body, tuple(wrapper.cause(node) for wrapper in body.wrappers))  # type: ignore[attr-defined]
 
-    def _backward(self) -> gradients.Backward | None:
-        """A fallback is the gradient of an op that has no other."""
-        node, fallback = self._node, self._running.fallback
-        found = gradients.recorded(node)
-        may_serve = fallback and fallback.has_gradient and not self._running.gradients
-        if fallback and may_serve and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED:
-            found = (Gradient(gradients.through(functools.partial(functions.called_for_tapes, fallback.body))),)
-        return gradients.Backward(node, found) if found else None
-
-    def body_for(self, facts: Facts, sizes: Callable[[int], Any] | None = None) -> FlatFunction | None:
-        """What to call in place of the kernel, if anything. `sizes` gives the known entries of a vector of sizes."""
-        body, groups = self.body, self._groups(facts, sizes) if self._may_have_groups else 1
+    def stand_in_for(self, facts: Facts, staged: Sequence[Staged] = ()) -> StandIn | None:
+        """What to call in place of the kernel, if anything. A call in a graph gives its inputs too."""
+        found, groups = self.stand_in, self._groups(facts, staged) if self._may_have_groups else 1
+        needed = [
+            (fallback, self._is_needed(fallback, condition, facts, staged)) for fallback, condition in self._conditional
+        ]
+        needed = [each for each in needed if evidence.suffices(each[1], each[0].in_programs, self._needs_evidence)]
         # A body is traced for any sizes, so its backprops would not know of the groups.
-        if 1 < groups <= convolutions.MAX_GROUPS and (body or self._conditional or self._refuses_groups):
-            body = self._wrapped(convolutions.Splitting(groups))
-        for fallback, condition in self._conditional:
-            if (is_needed := bound.holds(condition, facts)) is not False:
-                inner = body or functions.mended
-                mending = Wrapped((fallback.body,), inner) if fallback.wraps else fallback.body
-                body = mending if is_needed else _Either(fallback, mending, inner)
-        return body
+        if 1 < groups <= convolutions.MAX_GROUPS and (found or needed or self._refuses_groups):
+            found = self._wrapped(convolutions.Splitting(groups))
+        for fallback, is_needed in needed:
+            found = _with_fallback(fallback, is_needed is True, found or StandIn(Wrapped((), functions.mended), ()))
+        return found
+
+    @staticmethod
+    def _is_needed(fallback: Fallback, condition: Any, facts: Facts, staged: Sequence[Staged]) -> bool | None:
+        is_needed = bound.holds(condition, facts)
+        if is_needed is None and fallback.of_sparse:
+            unknown = (index for index in bound.reads([condition]) if facts.values(index) is None)
+            return False if all(shape_check.is_ordered(staged[index].value) for index in unknown) else None
+        return is_needed
 
     @property
     def _refuses_groups(self) -> bool:
         return probing.takes_groups(self._plain, self._place) is False
 
-    def _groups(self, facts: Facts, sizes: Callable[[int], Any] | None) -> int:
+    def _groups(self, facts: Facts, staged: Sequence[Staged]) -> int:
         node, known = self._node, convolutions.record(self._node)
 
         def dim(name: str, axis: int) -> int | None:
-            read = (sizes or facts.values) if name in convolutions.layout(node).vectors else facts.shape
-            dims: Any = read(bound.flat_index(node, name, 0))
+            index = bound.flat_index(node, name, 0)
+            if name not in convolutions.layout(node).vectors:
+                dims: Any = facts.shape(index)
+            else:
+                dims = shape_check.known_sizes(staged[index]) if staged else facts.values(index)
             is_whole = dims is not None and getattr(dims, "ndim", 1) == 1 and len(dims) == layouts.rank_of(node.attrs)
             return dims[axis] if is_whole else None
 
         channels = dim(known.image, 1 if layouts.is_channels_first(node.attrs) else -1)
         return int(node.attrs.get("groups") or convolutions.groups(channels, dim(known.filter, -2)))
 
-    def causes(self, body: FlatFunction, under_xla: bool = False) -> list[str]:
-        """Why a body runs in place of the kernel, as sentences. Nothing is told of one that only may."""
-        if isinstance(body, _Either):
-            return self.causes(body.otherwise)
-        if isinstance(body, Wrapped):
-            return [*(getattr(each, "cause", _IS_WRONG) for each in body.wrappers), *self.causes(body.innermost)]
-        if body is functions.mended:
-            return []
-        if any(body is fallback.body for fallback, _ in self._conditional):
-            return [_IS_WRONG]
-        return [f"{'XLA' if under_xla else 'This machine'} has no kernel for it."]
-
-    def body_under_xla(self, facts: Facts) -> FlatFunction | None:
+    def stand_in_under_xla(self, facts: Facts) -> StandIn | None:
         """XLA has kernels of its own, which take every layout and need no correction."""
         node, fallback = self._node, self._running.fallback
         if availability.compiles(node.spec, node.attrs):
-            needed = (each for each, condition in self._conditional if bound.holds(condition, facts))
-            return next((each.body for each in needed if not each.wraps), None)
+            for each, condition in self._conditional:
+                if not each.wraps and bound.holds(condition, facts):
+                    return StandIn(each.body, (each.cause,) if each.cause else ())
+            return None
         if fallback and not fallback.compiles:
             raise UnplacedError(
                 f"{node.spec.name} runs through a fallback that XLA cannot compile. "
                 "Call it outside tf.function(jit_compile=True)."
             )
-        return fallback.body if fallback else self.body
+        return StandIn(fallback.body, (Cause("XLA has no kernel for it.", fails=True),)) if fallback else self.stand_in
 
 
-def of(node: Node, is_eager: bool) -> Choice | None:
+def _with_fallback(fallback: Fallback, is_certain: bool, inner: StandIn) -> StandIn:
+    """`inner` is what would run without this conditional fallback."""
+    causes = (fallback.cause._replace(is_certain=is_certain),) if fallback.cause else ()
+    if fallback.wraps and isinstance(inner.body, Wrapped):
+        body: FlatFunction = Wrapped((fallback.body, *inner.body.wrappers), inner.body.innermost)
+    elif fallback.wraps:
+        body = Wrapped((fallback.body,), inner.body)
+    elif is_certain:
+        return StandIn(fallback.body, causes)
+    else:
+        body = _Either(fallback, fallback.body, inner.body)
+    return StandIn(body, causes + inner.causes)
+
+
+def backward_of(node: Node, is_program: bool) -> gradients.Backward | None:
+    """None where TensorFlow's gradient serves. A fallback is the gradient of an op that has no other."""
+    running = records.of(node.spec.name).running
+    found = gradients.recorded(node)
+    fallback = None if running.gradients else running.fallback
+    if fallback and fallback.has_gradient and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED:
+        found = (Gradient(gradients.through(functools.partial(functions.called_for_tapes, fallback.body))),)
+    if is_program and not any(gradients.serves_programs(node.spec, each) for each in found):
+        return None
+    return gradients.Backward(node, found, is_program) if found else None
+
+
+def of(node: Node, is_eager: bool, is_program: bool = False) -> Choice | None:
     """None for the kernel and its registered gradient. The registry of kernels is asked only where it may matter."""
     note_halves(node)
     running = records.of(node.spec.name).running
     if running.is_plain:
         availability.refuse_unusable(node.spec)
         return None
-    return Choice(node, running, is_eager)
+    return Choice(node, running, is_eager, is_program)
 
 
 def note_halves(node: Node) -> bool:

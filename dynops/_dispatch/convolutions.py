@@ -10,7 +10,7 @@ from dynops._check.node import Node, stored_attrs
 from dynops._dispatch import layouts
 from dynops._dispatch.adapter import FlatFunction
 from dynops._schema import records, registry
-from dynops._schema.records import Convolution, Layout
+from dynops._schema.records import Cause, Convolution, Layout
 
 MAX_GROUPS = 4096  # each becomes a node
 
@@ -55,7 +55,9 @@ class Splitting:
     """One convolution for each group."""
 
     groups: int
-    cause = "This CPU's kernel does not take groups."
+
+    def cause(self, node: Node) -> Cause:
+        return Cause("This CPU's kernel does not take groups.", fails=True)
 
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         """All that it takes and gives is divided along the last axis."""
@@ -74,7 +76,10 @@ class Splitting:
 class Undilating:
     """The pixels that one filter sees become an image of their own, so the work does not grow with the rate."""
 
-    cause = "This CPU's kernel refuses or ignores these dilations or strides."
+    def cause(self, node: Node) -> Cause:
+        if record(node).is_depthwise and record(node).forward and not has_uneven_strides(node):
+            return Cause("This CPU's kernel ignores these dilations.")
+        return Cause("This CPU's kernel does not take these dilations or strides.", fails=True)
 
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         known, rank = record(node), layouts.rank_of(node.attrs)

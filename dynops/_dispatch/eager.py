@@ -22,6 +22,7 @@ from dynops._dispatch import (
     eager_choice,
     failures,
     functions,
+    gradients,
     ownership,
     results,
 )
@@ -94,7 +95,7 @@ def cached_call(
     plan: Plan, chosen: Choice | None, places: Places, unread: Set[str], make_inst: Callable[..., Any] | None
 ) -> CachedCall:
     """Decides how to run the calls with this plan. With `make_inst`, they return an Inst."""
-    if not (chosen and chosen.body):
+    if not (chosen and chosen.stand_in):
         availability.refuse_noop(plan.spec, plan.attrs)
     needs_function = functions.is_needed(plan.spec)
     terms = [each.term for each in plan.bound.remaining] if plan.bound else []
@@ -102,7 +103,7 @@ def cached_call(
 
     # The runtime reads variables and converts numbers faster than we do, and can borrow an array. But a function takes
     # only tensors, and an Inst outlives the call.
-    needs_tensors = bool(make_inst or needs_function or (chosen and chosen.body))
+    needs_tensors = bool(make_inst or needs_function or (chosen and chosen.stand_in))
     borrowed = set() if needs_tensors or chosen else borrow.arrays(plan, checked, unread)
     unconverted = set() if needs_tensors else convert.left_to_the_runtime(plan, checked) | borrowed
     prepare = convert.preparer(plan, {*range(len(plan.tokens))} - unconverted, keeps=bool(make_inst))
@@ -117,12 +118,16 @@ def cached_call(
     if make_inst:
         execute, wrap = _returning_inst(execute, wrap, make_inst), None
     # Only a call that has read and converted all its values can give a tape our gradient.
-    declines_tapes = not make_inst and bool(
-        records.of(plan.spec.name).running.gradients or (chosen and chosen.backward)
-    )
+    declines_tapes = not make_inst and bool((chosen and chosen.backward) or _may_have_our_gradient(plan))
     cached = CachedCall(_runtime_arguments(plan, places, prepare, check, declines_tapes), execute, wrap)
     cached.plan, cached.is_exact = plan, not unread
     return cached
+
+
+def _may_have_our_gradient(plan: Plan) -> bool:
+    """For any attrs, since later calls may have other dtypes and floats."""
+    recorded = records.of(plan.spec.name).running.gradients
+    return any(not plan.rules.is_program or gradients.serves_programs(plan.spec, each) for each in recorded)
 
 
 def _returning_inst(

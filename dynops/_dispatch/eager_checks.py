@@ -83,8 +83,10 @@ def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Cal
     if bytes_in in what:
         return lambda texts: object()  # no key is cheaper than the answer
     if not is_tensor:
-        reads_values = any(how.reads == VALUES for how in what)
-        return np.shape if plan.tokens[index] & KIND != SCALAR else repr if reads_values else None
+        is_scalar = plan.tokens[index] & KIND == SCALAR
+        if any(how.reads == VALUES for how in what):
+            return repr if is_scalar else lambda array: object()
+        return None if is_scalar else np.shape
     read = _tensor_reader(what, plan.dtypes[index])
     if plan.places[index][0].dtype == _RESOURCE:
         read = _variable_shape if held not in what else _tf.held_enum if len(what) == 1 else _variable_key

@@ -13,6 +13,7 @@ from dynops._dispatch import convert, corrections, functions, results, stand_ins
 from dynops._dispatch.choice import Choice
 from dynops._dispatch.eager_checks import remembering
 from dynops._dispatch.gradients import Backward
+from dynops._schema.records import Cause
 from dynops._schema.spec import flatten, group
 from dynops._tf import Context, EagerTensor, nothing_records
 
@@ -31,19 +32,19 @@ def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int
         execute = _recording(plan, chosen.backward, execute)
     if chosen.corrections:
         execute = _correcting(plan, chosen.corrections, execute, unconverted)
-    if not (chosen.body or chosen.is_conditional):
+    if not (chosen.stand_in or chosen.is_conditional):
         return execute
-    body_for = remembering(plan, chosen.terms, lambda facts: chosen.body_for(facts) or False, unconverted)
+    stand_in_for = remembering(plan, chosen.terms, lambda facts: chosen.stand_in_for(facts) or False, unconverted)
     run = functools.lru_cache(_BODIES)(functools.partial(functions.executor, plan))
     required = BoundRequirements(plan, chosen.required)
     check = remembering(plan, [each.term for each in required.remaining], required.check, unconverted)
 
     def execute_chosen(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
-        if body := body_for(arguments):
+        if stand_in := stand_in_for(arguments):
             check(arguments)
-            for cause in chosen.causes(body) if stand_ins.is_on else ():
+            for cause in stand_in.causes if plan.rules.is_program else ():
                 stand_ins.report(op, cause)
-            return run(body)(_tensors(plan, arguments), name)
+            return run(stand_in.body)(_tensors(plan, arguments), name)
         return execute(context, op, name, *arguments)
 
     return execute_chosen
@@ -65,8 +66,9 @@ def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
         if nothing_records():
             return execute(context, op, name, *arguments)
         inputs = _tensors(plan, arguments)
-        if backward.on_eager_tapes and backward.watched(inputs):
-            stand_ins.report(op, "It has no gradient under an eager tape.")
+        if backward.on_eager_tapes and any(_tf.is_watched(inputs[index]) for index in backward.sources):
+            if plan.rules.is_program:
+                stand_ins.report(op, Cause("It has no gradient under an eager tape.", fails=True))
             return results.as_runtime(plan, backward.on_eager_tapes(plan, inputs))
         with _tf.stop_recording():
             result = execute(context, op, name, *group(plan.inputs, inputs), *arguments[len(plan.inputs) :])
@@ -83,7 +85,8 @@ def _correcting(plan: Plan, possible: corrections.Corrections, execute: Executor
         result = execute(context, op, name, *arguments)
         if not (needed := needed_for(arguments)):
             return result
-        stand_ins.report(op, corrections.CAUSE)
+        if plan.rules.is_program:
+            corrections.report(op, needed)
         outputs = corrections.applied(needed, plan, _tensors(plan, arguments), results.as_flat(plan, result))
         return results.as_runtime(plan, outputs)
 

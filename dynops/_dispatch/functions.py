@@ -17,8 +17,11 @@ from dynops._dispatch.adapter import FlatFunction
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
+from dynops._schema import gradients as gradient_states
 from dynops._schema.spec import Spec
 from dynops._terms.bound import Facts
+
+SCOPE = "fallback"  # the name scope of a body's nodes
 
 Ranks = tuple[int | None, ...]
 Wrapper = Callable[..., list[tf.Tensor]]
@@ -64,6 +67,11 @@ def has_gradient(function: _tf.ConcreteFunction) -> bool:
     return _has_gradient[function]
 
 
+def keeps_registered_gradient(spec: Spec, body: FlatFunction) -> bool:
+    """Whether the program has given one of TensorFlow's ops a gradient, which then wins over that of its stand-in."""
+    return bool(spec.wrapper) and not isinstance(body, Wrapped) and gradient_states.is_the_programs(spec.name)
+
+
 def record_as_kernel(node: Node, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
     """Tells tapes that the op itself ran. They look its gradient up by its name, if they ever need it."""
     _tf.record_gradient(node.spec.name, inputs, attr_values.flat_for_eager(node.spec, node.attrs, node.attrs), outputs)
@@ -82,7 +90,7 @@ def _trace(job: _Job) -> Any:
     def function(*inputs: tf.Tensor) -> list[tf.Tensor]:
         # A kernel waits for all its inputs, and graphs order their effects by that. An inlined function does not.
         # Inlined, its nodes also take the call's name for a prefix, which the call's constants and checks have too.
-        with tf.name_scope("fallback"):
+        with tf.name_scope(SCOPE):
             with tf.control_dependencies(inputs):
                 given = [tf.identity(tensor) if tensor.dtype == tf.resource else tensor for tensor in inputs]
             return job.body(node, given)
@@ -108,10 +116,18 @@ def mended(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     """The body that is the op with the gradients and the corrections in its record."""
     outputs = native(node, inputs)
     if recorded := gradients.recorded(node):
-        gradients.Backward(node, recorded).attach(outputs[0].op)
-    possible = corrections.of(node)
-    needed = possible.needed(Facts(lambda index: _tf.static_dims(inputs[index]), lambda _: None)) if possible else []
-    return corrections.applied(needed, node, inputs, outputs)
+        _tf.set_gradient(outputs[0].op, gradients.Backward(node, recorded))
+    return corrected(node, inputs, outputs)
+
+
+def corrected(
+    node: Node, inputs: list[tf.Tensor], outputs: list[tf.Tensor], is_program: bool = False
+) -> list[tf.Tensor]:
+    """The outputs of a kernel's node within a body."""
+    if not (possible := corrections.of(node)):
+        return outputs
+    facts = Facts(lambda index: _tf.static_dims(inputs[index]), lambda _: None)
+    return corrections.applied(possible.needed(facts, is_program), node, inputs, outputs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -155,8 +171,8 @@ def executor(plan: Plan, body: FlatFunction) -> Callable[[list[tf.Tensor], str |
         function = trace(ranks)
         if not _tf.is_recorded(function, inputs):
             outputs = run(function, inputs, name)
-        elif has_gradient(function_for_tapes := trace(ranks, for_gradients=True)):
-            outputs = run(function_for_tapes, inputs, name)
+        elif not keeps_registered_gradient(plan.spec, body) and has_gradient(for_tapes := trace(ranks, True)):
+            outputs = run(for_tapes, inputs, name)
         else:
             with _tf.stop_recording():
                 outputs = run(function, inputs, name)

@@ -1,11 +1,16 @@
-"""Attaching the gradients in an op's record to a call. They live in Python, so a saved graph has the plain node."""
+"""The gradients in an op's record, as gradient functions that TensorFlow finds by its own look-up.
 
-import contextlib
+A node holds its function itself. A tape is told of the call under a name of ours that is in TensorFlow's registry,
+since under the op's name it would drop the tensors that TensorFlow's gradient does not read. Neither is saved.
+"""
+
 import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from dynops import _tf
@@ -15,12 +20,16 @@ from dynops._dispatch.kernel_call import KernelCall
 from dynops._schema import attrs as attr_values
 from dynops._schema import gradients as gradient_states
 from dynops._schema import records
-from dynops._schema.records import Gradient
-from dynops._schema.spec import group
+from dynops._schema.records import Cause, Gradient, Registered
+from dynops._schema.spec import Spec, group
 from dynops._terms.bound import TermBinder
 
 Upstream = Sequence[tf.Tensor | None]  # for each flat output
 GradientFunction = Callable[[KernelCall, Upstream], Mapping[str, Any]]
+
+_TENSORS = (_tf.EagerTensor, _tf.SymbolicTensor)
+
+_lock = threading.Lock()
 
 
 def recorded(node: Node) -> tuple[Gradient, ...]:
@@ -32,6 +41,14 @@ def recorded(node: Node) -> tuple[Gradient, ...]:
     return tuple(each for each in found if each.when is None or TermBinder(node).condition(each.when, default=False))
 
 
+def serves_programs(spec: Spec, gradient: Gradient) -> bool:
+    """Whether `install` puts it in the place of TensorFlow's."""
+    if gradient.refuses:
+        return False
+    is_right = gradient.registered is Registered.RIGHT and gradient.on_eager_tapes is None
+    return not is_right or gradient_states.of_kernel(spec) != gradient_states.REGISTERED
+
+
 def _is_float(dtype: tf.DType) -> bool:
     return bool(dtype.is_floating or dtype.is_complex)
 
@@ -41,9 +58,9 @@ def is_differentiable(dtype: tf.DType) -> bool:
 
 
 def filled(call: KernelCall, upstream: Upstream) -> list[Any]:
-    """With zeros for each float output that has no gradient."""
+    """With zeros for each float output that has no gradient, and that the tape has kept."""
     pairs = zip(upstream, call.outputs)
-    return [tf.zeros_like(y) if each is None and _is_float(y.dtype) else each for each, y in pairs]
+    return [tf.zeros_like(y) if each is None and y is not None and _is_float(y.dtype) else each for each, y in pairs]
 
 
 def by_name(node: Node, flat: Sequence[Any]) -> dict[str, Any]:
@@ -66,124 +83,185 @@ def through(compute: Callable[[KernelCall], Any]) -> GradientFunction:
     return function
 
 
+def as_operation(node: Node, inputs: Sequence[Any], outputs: Sequence[Any], unwanted: Sequence[int] | None) -> Any:
+    """A call as a gradient function gets it from a tape."""
+    attrs = attr_values.flat_for_eager(node.spec, node.attrs, node.attrs)
+    return _tf.TapeOperation(attrs, inputs, outputs, node.spec.name, unwanted)
+
+
 def registered(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
     """TensorFlow's own."""
-    node = call.node
-    attrs = attr_values.flat_for_eager(node.spec, node.attrs, node.attrs)
-    unwanted = [index for index in range(len(call.inputs)) if index not in call.wanted]
-    found = _tf.registered_gradient(node.spec.name, attrs, call.inputs, call.outputs, filled(call, upstream), unwanted)
+    unwanted = tuple(index for index in range(len(call.inputs)) if index not in call.wanted)
+    found = call.registered(as_operation(call.node, call.inputs, call.outputs, unwanted), *filled(call, upstream))
     found = list(found) if isinstance(found, list | tuple) else [found]
-    return by_name(node, found + [None] * (len(call.inputs) - len(found)))
+    return by_name(call.node, found + [None] * (len(call.inputs) - len(found)))
 
 
-_REGISTERED = Gradient(registered, mends=False)
+_REGISTERED = Gradient(registered, registered=Registered.RIGHT)
 
 
-def differs(node: Node, gradient: Gradient) -> bool:
-    """Whether TensorFlow would give another gradient, or none."""
-    is_lacking = gradient is not _REGISTERED and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED
-    return gradient.mends or is_lacking
+class Share(NamedTuple):
+    """The part of a call's gradient that one function gives: from some flat outputs to some flat inputs."""
 
-
-def covering(gradients: Sequence[Gradient], output: str, source: str) -> Gradient:
-    """The one that serves from an output to an input, by their names."""
-    return _to_input(_from_output(gradients, output), source)
-
-
-def _from_output(gradients: Sequence[Gradient], name: str) -> tuple[Gradient, ...]:
-    """Those that serve it. The last is TensorFlow's own, which serves every input."""
-    return (*(each for each in gradients if name in each.outputs or not each.outputs), _REGISTERED)
-
-
-def _to_input(gradients: Sequence[Gradient], name: str) -> Gradient:
-    return next(each for each in gradients if name in each.inputs or not each.inputs)
+    gradient: Gradient
+    outputs: list[int]
+    inputs: list[int]
+    is_certain: bool  # that the call needs this function
 
 
 class Backward:
-    """The gradient of the calls with one node.
+    """The gradient function of the calls with one node."""
 
-    A tape fills in zeros for an output that nothing reads. So outputs with different gradients are recorded apart, and
-    a call pays only for those that it uses.
-    """
-
-    def __init__(self, node: Node, gradients: Sequence[Gradient]) -> None:
-        self._node = Node(node.spec, node.attrs)
+    def __init__(self, node: Node, gradients: Sequence[Gradient], is_program: bool = False) -> None:
+        self.node, self._gradients, self._is_program = Node(node.spec, node.attrs), gradients, is_program
+        self._left_to_tensorflow = {each for each in gradients if is_program and not serves_programs(node.spec, each)}
         self.on_eager_tapes = next((each.on_eager_tapes for each in gradients if each.on_eager_tapes), None)
-        self._sources = [index for index, dtype in enumerate(node.dtypes) if is_differentiable(dtype)]
-        self._groups: dict[tuple[Gradient, ...], list[int]] = {}
-        for index, (name, dtype) in enumerate(zip(node.output_names, node.output_dtypes)):
-            if is_differentiable(dtype):
-                self._groups.setdefault(_from_output(gradients, name), []).append(index)
+        self.sources = [index for index, dtype in enumerate(node.dtypes) if is_differentiable(dtype)]
+        self._results = [index for index, dtype in enumerate(node.output_dtypes) if is_differentiable(dtype)]
+        unkept = records.of(node.spec.name).running.unkept
+        self._unkept_inputs = [index for index, (arg, _) in enumerate(node.places) if arg.name in unkept]
+        self._unkept_outputs = [index for index, name in enumerate(node.output_names) if name in unkept]
 
-    def watched(self, inputs: Sequence[tf.Tensor]) -> list[int]:
-        return [index for index in self._sources if _tf.is_watched(inputs[index])]
+    def record(self, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
+        """Tells the tapes and the forward accumulators of a call that they have not seen."""
+        kept_inputs, kept_outputs = list(inputs), list(outputs)
+        _tf.record_gradient(_registered_name(self.node.spec.name), kept_inputs, ("backward", self), kept_outputs)
+        # A tape holds these very lists.
+        for index in self._unkept_inputs:
+            kept_inputs[index] = None
+        for index in self._unkept_outputs:
+            kept_outputs[index] = None
 
-    def record(self, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
-        """Tells the tapes of a call that they have not seen."""
-        call = KernelCall(self._node, list(inputs), list(outputs), self.watched(inputs))
-        is_compiled = not tf.executing_eagerly() and _tf.is_compiling(_tf.get_default_graph())
+    def __call__(self, operation: Any, *upstream: Any) -> Any:
+        op = self.node.spec.name
+        if gradient_states.is_the_programs(op):
+            return gradient_states.function(op)(operation, *upstream)
+        return self.in_place_of(gradient_states.function(op), operation, *upstream)
 
-        def backward(gradients: tuple[Gradient, ...], indexes: list[int], *given: Any) -> list[Any]:
-            return _of_group(call, gradients, dict(zip(indexes, given)), is_compiled)
+    def in_place_of(self, theirs: Callable[..., Any], operation: Any, *upstream: Any) -> Any:
+        """`theirs` is TensorFlow's function, which serves wherever ours do not."""
+        unwanted = getattr(operation, "skip_input_indices", None) or ()
+        wanted = [index for index in self.sources if index not in unwanted]
+        call = KernelCall(self.node, list(operation.inputs), list(operation.outputs), wanted, theirs)
+        given = [index for index in self._results if upstream[index] is not None]
+        # TensorFlow fills in zeros for an output that nothing reads. If all are zeros, so must the gradients be.
+        read = [index for index in given if len(given) == 1 or not _is_zero(upstream[index])]
+        used = [each if index in (read or given) else None for index, each in enumerate(upstream)]
+        shares = list(self.shares(call, used))
+        if shares and all(share.gradient is _REGISTERED for share in shares):
+            return theirs(operation, *upstream)
+        parts: list[list[Any]] = [[] for _ in call.inputs]
+        for share in shares:
+            for index, found in _of_share(call, share, upstream):
+                parts[index].append(found)
+            if self._is_program and read and (cause := _cause(call, share, _asks_for_all(operation))):
+                stand_ins.report(self.node.spec.name, cause)
+        return [_total(each) for each in parts]
 
-        for gradients, indexes in self._groups.items() if call.wanted else ():
-            function = functools.partial(backward, gradients, indexes)
-            _tf.record_operation(f"{self._node.spec.name}Call", [outputs[i] for i in indexes], call.inputs, function)
-
-    def attach(self, operation: tf.Operation) -> None:
-        """For tf.gradients, and for the gradient of a whole tf.function."""
-        is_compiled = _tf.is_compiling(operation.graph)
-
-        def backward(op: Any, *given: Any) -> list[Any]:
-            call = KernelCall(self._node, list(op.inputs), list(op.outputs), self._sources)
-            parts = [
-                _of_group(call, gradients, {i: given[i] for i in indexes if not _is_filled_in(given[i])}, is_compiled)
-                for gradients, indexes in self._groups.items()
-            ]
-            return [_total(each[index] for each in parts) for index in range(len(call.inputs))]
-
-        _tf.set_gradient(operation, backward)
-
-
-def _of_group(call: KernelCall, gradients: Sequence[Gradient], given: dict[int, Any], is_compiled: bool) -> list[Any]:
-    """The gradient of each flat input, from those of some outputs that share their `gradients`."""
-    node = call.node
-    found: list[Any] = [None] * len(call.inputs)
-    upstream = [None if given.get(i) is None else tf.convert_to_tensor(given[i]) for i in range(len(call.outputs))]
-    if all(each is None for each in upstream):
-        return found
-    shares: dict[Gradient, list[int]] = {}
-    for index in call.wanted:
-        name = node.places[index][0].name
-        shares.setdefault(_to_input(gradients, name), []).append(index)
-    with _tf.as_compiled() if is_compiled and not tf.executing_eagerly() else contextlib.nullcontext():
-        for gradient, wanted in shares.items():
-            named = gradient.function(dataclasses.replace(call, wanted=wanted), upstream)
-            if stand_ins.is_on and named and differs(node, gradient) and not _are_constants(call, wanted):
-                stand_ins.report(node.spec.name, "TensorFlow's gradient for it is wrong or missing.")
-            for index in wanted:
-                arg, position = node.places[index]
-                found[index] = named[arg.name][position] if arg.is_list and arg.name in named else named.get(arg.name)
-                if type(found[index]) is _tf.SymbolicTensor and found[index].dtype != tf.variant:
-                    _refine_shape(found[index], call.inputs[index])
-    return found
-
-
-def _are_constants(call: KernelCall, indexes: Iterable[int]) -> bool:
-    """A graph asks for their gradients too, though it has no use for them."""
-    return all(type(call.inputs[i]) is _tf.SymbolicTensor and call.inputs[i].op.type == "Const" for i in indexes)
+    def shares(self, call: KernelCall, upstream: Upstream) -> Iterator[Share]:
+        """Outputs that have the same gradient functions go to them together."""
+        verdicts = {each: each.is_needed(call, upstream) if each.is_needed else True for each in self._gradients}
+        needed = [each for each in self._gradients if verdicts[each] is not False]
+        outputs: dict[tuple[Gradient, ...], list[int]] = {}
+        for index, name in enumerate(self.node.output_names):
+            if upstream[index] is not None:
+                serving = tuple(each for each in needed if name in each.outputs or not each.outputs)
+                outputs.setdefault(serving, []).append(index)
+        for serving, indexes in outputs.items():
+            inputs: dict[Gradient, list[int]] = {}
+            for index in call.wanted:
+                name = self.node.places[index][0].name
+                first = next((each for each in serving if name in each.inputs or not each.inputs), _REGISTERED)
+                inputs.setdefault(_REGISTERED if first in self._left_to_tensorflow else first, []).append(index)
+            for gradient, wanted in inputs.items():
+                yield Share(gradient, indexes, wanted, verdicts.get(gradient, True) is True)
 
 
-def _refine_shape(gradient: tf.Tensor, source: tf.Tensor) -> None:
-    if source.dtype != tf.resource and gradient.shape.is_compatible_with(source.shape):
+@functools.cache  # bounded by the number of ops
+def _registered_name(op: str) -> str:
+    """There is one for each op, since forward mode counts its traces by the name."""
+    name = f"Dynops{op}"
+    with _lock:
+        if _tf.gradient_entry(name) is None:
+            tf.RegisterGradient(name)(_of_recorded)
+    return name
+
+
+def _of_recorded(operation: Any, *upstream: Any) -> Any:
+    _, backward = operation.attrs
+    call = as_operation(backward.node, operation.inputs, operation.outputs, operation.skip_input_indices)
+    return backward(call, *upstream)
+
+
+def _is_zero(gradient: Any) -> bool:
+    """Whether it is zero, and has no derivative either."""
+    if type(gradient) not in _TENSORS or not _is_float(gradient.dtype) or _tf.is_watched(gradient):
+        return False
+    if _tf.has_zeros_mark(gradient):
+        return True
+    if type(gradient) is _tf.EagerTensor:
+        is_zero = not np.any(_tf.array_view(gradient))
+    else:
+        is_zero = _is_constant(gradient) and not np.any(tf.make_ndarray(gradient.op.get_attr("value")))
+    if is_zero:
+        _tf.mark_as_zeros(gradient)
+    return is_zero
+
+
+def _of_share(call: KernelCall, share: Share, upstream: Upstream) -> Iterator[tuple[int, Any]]:
+    """The flat inputs that get a gradient, each with it."""
+    given: list[Any] = [None] * len(upstream)
+    for index, each in enumerate(upstream):
+        if index in share.outputs:
+            given[index] = tf.convert_to_tensor(each)
+        elif share.gradient is _REGISTERED and call.outputs[index] is None and each is not None:
+            given[index] = tf.zeros_like(each)  # which `filled` cannot make
+    named = share.gradient.function(dataclasses.replace(call, wanted=share.inputs), given)
+    for index in share.inputs:
+        arg, position = call.node.places[index]
+        found = named[arg.name][position] if arg.is_list and arg.name in named else named.get(arg.name)
+        if type(found) is _tf.SymbolicTensor and found.dtype != tf.variant:
+            _refine_shape(found, call.inputs[index])
+        if found is not None:
+            yield index, found
+
+
+def _refine_shape(gradient: tf.Tensor, source: tf.Tensor | None) -> None:
+    if source is not None and source.dtype != tf.resource and gradient.shape.is_compatible_with(source.shape):
         gradient.set_shape(source.shape)
 
 
-def _is_filled_in(gradient: Any) -> bool:
-    """Whether it is the zeros that a graph gives for an output that nothing reads."""
-    return type(gradient) is _tf.SymbolicTensor and gradient.op.type == "ZerosLike"
+def _total(parts: Sequence[Any]) -> Any:
+    if len(parts) > 1:
+        return tf.add_n(parts)
+    return parts[0] if parts else None
 
 
-def _total(parts: Iterable[Any]) -> Any:
-    given = [part for part in parts if part is not None]
-    return tf.add_n(given) if len(given) > 1 else given[0] if given else None
+def _asks_for_all(operation: Any) -> bool:
+    """tf.gradients and forward mode ask for the gradient of every input, whether or not anything will read it."""
+    return isinstance(operation, tf.Operation) or _tf.is_tracing_forward_mode()
+
+
+def differs(spec: Spec, gradient: Gradient) -> bool:
+    """Whether TensorFlow would give another gradient, or none."""
+    if gradient is _REGISTERED:
+        return False
+    is_right = gradient.registered in (Registered.RIGHT, Registered.FIRST_ORDER)
+    return not is_right or gradient_states.of_kernel(spec) != gradient_states.REGISTERED
+
+
+def _cause(call: KernelCall, share: Share, asks_for_all: bool) -> Cause | None:
+    """What a program is told of a share."""
+    spec, gradient = call.node.spec, share.gradient
+    if not differs(spec, gradient):
+        return None
+    if gradient.registered is Registered.RAISES or gradient_states.of_kernel(spec) == gradient_states.ABSENT:
+        return Cause("TensorFlow raises an error for its gradient.", fails=True, is_certain=share.is_certain)
+    may_be_unread = asks_for_all and bool(gradient.inputs or gradient.outputs)
+    if may_be_unread and all(_is_constant(call.inputs[index]) for index in share.inputs):
+        return None
+    return Cause(gradient.why, is_certain=share.is_certain and not may_be_unread)
+
+
+def _is_constant(tensor: Any) -> bool:
+    return type(tensor) is _tf.SymbolicTensor and tensor.op.type == "Const"

@@ -2,9 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -12,17 +12,19 @@ from dynops import _text, _tf
 from dynops._cache import Cache
 from dynops._check import shapes
 from dynops._check.binding import taker
+from dynops._check.node import Node
 from dynops._check.plan import Plan
 from dynops._check.requirements import BoundRequirement
 from dynops._check.tokens import DATASET, KIND, SCALAR, SYMBOLIC
-from dynops._dispatch import assertions, convert, corrections, functions, ownership, results, shape_check, stand_ins
+from dynops._dispatch import assertions, convert, corrections, functions, gradients, ownership, results, shape_check
 from dynops._dispatch.adapter import FlatFunction
 from dynops._dispatch.cached import CachedCall, Place, Values
-from dynops._dispatch.choice import Choice
+from dynops._dispatch.choice import Choice, StandIn
 from dynops._dispatch.convert import Staged
 from dynops._errors import CheckError, UnplacedError
 from dynops._schema import attrs as attr_values
 from dynops._schema import availability, records, registry
+from dynops._schema import gradients as gradient_states
 from dynops._schema.spec import flatten
 from dynops._terms import bound
 from dynops._terms.bound import Facts
@@ -116,9 +118,10 @@ def _add(call: GraphCall, inputs: Sequence[Any], name: str | None) -> tuple[tf.O
     if plain:
         node, outputs = _add_node(call, graph, flat, name)
     else:
-        home = graph if graph.building_function else _home(plan, flat, graph)
+        home = home_of(plan, flat, graph)
         with contextlib.nullcontext() if home is graph else home.as_default():
-            node, outputs = _add_with_helpers(call, home, flat, name)
+            staged = [stage(call, index, value, home) for index, value in enumerate(flat)]
+            node, outputs = add_mended(call, home, flat, staged, repairs(call, home, flat, staged), name)
     return node, node if call.returns_node else call.regroup(outputs)
 
 
@@ -162,8 +165,9 @@ def _add_node(call: GraphCall, graph: tf.Graph, inputs: list[tf.Tensor], name: s
     outputs = _tf.announce(graph, node, plan.protos) if op_callbacks(context) else node.outputs
     if call.backward:
         if not _tf.has_own_gradient(node):  # as under a gradient_override_map
-            call.backward.attach(node)
-        call.backward.record(node.inputs, outputs)
+            _tf.set_gradient(node, call.backward)
+        if not nothing_records():
+            call.backward.record(node.inputs, outputs)
     elif outputs and not nothing_records():
         attrs = tuple(item for attr in plan.attrs for item in (attr, node.get_attr(attr)))
         _tf.record_gradient(spec.name, node.inputs, attrs, outputs)
@@ -180,7 +184,10 @@ def graphs_of(value: Any) -> list[tf.Graph]:
     return [element.graph] if isinstance(element, SymbolicTensor) else []
 
 
-def _home(plan: Plan, inputs: list[Any], default: tf.Graph) -> tf.Graph:
+def home_of(plan: Plan, inputs: list[Any], default: tf.Graph) -> tf.Graph:
+    """The graph that the node goes into."""
+    if default.building_function:
+        return default
     home = None
     for index, value in enumerate(inputs):
         for graph in graphs_of(value):
@@ -192,7 +199,7 @@ def _home(plan: Plan, inputs: list[Any], default: tf.Graph) -> tf.Graph:
     return home or default
 
 
-def _stage(call: GraphCall, index: int, value: Any, graph: tf.Graph) -> Staged:
+def stage(call: GraphCall, index: int, value: Any, graph: tf.Graph) -> Staged:
     if type(value) is SymbolicTensor:
         return Staged(value, _tf.static_dims(value))
     if call.plan.tokens[index] & KIND != SCALAR:
@@ -201,62 +208,95 @@ def _stage(call: GraphCall, index: int, value: Any, graph: tf.Graph) -> Staged:
     return call.scalars.get(key) or call.scalars.keep(key, convert.stage(call.plan, index, value, graph))
 
 
-def _add_with_helpers(call: GraphCall, graph: tf.Graph, inputs: list[Any], name: str) -> tuple[tf.Operation, list[Any]]:
-    """Adds a node that needs constants, captures, functions, run-time checks or a fallback.
+class Repairs(NamedTuple):
+    """What one call gets beside its kernel's node, or in its place."""
+
+    facts: Facts
+    checks: list[BoundRequirement]  # at run time
+    stand_in: StandIn | None
+    corrections: list[corrections.Needed]
+
+
+def repairs(call: GraphCall, graph: tf.Graph, inputs: list[Any], staged: Sequence[Staged]) -> Repairs:
+    """Refuses a call that is known to break a requirement."""
+    plan, chosen = call.plan, call.choice
+    facts = shapes.facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
+    checks = _open_checks(call, facts, inputs)
+    if (checks or chosen) and _tf.is_compiling(graph):  # XLA would drop the checks, with a warning
+        return Repairs(facts, [], chosen.stand_in_under_xla(facts) if chosen else None, [])
+    stand_in = chosen.stand_in_for(facts, staged) if chosen else None
+    if stand_in or not (chosen and chosen.corrections):
+        return Repairs(facts, checks, stand_in, [])
+    return Repairs(facts, checks, None, chosen.corrections.needed(facts, plan.rules.is_program))
+
+
+def add_mended(
+    call: GraphCall, graph: tf.Graph, inputs: list[Any], staged: Sequence[Staged], needed: Repairs, name: str
+) -> tuple[tf.Operation, list[Any]]:
+    """Adds a node that needs constants, captures, functions or repairs.
 
     No node can be taken out of a graph, so whatever may refuse the call comes before the first is added.
     """
-    plan = call.plan
-    staged = [_stage(call, index, value, graph) for index, value in enumerate(inputs)]
-    facts = shapes.facts(plan, inputs, lambda i: staged[i].shape, lambda i: shape_check.staged_value(staged[i]))
-    checks = _open_checks(call, facts, inputs)
-    is_compiling = (checks or call.choice) and _tf.is_compiling(graph)
-    checks = [] if is_compiling else checks  # XLA would drop them, with a warning
-    body = call.choice and _body(call.choice, staged, facts, graph)
+    if needed.stand_in:
+        return _add_stand_in(call, graph, staged, needed, needed.stand_in.body, name)
     own_tensors = call.takes_tensors and all(tensor.graph is graph for tensor in inputs)
-    is_tried = call.choice.infers_shapes if call.choice and body else checks or call.referenced or not own_tensors
-    inferred = call.shape_check.outputs(staged) if is_tried else ()
-    if body:
-        ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
-        traced = functools.partial(functions.traced, plan, body, ranks)
-        concrete = traced()
-        captures = _captures(plan, concrete, graph)
-        for cause in call.choice.causes(body, bool(is_compiling)) if call.choice else ():
-            stand_ins.report(plan.spec.name, cause)
-
-    with graph.name_scope(name) as scope, contextlib.ExitStack() as stack:
-        tensors = [convert.in_graph(plan, i, item, graph, call.names[i]) for i, item in enumerate(staged)]
-        if checks and call.required:
-            stack.enter_context(
-                graph.control_dependencies(assertions.asserted(plan.spec.name, call.required, checks, tensors, facts))
-            )
-        if body:
-            node, outputs = _call(plan, concrete, functools.partial(traced, True), graph, tensors, captures, scope)
-            for output, known in zip(outputs, inferred):
-                if output.shape.is_compatible_with(known.shape):  # a fallback may mend a shape too
-                    output.set_shape(known.shape)
-                if known.handle_data is not None:
-                    _tf.set_handle_data(output, known.handle_data)
-            return node, outputs
+    if needed.checks or call.referenced or not own_tensors:
+        call.shape_check.outputs(staged)
+    with checked_inputs(call, graph, staged, needed, name) as (scope, tensors), contextlib.ExitStack() as stack:
         for function in call.referenced:
             function.add_to_graph(graph)
         for index in call.refs:
             stack.enter_context(graph.colocate_with(tensors[index]))
         node, outputs = _add_node(call, graph, tensors, scope)
-        if call.choice and call.choice.corrections and not is_compiling:
-            if stand_ins.is_on and call.choice.corrections.is_certain(facts):
-                stand_ins.report(plan.spec.name, corrections.CAUSE)
-            outputs = corrections.applied(call.choice.corrections.needed(facts), plan, list(node.inputs), outputs)
-    if needed := [*call.referenced, *(inputs[index] for index in call.datasets)]:
-        ownership.own(node, needed)
+        outputs = corrections.applied(needed.corrections, call.plan, list(node.inputs), outputs)
+    if owned := [*call.referenced, *(inputs[index] for index in call.datasets)]:
+        ownership.own(node, owned)
     return node, outputs
 
 
-def _body(chosen: Choice, staged: list[Staged], facts: Facts, graph: tf.Graph) -> FlatFunction | None:
-    """What to call in place of the kernel, if anything."""
-    if _tf.is_compiling(graph):
-        return chosen.body_under_xla(facts)
-    return chosen.body_for(facts, lambda index: shape_check.known_sizes(staged[index]))
+@contextlib.contextmanager
+def checked_inputs(
+    call: GraphCall, graph: tf.Graph, staged: Sequence[Staged], needed: Repairs, name: str
+) -> Iterator[tuple[str, list[tf.Tensor]]]:
+    """Gives the call's name scope and its tensors. The nodes that are added within wait for the run-time checks."""
+    plan = call.plan
+    with graph.name_scope(name) as scope:
+        tensors = [convert.in_graph(plan, i, item, graph, call.names[i]) for i, item in enumerate(staged)]
+        if not (needed.checks and call.required):
+            yield scope, tensors
+            return
+        last = assertions.asserted(plan.spec.name, call.required, needed.checks, tensors, needed.facts)
+        with graph.control_dependencies(last):
+            yield scope, tensors
+
+
+def inferred_outputs(call: GraphCall, staged: Sequence[Staged]) -> Sequence[shapes.Known]:
+    """What the op's shape function tells of a stand-in's outputs."""
+    return call.shape_check.outputs(staged) if call.choice and call.choice.infers_shapes else ()
+
+
+def refine(outputs: Sequence[tf.Tensor], inferred: Sequence[shapes.Known]) -> None:
+    for output, known in zip(outputs, inferred):
+        if output.shape.is_compatible_with(known.shape):  # a fallback may mend a shape too
+            output.set_shape(known.shape)
+        if known.handle_data is not None:
+            _tf.set_handle_data(output, known.handle_data)
+
+
+def _add_stand_in(
+    call: GraphCall, graph: tf.Graph, staged: Sequence[Staged], needed: Repairs, body: FlatFunction, name: str
+) -> tuple[tf.Operation, list[Any]]:
+    """Adds one node that calls the body as a function."""
+    plan, inferred = call.plan, inferred_outputs(call, staged)
+    ranks = tuple(None if item.shape is None else len(item.shape) for item in staged)
+    traced = functools.partial(functions.traced, plan, body, ranks)
+    concrete = traced()
+    captures = _captures(plan, concrete, graph)
+    for_gradients = None if functions.keeps_registered_gradient(plan.spec, body) else functools.partial(traced, True)
+    with checked_inputs(call, graph, staged, needed, name) as (scope, tensors):
+        node, outputs = _call(plan, concrete, for_gradients, graph, tensors, captures, scope)
+    refine(outputs, inferred)
+    return node, outputs
 
 
 def _captures(plan: Plan, concrete: ConcreteFunction, graph: tf.Graph) -> list[Any]:
@@ -271,14 +311,15 @@ def _captures(plan: Plan, concrete: ConcreteFunction, graph: tf.Graph) -> list[A
 def _call(
     plan: Plan,
     concrete: ConcreteFunction,
-    for_gradients: Callable[[], Any],
+    for_gradients: Callable[[], Any] | None,
     graph: tf.Graph,
     inputs: list[tf.Tensor],
     captures: list[Any],
     name: str,
 ) -> tuple[tf.Operation, list[Any]]:
+    """`for_gradients` gives the function that is differentiated. Without it, the op's registered gradient serves."""
     is_recorded = _tf.is_recorded(concrete, inputs) and plan.output_dtypes and (graph.building_function or not captures)
-    if is_recorded and functions.has_gradient(differentiable := for_gradients()):
+    if is_recorded and for_gradients and functions.has_gradient(differentiable := for_gradients()):
         # A tape needs a rewritten function, which only TensorFlow's own call can make. That call
         # picks the node's name.
         outputs = list(differentiable(*inputs))
@@ -289,8 +330,17 @@ def _call(
     op_type, attrs = functions.call_node(plan, concrete)
     node = _tf.add_op(graph, op_type, inputs + captured, name, attrs)
     ownership.own(node, [concrete])
-    _tf.share_gradient(node, for_gradients)
+    if for_gradients:
+        _tf.share_gradient(node, for_gradients)
+    else:
+        _tf.set_gradient(node, functools.partial(_registered_gradient, Node(plan.spec, plan.attrs)))
     outputs = _tf.announce(graph, node, attrs)
     if is_recorded:
         functions.record_as_kernel(plan, node.inputs[: len(inputs)], outputs)
     return node, outputs
+
+
+def _registered_gradient(node: Node, operation: tf.Operation, *upstream: Any) -> Any:
+    """That of the op, for the node that calls its stand-in."""
+    call = gradients.as_operation(node, list(operation.inputs), operation.outputs, None)
+    return gradient_states.function(node.spec.name)(call, *upstream)

@@ -17,6 +17,7 @@ class KernelCall:
     inputs: list[tf.Tensor]
     outputs: list[tf.Tensor]
     wanted: Sequence[int] = ()  # the flat inputs whose gradients are asked for
+    registered: Any = None  # TensorFlow's gradient function for the op
 
     def __getitem__(self, name: str) -> Any:
         """An input or an attr, as a user would pass it; or else an output."""

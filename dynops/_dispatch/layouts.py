@@ -9,6 +9,7 @@ import tensorflow as tf
 from dynops._check.node import Node
 from dynops._dispatch.adapter import FlatFunction
 from dynops._schema import records
+from dynops._schema.records import Cause
 
 _LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}
 _BY_AXIS = ("strides", "dilations", "ksize", "explicit_paddings")  # the last has two entries for each
@@ -32,7 +33,8 @@ def rank_of(attrs: Mapping[str, Any]) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Transposing:
-    cause = "This CPU's kernel does not take channels first."
+    def cause(self, node: Node) -> Cause:
+        return Cause("This CPU's kernel does not take channels first.", fails=True)
 
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         layout, rank = records.of(node.spec.name).running.layout, rank_of(node.attrs)

@@ -8,11 +8,10 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._check.node import Node, stored_attrs
-from dynops._dispatch import convolutions, functions, layouts
+from dynops._dispatch import aside, convolutions, functions, interrupts, layouts
 from dynops._dispatch.functions import Wrapper
 from dynops._schema import attrs as attr_values
-from dynops._schema import records, registry
-from dynops._schema.spec import Spec
+from dynops._schema import kernels, records, registry
 
 # Where the call is. oneDNN takes over other kernels in each, and in a stored model a backprop is beside its forward op.
 EAGER, GRAPH, STORED = "eager", "graph", "stored"
@@ -44,31 +43,48 @@ def _tried(node: Node, place: str, wrapper: Wrapper, **changes: Any) -> bool | N
         paddings = (0, 0, 0, 0, *spatial) if layouts.is_channels_first(node.attrs) else (0, 0, *spatial, 0, 0)
         small |= {"padding": b"EXPLICIT", "explicit_paddings": paddings}
     attrs = {name: value for name, value in small.items() if name in spec.attrs} | kept | changes
-    with _tf.outside_all_scopes(), _tf.stop_recording():
-        return _runs(spec, rank, tuple(attrs.items()), wrapper, place)
+    device = "CPU:0" if kernels.local_devices() == kernels.CPU else None
+    return _remembered(spec.name, rank, tuple(attrs.items()), wrapper, place, device)
 
 
 @functools.lru_cache(maxsize=256)
-def _runs(spec: Spec, rank: int, given: tuple[tuple[str, Any], ...], wrapper: Wrapper, place: str) -> bool | None:
+def _remembered(*trial: Any) -> bool | None:
+    """The first op that a process runs fixes its threads and a GPU's memory, so that must be the program's own."""
+    found: bool | None = _runs(*trial) if _tf.has_runtime() else aside.call(_runs, *trial)
+    return found
+
+
+def _runs(
+    op: str, rank: int, given: tuple[tuple[str, Any], ...], wrapper: Wrapper, place: str, device: str | None
+) -> bool | None:
     """Whether the kernel gives what the repair does: some run and ignore an attr."""
+    spec = registry.get(op)
     node, groups = Node(spec, stored_attrs(spec, {}) | dict(given)), getattr(wrapper, "groups", 1)
     arrays = _arrays(node, rank, groups)
     is_biased = groups > 1 and place != EAGER and convolutions.record(node).groups_alone
 
     def in_a_graph(body: Any) -> Any:
-        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            fed = [tf.compat.v1.placeholder(dtype, array.shape) for array, dtype in zip(arrays, node.dtypes)]
-            output = body(node, _paired(node, fed, body) if place == STORED else fed)[0]
-            output = tf.nn.bias_add(output, tf.ones([_SIDE], output.dtype)) if is_biased else output
-            return session.run(tf.identity(output), dict(zip(fed, arrays)))
+        def function(*inputs: tf.Tensor) -> tf.Tensor:
+            output = body(node, _paired(node, list(inputs), body) if place == STORED else list(inputs))[0]
+            return tf.nn.bias_add(output, tf.ones([_SIDE], output.dtype)) if is_biased else output
+
+        inputs = [*map(tf.constant, arrays)]
+        return tf.function(function, autograph=False).get_concrete_function(*inputs)(*inputs)
 
     def eagerly() -> Any:
         attrs, inputs = attr_values.flat_for_eager(spec, node.attrs, node.attrs), [*map(tf.constant, arrays)]
-        return _tf.without_callbacks(spec.name, len(node.output_dtypes), inputs, attrs, _tf.context.context())[0]
+        return _tf.without_callbacks(op, len(node.output_dtypes), inputs, attrs, _tf.context.context())[0]
 
     def result(run: Any, *arguments: Any) -> Any:
         try:
-            return np.asarray(run(*arguments)).astype(float)
+            with (
+                interrupts.held_back(),
+                _tf.outside_all_scopes(),
+                _tf.stop_recording(),
+                _tf.synchronously(),
+                tf.device(device),
+            ):
+                return np.asarray(run(*arguments)).astype(float)
         except (tf.errors.OpError, ValueError):
             return None
 

@@ -10,6 +10,7 @@ from dynops._check.node import Node
 from dynops._dispatch.adapter import FlatFunction
 from dynops._schema import availability, kernels
 from dynops._schema.kernels import Kernel
+from dynops._schema.records import Cause
 from dynops._schema.spec import Spec, flat_dtypes
 
 _HALVES = (tf.float16, tf.bfloat16)
@@ -40,7 +41,8 @@ def _only_computes(spec: Spec, attrs: Mapping[str, Any]) -> bool:
 
 @dataclasses.dataclass(frozen=True)
 class Widening:
-    cause = "TensorFlow has no kernel for it in half precision."
+    def cause(self, node: Node) -> Cause:
+        return Cause("TensorFlow has no kernel for it in half precision.", fails=True)
 
     def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         wide = Node(node.spec, widened(node.spec, node.attrs))

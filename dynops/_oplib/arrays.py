@@ -20,6 +20,7 @@ library("GatherV2").require(
     why="The batch dims are dims of 'indices', and TensorFlow reads them without asking if they are there.",
 )
 
+library("Cast").add(Running(converts={"SrcT": "DstT"}))
 library("InplaceAdd InplaceSub InplaceUpdate").add(Running(writes_to_input=True))
 
 library("Shape ShapeN Size Rank VariableShape ZerosLike OnesLike").add(Running(reads_only_shapes=True))
@@ -49,7 +50,8 @@ for _axes, _suffix in enumerate(("", "2D", "3D"), 1):
     )
 
 library("RaggedBincount SparseBincount").require(
-    when(size("weights") > 0, size("weights") >= size("values")), why="The kernel reads a weight for each value."
+    when((size("weights") > 0) & (attr("binary_output") == 0), size("weights") >= size("values")),
+    why="The kernel reads a weight for each value.",
 )
 library("RandomIndexShuffle").require(
     attr("rounds") > 0,

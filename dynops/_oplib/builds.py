@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from dynops import _tf
 from dynops._oplib.entry import OwnEntry, library
+from dynops._schema.records import Cause
 from dynops._terms.vocabulary import size
 
 ONEDNN = bool(_tf.uses_onednn())
@@ -17,6 +18,9 @@ def before(version: str) -> bool:
 ASSUMES_RANK = "TensorFlow reads its dims without asking for the rank, which can end the process."
 BY_AXIS = "TensorFlow reads an entry for each axis, without asking how many there are."
 ASSUMES_SIZE = "The kernel takes the size on trust, which can end the process."
+# Causes that many repairs share.
+DIES = Cause("Its kernel ends the process on such a call.", fails=True)
+MISSHAPES = Cause("Its kernel leaves its result unwritten or misshapen for such a call.")
 
 
 def scalars(ops: str, names: str) -> OwnEntry:

@@ -84,21 +84,23 @@ def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
     return enter
 
 
-def correction_for(ops: str, when: Term | None = None, in_graphs: bool = False) -> Callable[[F], F]:
+def correction_for(ops: str, when: Term | None = None, **options: Any) -> Callable[[F], F]:
     """The decorated function takes a KernelCall, and gives the outputs that it puts right, by name."""
 
     def enter(function: F) -> F:
-        library(ops).add(Running(corrections=(Correction(function, when, in_graphs),)))
+        library(ops).add(Running(corrections=(Correction(function, when, **options),)))
         return function
 
     return enter
 
 
-def wrapper_for(op: str, when: Term) -> Callable[[F], F]:
+def wrapper_for(ops: str, when: Term, **options: Any) -> Callable[[F], F]:
     """A conditional fallback that steers the kernel. The function takes a node, its flat inputs and `inner`."""
 
     def enter(function: F) -> F:
-        library(op).add(Running(conditional_fallbacks=(Fallback(function, function, when=when, wraps=True),)))
+        library(ops).add(
+            Running(conditional_fallbacks=(Fallback(function, function, when=when, wraps=True, **options),))
+        )
         return function
 
     return enter

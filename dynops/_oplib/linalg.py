@@ -5,6 +5,7 @@ import tensorflow as tf
 from dynops._check.node import Node
 from dynops._dispatch.adapter import FlatFunction
 from dynops._oplib.entry import library, wrapper_for
+from dynops._schema.records import InPrograms
 from dynops._terms.vocabulary import attr, dim, matches
 
 library("Einsum").require(
@@ -14,7 +15,7 @@ library("Einsum").require(
 )
 
 
-@wrapper_for("MatrixLogarithm", when=dim("input", -1) > 2)
+@wrapper_for("MatrixLogarithm", when=dim("input", -1) > 2, in_programs=InPrograms.NEVER)
 def _logarithm(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
     """A singular matrix has none, and gives NaN.
 

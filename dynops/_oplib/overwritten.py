@@ -3,16 +3,22 @@
 A graph lets them, if nothing else needs that input. So a node after the kernel takes it too.
 """
 
+import functools
+import operator
+
 import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.entry import correction_for
+from dynops._schema.records import Cause, InPrograms
 from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr, size
+from dynops._terms.vocabulary import attr, dim
+
+_OVERWRITES = Cause("In a graph, its kernel may overwrite an input before it has read it.")
 
 
 def _keep(ops: str, names: str, when: Term) -> None:
-    @correction_for(ops, when, in_graphs=True)
+    @correction_for(ops, when, in_graphs=True, cause=_OVERWRITES, in_programs=InPrograms.IN_GRADIENTS)
     def _after_the_kernel(call: KernelCall) -> dict[str, tf.Tensor]:
         kept = [call[name] for name in names.split() if call[name].op.type != "Const"]  # a constant is never reused
         if not kept:
@@ -28,5 +34,7 @@ def _keep(ops: str, names: str, when: Term) -> None:
         return dict(zip((arg.name for arg in call.node.spec.outputs), waiting))
 
 
-_keep("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad", "grad", size("grad") == size("orig_output"))
+for _ops, _rank in (("MaxPoolGradGrad MaxPoolGradGradV2", 4), ("MaxPool3DGradGrad", 5)):
+    _ALIKE = (dim("grad", axis) == dim("orig_output", axis) for axis in range(1, _rank))  # the batches always are
+    _keep(_ops, "grad", functools.reduce(operator.and_, _ALIKE))
 _keep("LSTMBlockCellGrad", "wci wcf wco", attr("use_peephole") != 0)

@@ -4,9 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.builds import ASSUMES_SIZE, before
-from dynops._oplib.entry import fallback_for, library
-from dynops._schema.records import Builders, Repeated
+from dynops._oplib.entry import correction_for, library
+from dynops._schema.records import Builders, InPrograms, Repeated
 from dynops._terms.vocabulary import each, length, product, rank, size
 
 
@@ -66,11 +67,21 @@ library("ParseSequenceExampleV2").add(Builders(optional={_MISSING: Repeated(Fals
 _HAS_RAGGED = length("context_ragged_value_types") + length("feature_list_ragged_value_types") > 0
 
 
-@fallback_for("ParseSequenceExampleV2", when=_HAS_RAGGED & (rank("serialized") == 0))
-def _parse_one_with_splits(serialized: tf.Tensor, debug_name: tf.Tensor, **arguments: Any) -> Any:
-    """For one record, the kernel never writes the outer splits. These are those of a batch of one."""
-    del arguments["Tcontext_dense"]
-    single = tf.raw_ops.ParseSequenceExampleV2(serialized=serialized, debug_name=debug_name, **arguments)
-    flat = {"serialized": tf.reshape(serialized, [-1]), "debug_name": tf.reshape(debug_name, [-1])}
-    batch = tf.raw_ops.ParseSequenceExampleV2(**flat, **arguments)
-    return [theirs if "ragged" in name else ours for name, ours, theirs in zip(single._fields, single, batch)]
+@correction_for(
+    "ParseSequenceExampleV2",
+    _HAS_RAGGED & (rank("serialized") == 0),
+    in_programs=InPrograms.WHEN_READ,
+    outputs=("context_ragged_row_splits", "feature_list_ragged_outer_splits"),
+)
+def _splits_of_one_record(call: KernelCall) -> Any:
+    """The kernel never writes them. These are those of a batch of one."""
+
+    def one_row(splits: tf.Tensor, items: tf.Tensor, extra: int) -> tf.Tensor:
+        return tf.cast(tf.stack([0, tf.size(items, tf.int64) - extra]), splits.dtype)
+
+    context = zip(call["context_ragged_row_splits"], call["context_ragged_values"])
+    steps = zip(call["feature_list_ragged_outer_splits"], call["feature_list_ragged_inner_splits"])
+    return {
+        "context_ragged_row_splits": [one_row(splits, values, 0) for splits, values in context],
+        "feature_list_ragged_outer_splits": [one_row(splits, inner, 1) for splits, inner in steps],
+    }

@@ -5,7 +5,7 @@ import operator
 
 import tensorflow as tf
 
-from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
+from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, DIES, ONEDNN, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._terms.vocabulary import attr, dim, length, position, product, rank, same, shape, size, values, when
 
@@ -45,7 +45,7 @@ for _rank, _op in ((4, "AvgPoolGrad"), (5, "AvgPool3DGrad")):
     library(_op).require(
         rank("orig_input_shape") == 1, size("orig_input_shape") == _rank, rank("grad") == _rank, why=ASSUMES_RANK
     ).require(
-        when(_SHAPE > 0, same(shape("grad"), _POOLED)),
+        when(_SHAPE > 0, same(shape("grad"), _POOLED * (_POOLED > 0))),
         why=_SPREAD,
         wording="'grad' must have the shape that pooling an input of shape 'orig_input_shape' gives",
     )
@@ -77,4 +77,4 @@ if ONEDNN and before("2.22"):
     for _op, _axes in (("MaxPool", "HW"), ("MaxPool3D", "DHW")):
         _places = (position(attr("data_format"), axis.encode()) for axis in _axes)
         _is_small = functools.reduce(operator.or_, (dim("input", at) < attr("ksize")[at] for at in _places))
-        fallback_for(_op, when=(attr("padding") == b"VALID") & _is_small)(_no_windows)
+        fallback_for(_op, when=(attr("padding") == b"VALID") & _is_small, cause=DIES)(_no_windows)

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, ONEDNN
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, DIES, ONEDNN
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.records import Running
+from dynops._schema.records import Cause, Running
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, when
 
@@ -48,8 +48,9 @@ def _on_broadcast_sides(kernel: Callable[..., Any]) -> Callable[..., Any]:
 
 _HAS_KERNEL = (attr("T1") == tf.quint8) & (attr("T2") == tf.quint8)
 _IS_STRETCHED = _HAS_KERNEL & _is_not_repeated("x", "y") & _is_not_repeated("y", "x")
+_REPEATS = Cause("Its kernel broadcasts these shapes in the wrong order.")
 for _op in ("QuantizedAdd", "QuantizedMul"):
-    fallback_for(_op, when=_IS_STRETCHED)(_on_broadcast_sides(getattr(tf.raw_ops, _op)))
+    fallback_for(_op, when=_IS_STRETCHED, cause=_REPEATS)(_on_broadcast_sides(getattr(tf.raw_ops, _op)))
 
 if ONEDNN:  # without it, their kernels do nothing
     _ENDINGS = ("", "AndRelu", "AndDequantize", "AndRequantize", "AndReluAndRequantize")
@@ -84,4 +85,4 @@ def _dequantize_nothing(input: tf.Tensor, *ranges: tf.Tensor, dtype: tf.DType) -
 
 
 if ONEDNN:
-    fallback_for("Dequantize", when=size("input") == 0)(_dequantize_nothing)
+    fallback_for("Dequantize", when=size("input") == 0, cause=DIES)(_dequantize_nothing)

@@ -6,10 +6,10 @@ import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._errors import DTypeError
-from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, DIES, before, scalars
 from dynops._oplib.entry import correction_for, fallback_for, library
 from dynops._schema import registry
-from dynops._schema.records import Running
+from dynops._schema.records import InPrograms, Running
 from dynops._terms.vocabulary import attr, dim, held, length, rank, same, shape, size, values, when
 
 _ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
@@ -46,9 +46,7 @@ library(*(f"ResourceScatter{kind}" for kind in ("Update", "Add", "Sub", "Mul", "
 library("RngReadAndSkip").require(size("resource") <= 3, why="The kernel copies the whole state into three numbers.")
 
 library("LookupTableImportV2").require(
-    rank("keys") >= 1,
-    when(size("values") > 0, size("keys") > 0),
-    why="The kernel reads a value for each key, and a key for each value.",
+    when(size("values") > 0, size("keys") > 0), why="The kernel reads a key for each value."
 )
 scalars("TensorListGetItem", "index")
 library("TensorListConcatV2").require(
@@ -88,7 +86,13 @@ if before("2.22"):
     )
 
 
-@fallback_for("StatefulRandomBinomial", when=attr("S") == tf.int64)
+@fallback_for("LookupTableImportV2", when=rank("keys") == 0, in_programs=InPrograms.NEVER)
+def _import_one(table_handle: tf.Tensor, keys: tf.Tensor, values: tf.Tensor) -> Any:
+    """A dense table ends the process on a scalar. Other tables take it, and no op tells which kind this is."""
+    return tf.raw_ops.LookupTableImportV2(table_handle=table_handle, keys=keys[None], values=values[None])
+
+
+@fallback_for("StatefulRandomBinomial", when=attr("S") == tf.int64, cause=DIES)
 def _binomial(resource: tf.Tensor, algorithm: tf.Tensor, shape: tf.Tensor, *rest: tf.Tensor, dtype: tf.DType) -> Any:
     """The kernel reads the shape as int32, whatever it is."""
     given = dict(zip(("counts", "probs"), rest), resource=resource, algorithm=algorithm, dtype=dtype)
@@ -105,14 +109,14 @@ def _fits_the_list(call: KernelCall, given: tf.Tensor, words: str, start: int = 
     return tf.raw_ops.Assert(condition=fits, data=[message, given, wanted])
 
 
-@correction_for("TensorListScatterIntoExistingList", when=size("indices") > 0)
+@correction_for("TensorListScatterIntoExistingList", when=size("indices") > 0, in_programs=InPrograms.NEVER)
 def _with_fitting_rows(call: KernelCall) -> Any:
     """The kernel takes rows of any shape, and stacking the list then damages memory."""
     with tf.control_dependencies([_fits_the_list(call, tf.shape(call["tensor"])[1:], "the rows of `tensor`")]):
         return {"output_handle": tf.identity(call["output_handle"])}
 
 
-@correction_for("TensorListConcat", when=attr("element_shape")[1] >= 0)
+@correction_for("TensorListConcat", when=attr("element_shape")[1] >= 0, in_programs=InPrograms.NEVER)
 def _with_fitting_shape(call: KernelCall) -> Any:
     """The kernel sizes its result by the attr, and fills as much of it as the items have."""
     given = tf.constant([-1 if each is None else each for each in call.node.attrs["element_shape"]])

@@ -4,10 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.builds import ASSUMES_SIZE, before
-from dynops._oplib.entry import fallback_for, library
+from dynops._check.node import Node
+from dynops._dispatch.adapter import FlatFunction
+from dynops._oplib.builds import ASSUMES_SIZE, DIES, before
+from dynops._oplib.entry import fallback_for, library, wrapper_for
 from dynops._oplib.needs import needs
-from dynops._schema.records import Builders, Checks, Layers
+from dynops._schema.records import Builders, Cause, Checks, InPrograms, Layers
+from dynops._terms.term import Term
 from dynops._terms.vocabulary import (
     among,
     ascending,
@@ -74,25 +77,73 @@ for _ops, _names in (
 IN_ORDER: dict[str, Any] = {
     "why": "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder.",
     "of_sparse": True,
+    "on_suspicion": True,
 }
 _CROSSES.require(ascending(column(values("indices"), 0)), **IN_ORDER)
 for _ops, _names in (
-    ("SparseAdd SparseSparseMaximum SparseSparseMinimum", "a_indices b_indices"),
     ("SparseAddGrad", "a_indices b_indices sum_indices"),
-    ("SparseSliceGrad", "input_indices"),
-    ("SparseSoftmax", "sp_indices"),
     ("EditDistance", "hypothesis_indices truth_indices"),
 ):
     library(_ops).require(*(row_major(values(name)) for name in _names.split()), **IN_ORDER)
-for _ops, _name in (("SetSize", "set"), ("SparseToSparseSetOperation", "set1"), (_WITH_SPARSE, "set2")):
+for _ops, _name in (("SparseToSparseSetOperation", "set1"), (_WITH_SPARSE, "set2")):
     # Within a set, the order is free.
     _ROWS = ascending(column(values(f"{_name}_indices"), 0))
     library(_ops).require(when(attr("validate_indices") == 0, _ROWS), **IN_ORDER)
 
 
+_SORTING: dict[str, Any] = {
+    "cause": Cause("Its kernel misplaces entries whose indices are out of order."),
+    "in_programs": InPrograms.ON_SUSPICION,
+    "of_sparse": True,
+}
+
+
+def _is_unsorted(name: str) -> Term:
+    return row_major(values(name)) == 0
+
+
+@wrapper_for(
+    "SparseAdd SparseSparseMaximum SparseSparseMinimum",
+    _is_unsorted("a_indices") | _is_unsorted("b_indices"),
+    **_SORTING,
+)
+@wrapper_for(
+    "SetSize", (attr("validate_indices") == 0) & (ascending(column(values("set_indices"), 0)) == 0), **_SORTING
+)
+def _on_sorted_sides(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
+    """The kernel reads each sparse tensor as a sorted list."""
+    given = list(inputs)
+    for start in range(0, len(inputs) - 2, 3):
+        indices, entries, shape = inputs[start : start + 3]
+        given[start], order = _sorted(indices, shape)
+        given[start + 1] = _taken(entries, order)
+    return inner(node, given)
+
+
+@wrapper_for("SparseSoftmax", _is_unsorted("sp_indices"), **_SORTING)
+def _in_the_given_order(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
+    """The kernel sorts the entries, and returns the values without their new indices."""
+    indices, entries, shape = inputs
+    indices, order = _sorted(indices, shape)
+    (result,) = inner(node, [indices, _taken(entries, order), shape])
+    return [_taken(result, tf.math.invert_permutation(order))]
+
+
+def _sorted(indices: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The indices in order, and where each was. SparseReorder passes on what is in order already."""
+    places = tf.range(tf.shape(indices, tf.int64)[0])
+    return tuple(tf.raw_ops.SparseReorder(input_indices=indices, input_values=places, input_shape=shape))
+
+
+def _taken(entries: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
+    """Unlike tf.gather, this has a dense gradient. The reshape refuses values that are more than the indices."""
+    return tf.gather_nd(tf.reshape(entries, tf.shape(order)), order[:, None])
+
+
 @fallback_for(
     "SparseCrossHashed",
     when=among(attr("dense_types"), tf.int64) & (values("strong_hash") != 0),
+    cause=DIES,
     requires=needs(rank("dense_inputs") == 2, why="Each dense input has a row for each example."),
 )
 def _cross_as_sparse(

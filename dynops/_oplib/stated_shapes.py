@@ -11,16 +11,19 @@ from dynops import _tf
 from dynops._check import shapes
 from dynops._dispatch import assertions, layouts
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.builds import ONEDNN
+from dynops._oplib.builds import MISSHAPES, ONEDNN
 from dynops._oplib.entry import correction_for
 from dynops._oplib.gradients.rules import run
+from dynops._schema.records import Cause, InPrograms
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, position, size
 
 # The kernel is right.
 
 
-def _restate(ops: str, names: str, shape: Callable[[KernelCall, str], Any], when: Term | None = None) -> None:
+def _restate(
+    ops: str, names: str, shape: Callable[[KernelCall, str], Any], when: Term | None = None, **options: Any
+) -> None:
     """`shape` gives the right static shape of each output."""
 
     def restated(call: KernelCall, name: str) -> tf.Tensor:
@@ -31,7 +34,9 @@ def _restate(ops: str, names: str, shape: Callable[[KernelCall, str], Any], when
         hidden.set_shape(shape(call, name))
         return hidden
 
-    correction_for(ops, when, in_graphs=True)(lambda call: {name: restated(call, name) for name in names.split()})
+    @correction_for(ops, when, in_graphs=True, **options)
+    def _all_restated(call: KernelCall) -> dict[str, tf.Tensor]:
+        return {name: restated(call, name) for name in names.split()}
 
 
 def _one_longer(call: KernelCall, name: str) -> Any:
@@ -45,12 +50,20 @@ _restate("DebugNanCount", "output", lambda call, name: [1])
 _restate("DebugIdentity DebugIdentityV3", "output", lambda call, name: None, attr("gated_grpc") != 0)
 # The shape function gives it rank 4 unless it knows these dims. So this holds for no input, and is left open then.
 _UNKNOWN_SIZES = functools.reduce(operator.or_, (dim("input", axis) < 0 for axis in (1, 2, 3)))
-_restate("ExtractVolumePatches", "patches", lambda call, name: [None] * 5, _UNKNOWN_SIZES)
+_restate(
+    "ExtractVolumePatches",
+    "patches",
+    lambda call, name: [None] * 5,
+    _UNKNOWN_SIZES,
+    in_programs=InPrograms.ON_SUSPICION,
+)
 
 # The shape function is right.
 
 
-@correction_for("ApproxTopK", when=attr("aggregate_to_topk") == 0)
+@correction_for(
+    "ApproxTopK", when=attr("aggregate_to_topk") == 0, cause=Cause("Its kernel gives fewer candidates than it states.")
+)
 def _candidates(call: KernelCall) -> Any:
     """The CPU's kernel gives k of them. The best as many as XLA would give serve as well."""
     stated = shapes.infer(call.node, [shapes.Known(shapes.static(call["input"]))])[0].shape
@@ -104,10 +117,11 @@ def _may_be_empty(axes: str) -> Term:
 
 
 if ONEDNN:
-    correction_for("Conv2D DepthwiseConv2dNative", _may_be_empty("HW"))(_empty_result)
-    correction_for("Conv3D", _may_be_empty("DHW"))(_empty_result)
-    _NO_WINDOW = (size("input") == 0) | (dim("input", 1) < attr("ksize")[1]) | (dim("input", 2) < attr("ksize")[2])
+    correction_for("Conv2D DepthwiseConv2dNative", _may_be_empty("HW"), cause=MISSHAPES)(_empty_result)
+    correction_for("Conv3D", _may_be_empty("DHW"), cause=MISSHAPES)(_empty_result)
+    _IS_SMALL = (dim("input", 1) < attr("ksize")[1]) | (dim("input", 2) < attr("ksize")[2])
+    _NO_WINDOW = (size("input") == 0) | ((attr("padding") == b"VALID") & _IS_SMALL)
     # With an empty result, the range is empty too. A pool leaves it as it is.
-    correction_for("QuantizedAvgPool QuantizedMaxPool", _NO_WINDOW)(
+    correction_for("QuantizedAvgPool QuantizedMaxPool", _NO_WINDOW, cause=MISSHAPES)(
         lambda call: {f"{end}_output": tf.reshape(call[f"{end}_input"], []) for end in ("min", "max")}
     )

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.builds import ASSUMES_RANK, before
+from dynops._oplib.builds import ASSUMES_RANK, DIES, before
 from dynops._oplib.entry import fallback_for, library
 from dynops._schema.records import Builders
 from dynops._terms.vocabulary import attr, rank
@@ -25,4 +25,4 @@ def _decode_with_wide_splits(input: tf.Tensor, **attrs: Any) -> Any:
 
 
 if before("2.22"):
-    fallback_for("UnicodeDecodeWithOffsets", when=attr("Tsplits") == tf.int32)(_decode_with_wide_splits)
+    fallback_for("UnicodeDecodeWithOffsets", when=attr("Tsplits") == tf.int32, cause=DIES)(_decode_with_wide_splits)

@@ -5,8 +5,9 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.builds import ONEDNN
+from dynops._oplib.builds import MISSHAPES, ONEDNN
 from dynops._oplib.entry import correction_for
+from dynops._schema.records import InPrograms
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, size, values
 
@@ -17,7 +18,10 @@ def _zero_unless(is_written: Any, call: KernelCall, *names: str) -> dict[str, tf
 
 def _placeholders(ops: str, names: str, when: Term | None = None) -> None:
     """Outputs without a meaning. A graph expects them to be empty vectors, and the kernel makes them scalars."""
-    correction_for(ops, when)(lambda call: {name: tf.constant([], call[name].dtype) for name in names.split()})
+
+    @correction_for(ops, when, in_programs=InPrograms.NEVER)
+    def _emptied(call: KernelCall) -> dict[str, tf.Tensor]:
+        return {name: tf.constant([], call[name].dtype) for name in names.split()}
 
 
 _placeholders("Svd", "u v", attr("compute_uv") == 0)
@@ -26,30 +30,45 @@ _placeholders("FusedBatchNormGrad FusedBatchNormGradV2", "reserve_space_3 reserv
 _placeholders("FusedBatchNormGradV3", "reserve_space_4 reserve_space_5")
 
 
-@correction_for("BlockLSTM BlockLSTMV2", when=values("seq_len_max") < dim("x", 0))
+_GATES = ("i", "f", "o", "ci", "co")
+
+
+@correction_for(
+    "BlockLSTM BlockLSTMV2", values("seq_len_max") < dim("x", 0), in_programs=InPrograms.WHEN_READ, outputs=_GATES
+)
 def _steps_not_run(call: KernelCall) -> Any:
     """The kernel zeroes them only in `cs` and `h`."""
     is_run = tf.range(tf.shape(call["x"], tf.int64)[0]) < call["seq_len_max"]
-    return _zero_unless(is_run[:, None, None], call, "i", "f", "o", "ci", "co")
+    return _zero_unless(is_run[:, None, None], call, *_GATES)
 
 
-@correction_for("MatrixSolveLs", when=dim("matrix", -2) == 0)
+@correction_for("MatrixSolveLs", when=dim("matrix", -2) == 0, cause=MISSHAPES)
 def _without_equations(call: KernelCall) -> Any:
     """Every vector is a solution, and zero is the shortest."""
     return _zero_unless(tf.shape(call["matrix"])[-2] > 0, call, "output")
 
 
+_NO_WINDOWS = size("out_backprop") == 0
+if ONEDNN:  # whose kernels write zeros. They take float32, and no explicit padding.
+    _NO_WINDOWS &= (attr("T") != tf.float32) | (attr("padding") == b"EXPLICIT")
+
+
+@correction_for(
+    "Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter",
+    _NO_WINDOWS,
+    cause=MISSHAPES,
+    in_programs=InPrograms.IN_GRADIENTS,
+)
 def _without_windows(call: KernelCall) -> Any:
     """The filter touched no pixel, so its gradient is zero. TensorFlow's own kernels return before they write that."""
     return _zero_unless(tf.size(call["out_backprop"], tf.int64) > 0, call, "output")
 
 
-if not ONEDNN:
-    _OF_FILTERS = "Conv2DBackpropFilter Conv3DBackpropFilterV2 DepthwiseConv2dNativeBackpropFilter"
-    correction_for(_OF_FILTERS, when=size("out_backprop") == 0)(_without_windows)
-
-
-@correction_for("FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3", when=(attr("is_training") == 0) | (size("x") == 0))
+@correction_for(
+    "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3",
+    (attr("is_training") == 0) | (size("x") == 0),
+    in_programs=InPrograms.NEVER,
+)
 def _reserves(call: KernelCall) -> Any:
     """TensorFlow's own kernel fills them only for a gradient in training. oneDNN's passes on the statistics too."""
     names = [arg.name for arg in call.node.spec.outputs[3:]]

@@ -9,6 +9,7 @@ from dynops._check.node import Node
 from dynops._dispatch import layouts
 from dynops._dispatch.adapter import FlatFunction
 from dynops._oplib.entry import wrapper_for
+from dynops._schema.records import Cause, InPrograms
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, length
 
@@ -28,10 +29,13 @@ def _cropped(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[t
     return inner(node, [volume[(..., *kept) if is_first else (..., *kept, slice(None))], *inputs[1:]])
 
 
-def _is_wide(stride: Term, window: Term) -> Term:
-    return (stride > 2) & (stride > window + 1)  # the first spares most calls the reading of a shape
+def _is_shifted(side: Term, stride: Term, window: Term) -> Term:
+    """Whether two voxels or more lie after the last window."""
+    is_wide = (stride > 2) & (stride > window + 1)  # this spares most calls the reading of a shape
+    return is_wide & ((side - 1) % stride > window)
 
 
+_SHIFTS = Cause("Its kernel shifts the windows for such strides.")
 for _op, _channels_first, _window in (
     ("Conv", b"CHANNELS_FIRST", ""),
     ("Conv3D", b"NCDHW", ""),
@@ -41,8 +45,14 @@ for _op, _channels_first, _window in (
 ):
     _FIRST = (attr("data_format") == _channels_first) + 1 if _channels_first else 1
     _DEPTH, _HEIGHT, _WIDTH = (
-        _is_wide(attr("strides")[_FIRST + axis], attr(_window)[_FIRST + axis] if _window else dim("filter", axis))
+        _is_shifted(
+            dim("input", _FIRST + axis - 5),
+            attr("strides")[_FIRST + axis],
+            attr(_window)[_FIRST + axis] if _window else dim("filter", axis),
+        )
         for axis in range(3)
     )
     _IS_VALID = (length("strides") == 5) & (attr("strides") > 0) & (length(_window or "strides") == 5)
-    wrapper_for(_op, when=(attr("padding") == b"SAME") & _IS_VALID & (_DEPTH | _HEIGHT | _WIDTH))(_cropped)
+    _WHEN = (attr("padding") == b"SAME") & _IS_VALID & (_DEPTH | _HEIGHT | _WIDTH)
+    # Such strides are evidence enough, since they go wrong for most sizes.
+    wrapper_for(_op, _WHEN, cause=_SHIFTS, in_programs=InPrograms.ON_SUSPICION)(_cropped)

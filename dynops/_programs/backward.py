@@ -12,10 +12,12 @@ import tensorflow as tf
 from dynops import _text, _tf
 from dynops._check import shapes
 from dynops._check.node import stored
-from dynops._dispatch import gradients
+from dynops._dispatch import choice, gradients
+from dynops._dispatch.kernel_call import KernelCall
 from dynops._models import graphs
 from dynops._models.faults import Fault
-from dynops._programs import walk
+from dynops._programs import gradients as program_gradients
+from dynops._programs import hooks, walk
 from dynops._programs.targets import fault
 from dynops._programs.walk import INPUTS, VARYING, Blamer, Layers, Visit
 from dynops._schema import gradients as gradient_states
@@ -212,13 +214,22 @@ class _BackwardGraph:
 
 
 def _mended(operation: tf.Operation, given: list[bool], asked: list[int]) -> list[int]:
-    """The inputs for which dynops has another gradient than TensorFlow."""
-    spec, running = registry.find(operation.type), records.of(operation.type).running
-    if spec is None or running.is_plain or gradient_states.state(spec) != gradient_states.REGISTERED:
+    """The inputs for which `install` would give another gradient than the node has now."""
+    op = operation.type
+    spec = registry.find(op)
+    if (
+        spec is None
+        or not program_gradients.may_be_ours(op)
+        or hooks.reaches(op)
+        or gradient_states.is_the_programs(op)
+    ):
         return []
-    node = stored(spec, operation.node_def)
-    if not running.gradients:  # a fallback is the gradient of an op that has none
-        return asked if gradient_states.of_kernel(spec) != gradient_states.REGISTERED else []
-    outputs, recorded = {name for name, is_given in zip(node.output_names, given) if is_given}, gradients.recorded(node)
-    pairs = ((at, gradients.covering(recorded, name, node.places[at][0].name)) for at in asked for name in outputs)
-    return [at for at, gradient in pairs if gradients.differs(node, gradient)]
+    backward = choice.backward_of(stored(spec, operation.node_def), is_program=True)
+    if backward is None:
+        return []
+    call = KernelCall(backward.node, list(operation.inputs), operation.outputs, asked)
+    with operation.graph.as_default():
+        shares = list(backward.shares(call, [y if is_given else None for y, is_given in zip(call.outputs, given)]))
+    return [
+        at for share in shares if share.is_certain and gradients.differs(spec, share.gradient) for at in share.inputs
+    ]

@@ -7,7 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops import _frames, _text, _tf
+from dynops import _cache, _frames, _text, _tf
 from dynops._discovery.tracing import listening
 from dynops._dispatch.gradients import is_differentiable
 from dynops._errors import CheckError
@@ -16,6 +16,7 @@ from dynops._models.report import FunctionFault, FunctionReport, grouped
 from dynops._programs import targets, walk
 from dynops._programs.backward import BackwardPass
 from dynops._programs.walk import INPUTS, VARYING
+from dynops._schema import kernels
 
 TARGETS = ("cpu", "xla", "tflite", "vectorized_map")
 _HIGHEST_ORDER = 3
@@ -47,6 +48,15 @@ def check_function(function: Callable[..., Any], /, *inputs: Any, target: str = 
     if not isinstance(gradients, int) or not 0 <= gradients <= _HIGHEST_ORDER:
         raise CheckError(f"gradients must be an order from 0 to {_HIGHEST_ORDER}, not {_text.brief(gradients)}.")
 
+    try:
+        with kernels.only_cpu():
+            return _checked(function, inputs, target, gradients)
+    finally:
+        if kernels.local_devices() != kernels.CPU:
+            _cache.clear()  # of what was decided for the CPU
+
+
+def _checked(function: Callable[..., Any], inputs: Sequence[Any], target: str, gradients: int) -> FunctionReport:
     is_compiled = target == "xla"
     traced, layers = _traced(function, inputs, is_compiled)
     graph, blame = traced.graph, walk.blamer(layers, walk.Blame(_frames.users_line(_frames.current())))

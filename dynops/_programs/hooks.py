@@ -1,21 +1,25 @@
-"""`dynops.install` and `dynops.uninstall`: wrappers around the two functions that every op goes through.
+"""`dynops.install` and `dynops.uninstall`: wrappers around the functions that every op and every gradient go through.
 
 `dynops run` installs them while TensorFlow's import ends, which may be in the middle of one of dynops' own. So this
 module imports little, and the rest is loaded with the first op.
 """
 
+import contextvars
+import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import tensorflow as tf
 import wrapt
 
-from dynops import _frames, _tf
+from dynops import _frames, _text, _tf
 from dynops._cache import Cache
-from dynops._dispatch import stand_ins
 
 _errors = wrapt.lazy_import("dynops._errors")
+_registry = wrapt.lazy_import("dynops._schema.registry")
+_program_nodes = wrapt.lazy_import("dynops._dispatch.program_nodes")
+_gradients = wrapt.lazy_import("dynops._programs.gradients")
 _routes = wrapt.lazy_import("dynops._programs.routes")
 
 _HALVES = frozenset({tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum})
@@ -23,33 +27,59 @@ _TENSORS = (_tf.EagerTensor, _tf.SymbolicTensor, _tf.ResourceVariable)
 
 _lock = threading.Lock()
 _wrappers: dict[tuple[Any, str], Any] = {}  # those of ours that are in place
+_is_on = False
+_skipped: set[str] = set()
+_in_skipped_gradient = contextvars.ContextVar("in_skipped_gradient", default=False)
 # By op: its Route, or False if it passes straight through.
 _eager_routes: Cache[Any] = Cache()
 _graph_routes: Cache[Any] = Cache()
 
 
 @_tf.no_autograph
-def install() -> None:
+def install(skip: str | Iterable[str] = ()) -> None:
     """Gives every op that this process calls dynops' requirements, fallbacks and gradients.
 
     That holds for all of TensorFlow's and Keras' functions and for custom ops, on all threads, eagerly and in what is
-    traced from now on. The logger "dynops" tells once of each op that dynops stands in for. A second call does nothing.
+    traced from now on. A node in a graph changes only if it is known to need a repair. The logger "dynops" tells once
+    of each op that dynops stands in for. A second call only adds to `skip`.
+
+    Args:
+        skip: the names of ops that are left wholly to TensorFlow, with their gradients, until `uninstall`.
 
     Raises:
-        Error: this TensorFlow calls its ops in another way. Nothing is installed then.
+        UnknownOpError: a name in `skip` is no op.
+        Error: this TensorFlow calls its ops in another way. After either error, nothing has changed.
 
     >>> dynops.install()
     >>> tf.raw_ops.BoostedTreesBucketize(float_values=[[1.5]], bucket_boundaries=[[1.0, 2.0]])[0].numpy().tolist()
     [1]
     >>> dynops.uninstall()
     """
+    names = [skip] if isinstance(skip, str) or not isinstance(skip, Iterable) else list(skip)
+    for name in names:
+        if not isinstance(name, str):
+            raise _errors.CheckError(f"skip takes the names of ops, not {_text.brief(name)}.")
+    install_skipping([_registry.get(name).name for name in names])
+
+
+def install_skipping(ops: Iterable[str]) -> None:
+    """For names that have been checked."""
+    global _is_on
+    hooks: dict[tuple[Any, str], Any] = {
+        _tf.EAGER_ENTRY: _eagerly,
+        _tf.GRAPH_ENTRY: _in_a_graph,
+        _tf.RECORD_ENTRY: _recording,
+        _tf.LOOKUP_ENTRY: _looking_up,
+    }
     with _lock:
         if not _tf.wrappers_use_the_entries():
             raise _errors.Error(f"install does not know how TensorFlow {tf.__version__} calls its ops.")
-        for entry, hook in ((_tf.EAGER_ENTRY, _eagerly), (_tf.GRAPH_ENTRY, _in_a_graph)):
+        for entry, hook in hooks.items():
             if entry not in _wrappers:
                 _wrappers[entry] = wrapt.wrap_function_wrapper(*entry, hook)
-        stand_ins.is_on = True
+        _skipped.update(ops)
+        _is_on = True
+        _tf.forward_mode_traces.clear()  # which hold the gradients of before
 
 
 @_tf.no_autograph
@@ -64,11 +94,19 @@ def uninstall() -> None:
     ...     print("TensorFlow has no kernel for it.")
     TensorFlow has no kernel for it.
     """
+    global _is_on
     with _lock:
-        stand_ins.is_on = False  # a wrapper that another library has wrapped in turn stays, and now does nothing
-        for (module, name), wrapper in list(_wrappers.items()):
-            if getattr(module, name) is wrapper:
-                setattr(module, name, _wrappers.pop((module, name)).__wrapped__)
+        _is_on = False  # a wrapper that another library has wrapped in turn stays, and now does nothing
+        _skipped.clear()
+        for (owner, name), wrapper in list(_wrappers.items()):
+            if vars(owner)[name] is wrapper:
+                setattr(owner, name, _wrappers.pop((owner, name)).__wrapped__)
+        _tf.forward_mode_traces.clear()
+
+
+def reaches(op: str) -> bool:
+    """Whether `install` holds for a call of the op from here. It never does for what dynops traces for itself."""
+    return _is_on and op not in _skipped and not (_in_skipped_gradient.get() or _tf.is_outside_all_scopes())
 
 
 def _half_among(values: Any) -> tf.DType | None:
@@ -79,11 +117,6 @@ def _half_among(values: Any) -> tf.DType | None:
     return None
 
 
-def _is_wanted() -> bool:
-    """What dynops traces for itself is the same whether or not it is installed."""
-    return stand_ins.is_on and not _tf.is_outside_all_scopes()
-
-
 def _eagerly(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`args` has the context, the op, a name, the inputs, and then the name and the value of each attr."""
     if (route := _eager_routes.get(args[1])) is None:
@@ -92,10 +125,10 @@ def _eagerly(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs
         try:
             return wrapped(*args)
         except (_tf.NotOkStatusException, _tf.FallbackException):
-            if not ((half := _half_among(args)) and _is_wanted() and (route := _routes.for_half(args[1], half))):
+            if not ((half := _half_among(args)) and reaches(args[1]) and (route := _routes.for_half(args[1], half))):
                 raise
     try:
-        result = route.run(args[2], args[3:]) if _is_wanted() else NotImplemented
+        result = route.run(args[2], args[3:]) if reaches(args[1]) else NotImplemented
     except tf.errors.OpError as error:
         _frames.hide_ours(error)
         raise
@@ -106,9 +139,11 @@ def _in_a_graph(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwa
     """`args` has the op, and perhaps a name. The inputs and the attrs are in `kwargs`."""
     if (route := _graph_routes.get(args[0])) is None:
         route = _routes.remembered(_graph_routes, args[0], is_eager=False)
+    if _program_nodes.any_waits:
+        kwargs = {keyword: _program_nodes.as_read(value) for keyword, value in kwargs.items()}
     if not route and (half := _half_among(kwargs.values())):
         route = _routes.for_half(args[0], half)
-    if route and _is_wanted() and not tf.executing_eagerly():
+    if route and reaches(args[0]) and not tf.executing_eagerly():
         try:
             if (result := route.add(*args[1:], **kwargs)) is not NotImplemented:
                 return result
@@ -116,3 +151,31 @@ def _in_a_graph(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwa
             _frames.hide_ours(error)
             raise
     return wrapped(*args, **kwargs)
+
+
+def _recording(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`args` has the op, its inputs, its attrs, its outputs and the name scope."""
+    op, inputs, attrs, outputs = args[:4]
+    if isinstance(op, str) and _gradients.may_be_ours(op) and inputs and reaches(op):
+        backward = _gradients.backward_of(op, attrs or ())
+        if backward:
+            return backward.record(inputs, outputs)
+    return wrapped(*args, **kwargs)
+
+
+def _looking_up(wrapped: Callable[..., Any], registry: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """TensorFlow's registries share their class, so the others come here too."""
+    if registry is not _tf.gradient_registry or not args:
+        return wrapped(*args, **kwargs)
+    op = tf.compat.as_str(args[0])
+    if reaches(op):
+        return _gradients.looked_up(op) or wrapped(*args, **kwargs)
+    found = wrapped(*args, **kwargs)
+    return functools.partial(_left_to_tensorflow, found) if found and op in _skipped else found
+
+
+def _left_to_tensorflow(gradient: Callable[..., Any], *arguments: Any) -> Any:
+    """The ops of a skipped op's gradient are skipped too."""
+    within = contextvars.copy_context()
+    within.run(_in_skipped_gradient.set, True)
+    return within.run(gradient, *arguments)

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from dynops import _cache, _tf
 from dynops._api import raw_function
-from dynops._api.call import call_as_inst
 from dynops._check.rules import INSTALLED
+from dynops._dispatch import gradients
 from dynops._errors import CheckError
 from dynops._schema import attrs as attr_values
 from dynops._schema import kernels, records, registry
@@ -19,8 +19,8 @@ from dynops._schema.spec import Arg, Attr, Spec, length
 class Route:
     """Both methods give NotImplemented for a call that is left to TensorFlow.
 
-    That is a call which the OpDef or the shape function refuses. TensorFlow then raises its own error, or finds a
-    dispatcher for a ragged tensor or a Keras tensor.
+    That is a node which needs no repair, and any call which the OpDef or the shape function refuses. TensorFlow then
+    raises its own error, or finds a dispatcher for a ragged tensor or a Keras tensor.
     """
 
     def __init__(self, spec: Spec) -> None:
@@ -44,38 +44,43 @@ class Route:
         """To a graph. The result has the lists' lengths, whether the op is stateful, a node and its outputs."""
         spec, given = self._spec, {self._keywords.get(key, key): value for key, value in values.items()}
         try:
-            inst = call_as_inst(self._function.__self__, **given, name=name)
+            added = self._function(**given, name=name)
         except CheckError as error:
             if error.is_only_ours:
                 raise
             return NotImplemented
-        attrs = inst._node.attrs
-        lengths = [length(arg, attrs) if arg.is_list else None for arg in spec.outputs]
-        if not inst._node.output_dtypes:
-            return lengths, spec.is_stateful, inst.op, []
-        node = _tf.RecordedOperation(lambda attr: attr_values.as_get_attr(spec.attrs[attr], attrs[attr]))
-        return lengths, spec.is_stateful, node, tf.nest.flatten(inst._result)
+        if added is None:
+            return NotImplemented
+        plan, operation, outputs = added
+        lengths = [length(arg, plan.attrs) if arg.is_list else None for arg in spec.outputs]
+        if not outputs:
+            return lengths, spec.is_stateful, operation, []
+        node = _tf.RecordedOperation(lambda attr: attr_values.as_get_attr(spec.attrs[attr], plan.attrs[attr]))
+        return lengths, spec.is_stateful, node, outputs
 
 
-def _is_special(op: str, is_eager: bool) -> bool:
-    checks, running = records.of(op).checks, records.of(op).running
+def _is_special(spec: Spec, is_eager: bool) -> bool:
+    """In a graph, gradients need no route: they are looked up."""
+    checks, running = records.of(spec.name).checks, records.of(spec.name).running
     if not is_eager and any(gradient.on_eager_tapes for gradient in running.gradients):
-        return False  # tf.cond and tf.while_loop make these nodes, go on to rewrite them, and have their gradients
+        return False  # tf.cond and tf.while_loop make these nodes, and go on to rewrite them
+    if is_eager and any(gradients.serves_programs(spec, gradient) for gradient in running.gradients):
+        return True
     is_checked = checks.relations or checks.strings or any(not (is_eager and r.in_graphs) for r in checks.requirements)
-    return bool(is_checked or not running.is_plain or running.unusable or running.has_noop_kernels)
+    return bool(is_checked or not running.is_kernel_alone or running.unusable or running.has_noop_kernels)
 
 
 @_cache.deciding()
 def remembered(routes: _cache.Cache[Any], op: str, is_eager: bool) -> Route | bool:
     """The op's route, or False."""
-    spec = registry.find(op) if _is_special(op, is_eager) else None
-    return routes.keep(op, Route(spec) if spec else False)
+    spec = registry.find(op) if records.has(op) else None
+    return routes.keep(op, Route(spec) if spec and _is_special(spec, is_eager) else False)
 
 
 @functools.lru_cache(maxsize=1024)
 def for_half(op: str, dtype: tf.DType) -> Route | None:
-    """For an op that has no other reason to take one: its route, if no kernel takes this dtype."""
-    if (spec := registry.find(op)) is None or not (usable := kernels.on(kernels.of(op), kernels.local_devices())):
+    """For an op that has no other reason to take one: its route, if no CPU kernel takes this dtype."""
+    if (spec := registry.find(op)) is None or not (usable := kernels.on(kernels.of(op), kernels.CPU)):
         return None
     of_inputs = {arg.type_attr for arg in spec.inputs}
     taken = (names for attr, names in kernels.dtypes(spec, usable).items() if attr in of_inputs)

@@ -10,7 +10,7 @@ from dynops import _text, _tf
 from dynops._check import shapes
 from dynops._check.node import Node, stored
 from dynops._check.requirements import BoundRequirements
-from dynops._dispatch import choice, layouts, shape_check, widening
+from dynops._dispatch import choice, functions, layouts, shape_check, widening
 from dynops._dispatch.convert import Staged
 from dynops._errors import CheckError, NoKernelError
 from dynops._models.faults import Fault
@@ -71,15 +71,17 @@ class TargetJudge:
         )
         try:
             BoundRequirements(node, record.checks.requirements).check(facts)
-            is_ours = visit.node.name.startswith("fallback/")
+            is_ours = functions.SCOPE in visit.node.name.split("/")[:-1]
             needs_choice = not record.running.is_kernel_alone or widening.is_needed(spec, node.attrs, registered)
-            chosen = choice.of(node, is_eager=False) if needs_choice and not (is_ours or visit.is_compiled) else None
+            is_chosen = needs_choice and not (is_ours or visit.is_compiled)
+            chosen = choice.of(node, is_eager=False, is_program=True) if is_chosen else None
         except (CheckError, NoKernelError) as error:
             yield "bad call", str(error).removeprefix(f"{spec.name}: "), False
             return
-        body = chosen and chosen.body_for(facts, lambda i: shape_check.known_sizes(Staged(inputs[i], None)))
-        if chosen and body and (causes := chosen.causes(body)):
-            yield "unfit kernel" if has_kernel else "no kernel", " ".join(causes), True
+        stand_in = chosen and chosen.stand_in_for(facts, [Staged(tensor, None) for tensor in inputs])
+        if causes := [cause.text for cause in (stand_in.causes if stand_in else ()) if cause.is_certain]:
+            is_left_alone = tf.DeviceSpec.from_string(visit.node.device).device_type not in (None, "CPU")
+            yield "unfit kernel" if has_kernel else "no kernel", " ".join(causes), not is_left_alone
         elif not (has_kernel or (visit.is_compiled and kernels.accepts(kernels.on_xla(registered), node.attrs))):
             yield "no kernel", availability.missing(spec, node.attrs) or "It has a kernel, but not for a CPU.", False
 

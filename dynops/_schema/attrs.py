@@ -50,8 +50,8 @@ def _int(value: Any) -> int:
 
 
 def _any_int(value: Any) -> int:
-    """What tf.raw_ops takes for an int: whatever int() takes, except text."""
-    if isinstance(value, str | bytes):
+    """tf.raw_ops takes whatever int() takes, except text. Of that, this takes what int() leaves as it is."""
+    if isinstance(value, str | bytes) or (isinstance(value, numbers.Number) and value != int(value)):  # type: ignore[call-overload]
         raise TypeError
     return int(value)
 
@@ -165,7 +165,7 @@ def normalise(spec: Spec, attr: Attr, value: Any, readers: Readers) -> Any:
 
 def as_it_ran(attr: Attr, value: Any) -> Any:
     """The normal form of a value that the runtime has taken."""
-    convert = bool if attr.kind == "bool" else LENIENT[attr.kind]
+    convert = (LENIENT | {"bool": bool, "int": int})[attr.kind]
     return tuple(map(convert, value)) if attr.is_list else convert(value)
 
 

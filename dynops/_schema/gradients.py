@@ -17,10 +17,36 @@ ABSENT = "absent"  # a tape raises
 
 def in_registry(op: str) -> str:
     """What TensorFlow's registry of gradient functions says."""
-    try:
-        return NONE if _tf.gradient_registry.lookup(op) is None else REGISTERED
-    except LookupError:
+    entry = _tf.gradient_entry(op)
+    if entry is None:
         return ABSENT
+    return NONE if entry["type"] is None else REGISTERED
+
+
+def function(op: str) -> Callable[..., Any]:
+    """The registry's, as one that can be called whatever it says."""
+    entry = _tf.gradient_entry(op)
+    if entry is not None and entry["type"] is not None:
+        registered: Callable[..., Any] = entry["type"]
+        return registered
+
+    def lacking(operation: Any, *upstream: Any) -> list[None]:
+        if entry is None:
+            raise LookupError(f"gradient registry has no entry for: {op}")
+        return [None] * len(operation.inputs)
+
+    return lacking
+
+
+def is_the_programs(op: str) -> bool:
+    """Whether the registry's entry is not TensorFlow's own. It then wins over ours."""
+    entry = _tf.gradient_entry(op)
+    if entry is None:
+        return False
+    is_declared_flat = records.of(op).running.is_declared_flat
+    if is_declared_flat or entry["type"] is None:
+        return is_declared_flat != (entry["type"] is None)
+    return not (getattr(entry["type"], "__module__", None) or "").startswith("tensorflow.python.")
 
 
 def state(spec: Spec) -> str:
@@ -37,7 +63,7 @@ def of_kernel(spec: Spec) -> str:
     """What TensorFlow gives by itself."""
     if (listed := in_registry(spec.name)) != REGISTERED:
         return listed
-    return records.of(spec.name).docs.gradient or _state_of_function(spec, _tf.gradient_registry.lookup(spec.name))
+    return records.of(spec.name).docs.gradient or _state_of_function(spec, function(spec.name))
 
 
 def _may_be_floats(spec: Spec, args: Iterable[Arg]) -> bool:

@@ -1,8 +1,10 @@
 """TensorFlow's registry of kernels."""
 
 import collections
+import contextlib
+import contextvars
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -14,6 +16,9 @@ from dynops._schema.spec import Spec
 Kernel = Any  # a KernelDef
 
 XLA = "XLA_CPU_JIT"
+CPU = frozenset({"CPU"})
+
+_only_cpu = contextvars.ContextVar("only_cpu", default=False)
 
 
 @functools.cache
@@ -43,7 +48,17 @@ def by_op() -> Mapping[str, list[Kernel]]:
 
 def local_devices() -> frozenset[str]:
     """The device types of this machine that the user has not hidden. Asking does not start the runtime."""
-    return frozenset(device.device_type for device in tf.config.get_visible_devices())
+    return CPU if _only_cpu.get() else frozenset(device.device_type for device in tf.config.get_visible_devices())
+
+
+@contextlib.contextmanager
+def only_cpu() -> Iterator[None]:
+    """In here, `local_devices` tells of no other."""
+    token = _only_cpu.set(True)
+    try:
+        yield
+    finally:
+        _only_cpu.reset(token)
 
 
 def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> list[Kernel]:

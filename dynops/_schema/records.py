@@ -4,6 +4,7 @@ Inputs and attrs go by their names in the OpDef. `_api/library.py` adds to recor
 """
 
 import dataclasses
+import enum
 import importlib
 import re
 import threading
@@ -30,6 +31,24 @@ class Strings(NamedTuple):
     any_case: bool = False
 
 
+class Cause(NamedTuple):
+    """Why dynops stands in for TensorFlow, as a program is told."""
+
+    text: str
+    fails: bool = False  # TensorFlow would raise, die or hang. Otherwise it would give other numbers.
+    is_certain: bool = True
+
+
+class InPrograms(enum.Enum):
+    """When a program's graph gets a repair, under `install`. A builder's gets it unless it is known to be needless."""
+
+    ON_EVIDENCE = "if it is known to be needed"
+    ON_SUSPICION = "unless it is known to be needless"
+    IN_GRADIENTS = "on suspicion in a backward graph, and on evidence in a forward one"
+    WHEN_READ = "on evidence, once a node reads an output that it mends"
+    NEVER = "it only guards against a crash, or mends an output that has no meaning"
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Fallback:
     """A function of other ops that runs in place of a kernel. `_dispatch/adapter.py` makes one."""
@@ -40,7 +59,11 @@ class Fallback:
     unchecked_body: Callable[..., list[tf.Tensor]] | None = None  # for eager calls, which are checked beforehand
     also_refuses: tuple[Requirement, ...] = ()  # what its function checks in other words, so a model can be judged
     when: Term | None = None  # the calls that take it, if it is conditional
-    wraps: bool = False  # its body also takes `inner`, which runs a node as if there were no such fallback
+    cause: Cause | None = None  # of a conditional one; None if nothing that a program reads would change
+    in_programs: InPrograms = InPrograms.ON_EVIDENCE
+    of_sparse: bool = False  # no sparse tensor in order needs it, so a graph spares those that an op is known to give
+    # Its body also takes `inner`, which runs a node as if there were no such fallback. It is right for any call.
+    wraps: bool = False
     compiles: bool = True  # under XLA, as far as we know
     has_gradient: bool = True  # from its float inputs to its float outputs, as far as we know
     infers_shapes: bool = True  # by the op's shape function, in a graph
@@ -72,6 +95,18 @@ class Correction:
     function: Callable[..., Mapping[str, tf.Tensor]]  # from a KernelCall to the outputs that it replaces, by name
     when: Term | None = None
     in_graphs: bool = False  # eager calls are right, and are spared
+    cause: Cause | None = None  # None if programs seldom read what it changes
+    in_programs: InPrograms = InPrograms.ON_EVIDENCE
+    outputs: tuple[str, ...] = ()  # those that it replaces, for WHEN_READ
+
+
+class Registered(enum.Enum):
+    """What TensorFlow's own gradient does, if the op has one, where one of ours takes its place."""
+
+    RIGHT = "ours is the same formula, through backward ops that dynops mends; `install` mends them in TensorFlow's"
+    FIRST_ORDER = "it is right, but has no gradient in turn"
+    WRONG = "it gives None, or other numbers than the derivative"
+    RAISES = "it raises an error"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -83,7 +118,11 @@ class Gradient:
     inputs: tuple[str, ...] = ()  # all, if empty
     outputs: tuple[str, ...] = ()
     when: Term | None = None  # of attrs alone
-    mends: bool = True  # if not, it is TensorFlow's own, but through backward ops that dynops mends
+    # From the same arguments as `function`: whether this call needs it, or None if a graph does not tell.
+    is_needed: Callable[..., bool | None] | None = None
+    registered: Registered = Registered.WRONG
+    why: str = "TensorFlow's gradient for it is wrong or missing."
+    refuses: bool = False  # it only raises. A program keeps TensorFlow's, since it may have run with that.
     # What runs in the kernel's place under an eager tape, from a node and its flat inputs, for the tape to follow.
     on_eager_tapes: Callable[..., list[tf.Tensor]] | None = None
 
@@ -117,6 +156,8 @@ class Running:
     conditional_fallbacks: tuple[Fallback, ...] = ()  # for calls that the kernel gets wrong
     corrections: tuple[Correction, ...] = ()
     gradients: tuple[Gradient, ...] = ()
+    unkept: tuple[str, ...] = ()  # inputs and outputs that neither those nor TensorFlow's read, so a tape drops them
+    is_declared_flat: bool = False  # TensorFlow itself registers None as its gradient
     layout: Layout | None = None  # if some kernels take only channels last
     convolution: Convolution | None = None
     lacks_halves: bool = False  # a call has shown that float16 or bfloat16 must run through float32
@@ -124,6 +165,8 @@ class Running:
     has_noop_kernels: bool = False  # which do nothing, and are there for oneDNN to replace
     unusable: str = ""  # why its kernel serves no call
     needs_onednn: bool = False  # without oneDNN, it has such kernels
+    # The type attr of an input that is only converted, with that of the result. A Python float keeps all its digits.
+    converts: Mapping[str, str] = dataclasses.field(default_factory=dict)
     writes_to_input: bool = False  # though it is no ref, so the kernel must not be lent an array
     initializes: str = ""  # the input that is an iterator, which goes on to read the op's dataset
     reads_only_shapes: bool = False  # so its results have no gradient to lose
@@ -245,6 +288,10 @@ def of(op: str) -> Record:
         importlib.import_module("dynops._oplib.facts")  # by name, since it imports the machinery
         _is_loaded = True
     return _records.get(op, _EMPTY)
+
+
+def has(op: str) -> bool:
+    return of(op) is not _EMPTY
 
 
 def examples(op: str) -> tuple[Example, ...]:

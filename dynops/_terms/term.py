@@ -177,6 +177,8 @@ class Requirement:
     in_graphs: bool = False
     # Every sparse tensor in order meets it, so a graph spares those that an op is known to give.
     of_sparse: bool = False
+    # Ordinary data breaks it in silence, so a program's graph checks it at run time too.
+    on_suspicion: bool = False
     # In place of the term's own words, with a {} for the value of each of `shown`.
     wording: str = ""
     shown: tuple[Term, ...] = ()

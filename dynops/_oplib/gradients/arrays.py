@@ -16,14 +16,24 @@ from dynops._oplib.gradients.rules import (
     refuse,
     run,
     summed_to,
+    unkept,
 )
+from dynops._schema.records import Registered
 from dynops._terms.vocabulary import attr
 
 give("OneHot StatelessShuffle", moved)
 give("PadV2", moved, "constant_values")
+unkept("PadV2", "output")
 
 
-@gradient_for("Snapshot DeepCopy Copy CopyHost GuaranteeConst DebugGradientIdentity")
+def _is_debugged(call: KernelCall) -> bool:
+    """TensorFlow's gradient hands the tensor to a debugger, and raises for a node that none has made."""
+    output = call["output"]
+    return tf.is_symbolic_tensor(output) and "gradient_debug_" in output.op.name
+
+
+@gradient_for("Snapshot DeepCopy Copy CopyHost GuaranteeConst")
+@gradient_for("DebugGradientIdentity", is_needed=lambda call, _: not _is_debugged(call))
 def _identity(call: KernelCall, upstream: tf.Tensor) -> Any:
     return {call.node.spec.inputs[0].name: upstream}
 
@@ -65,9 +75,10 @@ def _remainder(call: KernelCall) -> Any:
 give("Betainc", by_differences, "a b")
 give("Zeta", by_differences, "x")
 give("IgammaGradA RandomGammaGrad", by_differences)
+unkept("Betainc Zeta Igamma Igammac", "z")
 
 
-@gradient_for("Igamma Igammac", "a", mends=False)
+@gradient_for("Igamma Igammac", "a", registered=Registered.RIGHT)
 def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
     found = summed_to(run("IgammaGradA", call) * upstream, call["a"])
     return {"a": found if call.node.spec.name == "Igamma" else -found}
@@ -78,7 +89,7 @@ refuse("ParameterizedTruncatedNormal", "Use StatelessParameterizedTruncatedNorma
 refuse("LoadAndRemapMatrix", "It initializes a variable from a checkpoint.")
 
 
-@gradient_for("TopKV2", when=attr("index_type") != tf.int32)
+@gradient_for("TopKV2", when=attr("index_type") != tf.int32, registered=Registered.RAISES)
 def _top_k(call: KernelCall, *upstream: Any) -> Any:
     """The registered gradient takes the indices for int32."""
     outputs = [call["values"], tf.cast(call["indices"], tf.int32)]

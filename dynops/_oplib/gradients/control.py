@@ -11,7 +11,8 @@ from dynops._dispatch import gradients
 from dynops._dispatch.gradients import Upstream
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._dispatch.shape_check import before_identities
-from dynops._oplib.gradients.rules import give
+from dynops._oplib.gradients.rules import give, with_control_flow
+from dynops._schema.records import Registered
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr
 
@@ -68,9 +69,15 @@ def _give(ops: str, body: Any, *attrs: str, when: Term | None = None) -> None:
                 f"{call.node.spec.name} has no gradient in a graph, since its functions are stateful and so cannot "
                 "run twice. Use tf.cond or tf.while_loop."
             )
-        return gradients.through(lambda again: body(again.node, again.inputs))(call, upstream)
+        return with_control_flow(gradients.through(lambda again: body(again.node, again.inputs)), call, upstream)
 
-    give(ops, function if attrs else gradients.registered, when=when, on_eager_tapes=body, mends=bool(attrs))
+    give(
+        ops,
+        function if attrs else gradients.registered,
+        when=when,
+        on_eager_tapes=body,
+        registered=Registered.RAISES if attrs else Registered.RIGHT,
+    )
 
 
 _give("If StatelessIf", _if, "then_branch", "else_branch", when=attr("Tcond") != tf.bool)

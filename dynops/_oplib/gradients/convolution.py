@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import by_op, decomposition_for, run, shape_of
+from dynops._oplib.gradients.rules import by_op, decomposition_for, run, shape_of, unkept
 
 for _forward, _by_input, _by_filter in (
     ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),
@@ -18,6 +18,7 @@ for _forward, _by_input, _by_filter in (
     by_op(_by_input, "out_backprop", _forward, "input")
     by_op(_by_filter, "input", _by_input, "filter", input_sizes=shape_of("input"))
     by_op(_by_filter, "out_backprop", _forward, "filter")
+    unkept(f"{_forward} {_by_input} {_by_filter}", "output")
 
 
 @decomposition_for("Conv")

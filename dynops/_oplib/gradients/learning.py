@@ -1,15 +1,21 @@
 """Batch norm, losses and decoders, whose registered gradients pass over some outputs or inputs."""
 
+import dataclasses
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from dynops import _tf
 from dynops._dispatch import gradients
+from dynops._dispatch.gradients import Upstream
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import decomposition_for, flat, give, gradient_for, refuse, run, summed_to
+from dynops._oplib.gradients.rules import decomposition_for, flat, give, gradient_for, refuse, run, summed_to, unkept
+from dynops._schema.records import Registered
 from dynops._terms.vocabulary import attr
 
 _NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
+_NORM_GRADS = _NORMS.replace("Norm", "NormGrad")
 
 
 @decomposition_for(_NORMS, outputs="batch_mean batch_variance reserve_space_1 reserve_space_2")
@@ -30,15 +36,29 @@ def _statistics(call: KernelCall) -> Any:
     return None, *running, own_mean, tf.where(abs(kept - own_variance) <= abs(kept - inverse), own_variance, inverse)
 
 
-@decomposition_for(_NORMS, "mean variance", "y", when=attr("is_training") == 0)
-def _normalized(call: KernelCall) -> Any:
-    shape = [-1 if letter == "C" else 1 for letter in call["data_format"]]
-    scale, mean, variance = (tf.reshape(call[name], shape) for name in ("scale", "mean", "variance"))
-    centered = tf.cast(call["x"], mean.dtype) - mean
-    return tf.cast(centered * scale * tf.math.rsqrt(variance + call["epsilon"]), call["x"].dtype)
+@gradient_for(_NORMS, "mean variance", "y", when=attr("is_training") == 0)
+def _of_statistics(call: KernelCall, upstream: tf.Tensor, *_: None) -> Any:
+    """They follow from those of the scale and the offset."""
+    found, inverse = _of_normalized(call, upstream), tf.math.rsqrt(call["variance"] + call["epsilon"])
+    return {
+        "mean": -found["offset"] * call["scale"] * inverse,
+        "variance": -0.5 * found["scale"] * call["scale"] * tf.square(inverse),
+    }
 
 
-@decomposition_for("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3", when=attr("is_training") == 0)
+@gradient_for(_NORMS, "x scale offset", "y", registered=Registered.RIGHT)
+def _of_normalized(call: KernelCall, upstream: tf.Tensor, *_: None) -> Any:
+    backward = call.node.spec.name.replace("Norm", "NormGrad")
+    reserves = call.outputs[3:] if call["is_training"] else [call["mean"], call["variance"], *call.outputs[5:]]
+    named = {f"reserve_space_{number}": each for number, each in enumerate(reserves, 1)}
+    return dict(zip(("x", "scale", "offset"), run(backward, call, y_backprop=upstream, **named)))
+
+
+unkept(_NORMS, "y batch_mean batch_variance")
+unkept(_NORM_GRADS, "x_backprop scale_backprop offset_backprop")
+
+
+@decomposition_for(_NORM_GRADS, "reserve_space_1 reserve_space_2", when=attr("is_training") == 0)
 def _normalized_grad(call: KernelCall) -> Any:
     """The first two reserve spaces are then the mean and the variance."""
     shape = [-1 if letter == "C" else 1 for letter in call["data_format"]]
@@ -67,14 +87,34 @@ def _passed_or_cut(call: KernelCall) -> Any:
 
 
 flat("QuantizeAndDequantizeV4Grad", "input input_min input_max")
-give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3", mends=False)
+give("FusedBatchNormV3", lambda call, upstream: {}, outputs="reserve_space_3", registered=Registered.RIGHT)
 
 
-@gradient_for("SoftmaxCrossEntropyWithLogits", mends=False)  # for the labels that nearly all programs have
+def _has_other_labels(call: KernelCall, upstream: Upstream) -> bool | None:
+    """Whether the registered gradient is wrong for them. It may be, if the gradient is differentiated for them too."""
+    features, labels = call["features"], call["labels"]
+    if not features.shape.is_compatible_with(labels.shape):
+        return True
+    known = tf.get_static_value(labels) if tf.executing_eagerly() or labels.op.type == "Const" else None
+    if known is None:
+        return None
+    tolerance = 1e-2 if labels.dtype.size == 2 else 1e-5
+    if np.any(abs(known.sum(-1, np.float64) - 1) > tolerance):
+        return True
+    is_differentiated = _tf.is_watched(labels) or (call.wants("labels") and upstream[1] is not None)
+    may_broadcast = features.shape != labels.shape
+    return None if is_differentiated or may_broadcast else False
+
+
+@gradient_for(
+    "SoftmaxCrossEntropyWithLogits",
+    is_needed=_has_other_labels,
+    why="TensorFlow's gradient for it is wrong for labels that do not sum to 1.",
+)
 def _cross_entropy(call: KernelCall, of_loss: Any, of_backprop: Any) -> Any:
     """The registered gradient holds only for labels that sum to 1, and that are not broadcast."""
     features, labels = (tf.broadcast_to(call[name], tf.shape(call["backprop"])) for name in ("features", "labels"))
-    whole = KernelCall(call.node, [features, labels], call.outputs, call.wanted)
+    whole = dataclasses.replace(call, inputs=[features, labels])
     found = dict(gradients.registered(whole, [of_loss, of_backprop]))
     if of_loss is not None:
         found["features"] += of_loss[:, None] * (tf.reduce_sum(labels, 1, keepdims=True) - 1) * tf.nn.softmax(features)
@@ -83,12 +123,12 @@ def _cross_entropy(call: KernelCall, of_loss: Any, of_backprop: Any) -> Any:
     return {name: summed_to(found[name], call[name]) for name in found if call.wants(name)}
 
 
-@gradient_for("CTCLoss CTCLossV2", outputs="loss", mends=False)
+@gradient_for("CTCLoss CTCLossV2", outputs="loss", registered=Registered.FIRST_ORDER)
 def _ctc_loss(call: KernelCall, upstream: tf.Tensor, _: None) -> Any:
     return {"inputs": upstream[None, :, None] * call["gradient"]}
 
 
-@gradient_for("CTCLoss", outputs="gradient")
+@gradient_for("CTCLoss", outputs="gradient", registered=Registered.RAISES)
 def _ctc_second(call: KernelCall, _: None, upstream: tf.Tensor) -> Any:
     """The Jacobian of a gradient is symmetric, so one central difference along `upstream` is enough, in float64."""
     logits, direction = tf.cast(call["inputs"], tf.float64), tf.cast(upstream, tf.float64)

@@ -2,16 +2,25 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from dynops._dispatch.gradients import Upstream
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import as_that_of, decomposition_for, give, gradient_for, moved, run
+from dynops._oplib.gradients.rules import as_that_of, give, gradient_for, moved, run, with_control_flow
+from dynops._schema.records import Registered
 from dynops._terms.vocabulary import attr
+
+
+def _is_band(call: KernelCall, upstream: Upstream) -> bool | None:
+    diagonals = tf.get_static_value(call["k"])
+    return None if diagonals is None else bool(np.ptp(diagonals))
+
 
 give("MatrixDiagV2 MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3", moved, "padding_value")
 for _op in ("MatrixDiag", "MatrixDiagPart", "MatrixSetDiag"):
     # The registered gradients align a band as V3 does by default.
-    give(f"{_op}V2", as_that_of(f"{_op}V3", align=b"LEFT_LEFT"))
+    give(f"{_op}V2", as_that_of(f"{_op}V3", align=b"LEFT_LEFT"), is_needed=_is_band)
 
 
 @gradient_for("Lu")
@@ -35,18 +44,48 @@ def _logarithm(call: KernelCall, upstream: tf.Tensor) -> Any:
     return {"input": run("MatrixLogarithm", input=blocks)[..., :size, size:]}
 
 
-@decomposition_for("MatrixSolveLs", "l2_regularizer")
-@decomposition_for("MatrixSolveLs", when=attr("fast") == 0)
-def _least_squares(call: KernelCall) -> Any:
-    """For a matrix of full rank. At any other, the solution is not continuous."""
-    matrix, rhs = call["matrix"], call["rhs"]
-    l2 = tf.cast(call["l2_regularizer"] * float(call["fast"]), matrix.dtype)
+@gradient_for("MatrixSolveLs", when=attr("fast") == 0, registered=Registered.RAISES)
+def _least_squares(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """The derivative of the pseudoinverse, for as long as the rank stays.
+
+    The op itself applies each pseudoinverse, since the normal equations would square the condition number.
+    """
+    matrix, solution = call["matrix"], call["output"]
+    adjoint = tf.linalg.adjoint(matrix)
+
+    def solved(side: tf.Tensor, rhs: tf.Tensor) -> tf.Tensor:
+        return run("MatrixSolveLs", call, matrix=side, rhs=rhs)
+
+    of_rhs = solved(adjoint, upstream)
+    found = {"rhs": of_rhs, "l2_regularizer": tf.zeros_like(call["l2_regularizer"])}
+    if call.wants("matrix"):
+        residual, unreached = call["rhs"] - matrix @ solution, upstream - adjoint @ of_rhs
+        found["matrix"] = (
+            tf.matmul(residual, solved(matrix, of_rhs), adjoint_b=True)
+            + tf.matmul(solved(adjoint, solution), unreached, adjoint_b=True)
+            - tf.matmul(of_rhs, solution, adjoint_b=True)
+        )
+    return found
+
+
+@gradient_for("MatrixSolveLs", "l2_regularizer")
+def _regularizer(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """The solution changes by itself, negated and solved for the smaller Gram matrix, as in the kernel."""
+    matrix, l2 = call["matrix"], call["l2_regularizer"]
 
     def solved(gram: tf.Tensor, sides: tf.Tensor) -> tf.Tensor:
-        return tf.linalg.solve(gram + l2 * tf.eye(tf.shape(gram)[-1], dtype=gram.dtype), sides)
+        return tf.linalg.solve(gram + tf.cast(l2, gram.dtype) * tf.eye(tf.shape(gram)[-1], dtype=gram.dtype), sides)
 
-    return tf.cond(
-        tf.shape(matrix)[-2] >= tf.shape(matrix)[-1],
-        lambda: solved(tf.matmul(matrix, matrix, adjoint_a=True), tf.matmul(matrix, rhs, adjoint_a=True)),
-        lambda: tf.matmul(matrix, solved(tf.matmul(matrix, matrix, adjoint_b=True), rhs), adjoint_a=True),
-    )
+    def of_tall() -> tf.Tensor:
+        return solved(tf.matmul(matrix, matrix, adjoint_a=True), call["output"])
+
+    def of_wide() -> tf.Tensor:
+        gram = tf.matmul(matrix, matrix, adjoint_b=True)
+        return tf.matmul(matrix, solved(gram, solved(gram, call["rhs"])), adjoint_a=True)
+
+    rows, columns = matrix.shape[-2:].as_list() if matrix.shape.rank else (None, None)
+    if rows is None or columns is None:
+        change = with_control_flow(tf.cond, tf.shape(matrix)[-2] >= tf.shape(matrix)[-1], of_tall, of_wide)
+    else:
+        change = of_tall() if rows >= columns else of_wide()
+    return {"l2_regularizer": -tf.cast(tf.math.real(tf.reduce_sum(tf.math.conj(upstream) * change)), l2.dtype)}

@@ -6,16 +6,30 @@ import tensorflow as tf
 
 from dynops._dispatch import assertions
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import by_op, decomposition_for, flat, gradient_for, run, shape_of, value_of
+from dynops._oplib.gradients.rules import (
+    by_op,
+    decomposition_for,
+    flat,
+    from_op,
+    give,
+    gradient_for,
+    run,
+    shape_of,
+    unkept,
+    value_of,
+)
+from dynops._schema.records import Registered
 from dynops._terms.vocabulary import attr
 
 for _forward in ("AvgPool", "AvgPool3D"):
     _IMAGE = "value" if _forward == "AvgPool" else "input"
     by_op(_forward, _IMAGE, f"{_forward}Grad", "grad", orig_input_shape=shape_of(_IMAGE))
     by_op(f"{_forward}Grad", "grad", _forward, _IMAGE)
+    unkept(_forward, "output")
+    unkept(f"{_forward}Grad", "grad output")
 
 
-@gradient_for("MaxPoolGrad", "grad", when=attr("padding") == b"EXPLICIT")
+@gradient_for("MaxPoolGrad", "grad", when=attr("padding") == b"EXPLICIT", registered=Registered.RAISES)
 def _padded_by_hand(call: KernelCall, upstream: tf.Tensor) -> Any:
     """MaxPoolGradGrad takes no explicit padding."""
     paddings, image = tf.reshape(call["explicit_paddings"], [4, 2]), call["orig_input"]
@@ -23,7 +37,9 @@ def _padded_by_hand(call: KernelCall, upstream: tf.Tensor) -> Any:
     return {"grad": run("MaxPoolGradGrad", call, orig_input=padded, grad=tf.pad(upstream, paddings), padding="VALID")}
 
 
-@decomposition_for("MaxPool", when=(attr("data_format") == b"NHWC") & (attr("ksize")[3] > 1))
+@decomposition_for(
+    "MaxPool", when=(attr("data_format") == b"NHWC") & (attr("ksize")[3] > 1), registered=Registered.RAISES
+)
 def _over_channels(call: KernelCall) -> Any:
     """MaxPoolGrad takes only windows of pixels."""
     return tf.reduce_max(tf.reshape(call["input"], tf.concat([tf.shape(call["output"]), call["ksize"][3:]], 0)), -1)
@@ -38,7 +54,9 @@ for _forward, _backward, _twice in (
     by_op(_backward, "grad", _twice, "grad")
     by_op(_twice, "grad", _backward, "grad")
     flat(f"{_backward} {_twice}", "orig_input orig_output")
+    unkept(f"{_backward} {_twice}", "grad output")
 
+unkept("MaxPoolWithArgmax Dilation2D FractionalAvgPool", "output")
 by_op("MaxPoolWithArgmax", "input", "MaxPoolGradWithArgmax", "grad", argmax=value_of("argmax"))
 flat("MaxPoolGradWithArgmax", "input")
 
@@ -65,14 +83,20 @@ def _at_largest(scores: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
 
 
 _SEQUENCES = {name: value_of(name) for name in ("row_pooling_sequence", "col_pooling_sequence")}
-by_op(
-    "FractionalAvgPool",
+_SPREAD = from_op(
     "value",
     "FractionalAvgPoolGrad",
     "out_backprop",
     orig_input_tensor_shape=shape_of("value", dtype=tf.int64),
     **_SEQUENCES,
 )
+give(
+    "FractionalAvgPool",
+    _SPREAD,
+    is_needed=lambda call, _: not call["value"].shape.is_fully_defined(),
+    registered=Registered.RAISES,
+)
+give("FractionalAvgPool", _SPREAD, registered=Registered.RIGHT)
 by_op(
     "FractionalMaxPool",
     "value",

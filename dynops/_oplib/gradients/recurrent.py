@@ -1,5 +1,6 @@
 """The fused GRU and LSTM cells."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,7 +9,8 @@ import tensorflow as tf
 from dynops._dispatch import gradients
 from dynops._dispatch.gradients import Upstream
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, run
+from dynops._oplib.gradients.rules import decomposition_for, give, run, with_control_flow
+from dynops._schema.records import Registered
 from dynops._terms.vocabulary import attr
 
 _SAVED = ("i", "cs", "f", "o", "ci", "co", "h")  # the outputs of an LSTM
@@ -117,24 +119,48 @@ def _back_through_time(call: KernelCall, given: Mapping[str, tf.Tensor]) -> list
 _FLOAT_INPUTS = ("x", "cs_prev", "h_prev", *_WEIGHTS)
 
 
-_IS_BASIC = (attr("cell_clip") <= 0) & (attr("use_peephole") == 0)
+_BLOCKS = "BlockLSTM BlockLSTMV2"
 
 
-@gradient_for("BlockLSTM BlockLSTMV2", outputs="cs h", when=_IS_BASIC, mends=False)
-def _by_the_kernel(call: KernelCall, *upstream: Any) -> Any:
-    """It knows nothing of clipping, and gets the peepholes' gradients wrong."""
+def _by_the_kernel(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
+    """From `cs` and `h`. It knows nothing of clipping, and gets the peepholes' gradients wrong."""
     backward = "BlockLSTMGradV2" if call.node.spec.name.endswith("V2") else "BlockLSTMGrad"
     cs, h = (tf.zeros_like(call["h"]) if each is None else each for each in (upstream[1], upstream[6]))
     return dict(zip(_FLOAT_INPUTS, run(backward, call, **{name: call[name] for name in _SAVED}, cs_grad=cs, h_grad=h)))
 
 
-@gradient_for("BlockLSTM BlockLSTMV2")
-def _of_block(call: KernelCall, *upstream: Any) -> Any:
+def _of_block(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
     given = {name: each for name, each in zip(_SAVED, upstream) if each is not None}
     zeros = {name: tf.zeros_like(call[name]) for name in ("cs", "h") if name not in given}
-    return dict(zip(_FLOAT_INPUTS, _back_through_time(call, given | zeros)))
+    return dict(zip(_FLOAT_INPUTS, with_control_flow(_back_through_time, call, given | zeros)))
 
 
-@decomposition_for("BlockLSTMGrad BlockLSTMGradV2")
+def _has_clipped(call: KernelCall) -> tf.Tensor:
+    return tf.reduce_any(abs(call["cs"]) >= call["cell_clip"])
+
+
+def _of_clipped(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
+    """The kernel is much faster, and it is right for as long as no state reaches the limit."""
+    branches = (functools.partial(function, call, upstream) for function in (_of_block, _by_the_kernel))
+    found: Mapping[str, Any] = with_control_flow(tf.cond, _has_clipped(call), *branches)
+    return found
+
+
+give(_BLOCKS, _of_block, when=attr("use_peephole") != 0)
+give(
+    _BLOCKS,
+    _of_clipped,
+    outputs="cs h",
+    when=attr("cell_clip") > 0,
+    is_needed=lambda call, _: bool(_has_clipped(call)) if tf.executing_eagerly() else None,
+    why="TensorFlow's gradient for it takes no notice of 'cell_clip'.",
+)
+give(_BLOCKS, _by_the_kernel, outputs="cs h", registered=Registered.RIGHT)
+give(_BLOCKS, _of_block, outputs="i f o ci co")
+
+
 def _block_grad(call: KernelCall) -> Any:
     return _back_through_time(call, {"cs": call["cs_grad"], "h": call["h_grad"]})
+
+
+give("BlockLSTMGrad BlockLSTMGradV2", functools.partial(with_control_flow, gradients.through(_block_grad)))

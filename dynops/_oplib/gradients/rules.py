@@ -1,5 +1,6 @@
 """The few ways to give an op a gradient, which the other modules here apply."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,13 +9,13 @@ import tensorflow as tf
 from dynops._api import raw_function
 from dynops._check.node import Node
 from dynops._check.rules import GRADIENTS
-from dynops._dispatch import gradients, stand_ins
+from dynops._dispatch import gradients
 from dynops._dispatch.gradients import GradientFunction, Upstream
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.entry import library
+from dynops._schema import gradients as gradient_states
 from dynops._schema import registry
-from dynops._schema.gradients import ABSENT, NONE, in_registry
-from dynops._schema.records import Docs, Gradient, Running
+from dynops._schema.records import Docs, Gradient, Registered, Running
 from dynops._terms.term import Term
 from dynops._tf import F
 
@@ -36,11 +37,11 @@ def gradient_for(ops: str, inputs: str = "", outputs: str = "", **more: Any) -> 
     return enter
 
 
-def decomposition_for(ops: str, inputs: str = "", outputs: str = "", when: Term | None = None) -> Callable[[F], F]:
+def decomposition_for(ops: str, inputs: str = "", outputs: str = "", **more: Any) -> Callable[[F], F]:
     """The decorated function takes the call, and computes its float outputs in plain ops, with None for the others."""
 
     def enter(function: F) -> F:
-        give(ops, gradients.through(function), inputs, outputs, when=when)
+        give(ops, gradients.through(function), inputs, outputs, **more)
         return function
 
     return enter
@@ -57,7 +58,7 @@ def run(op: str, call: KernelCall | None = None, /, **arguments: Any) -> Any:
     return raw_function.named(op, GRADIENTS)(**arguments)
 
 
-def by_op(ops: str, source: str, other: str, upstream_as: str, **more: Callable[[KernelCall], Any]) -> None:
+def from_op(source: str, other: str, upstream_as: str, **more: Callable[[KernelCall], Any]) -> GradientFunction:
     """The gradient for one input is another op's result: a forward op's backward op, or a linear backward op's forward.
 
     The first output's gradient goes to the input `upstream_as`. `more` has inputs that go by other names in the call.
@@ -65,20 +66,36 @@ def by_op(ops: str, source: str, other: str, upstream_as: str, **more: Callable[
 
     def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         given = {name: read(call) for name, read in more.items()} | {upstream_as: upstream[0]}
-        return {source: tf.cast(tf.nest.flatten(run(other, call, **given))[0], call[source].dtype)}
+        dtype = call.node.dtypes[call.node.input_spans[source]]
+        return {source: tf.cast(tf.nest.flatten(run(other, call, **given))[0], dtype)}
 
-    give(ops, function, inputs=source, mends=False)
+    return function
 
 
-def flat(ops: str, inputs: str, when: Term | None = None, mends: bool = False) -> None:
+def by_op(ops: str, source: str, other: str, upstream_as: str, **more: Callable[[KernelCall], Any]) -> None:
+    """Gives the ops `from_op`, which is TensorFlow's formula too, if it has one."""
+    give(ops, from_op(source, other, upstream_as, **more), source, registered=Registered.RIGHT)
+
+
+def flat(ops: str, inputs: str, when: Term | None = None, registered: Registered = Registered.RIGHT) -> None:
     """For inputs in which the outputs are constant, but for steps."""
-    give(
-        ops,
-        lambda call, _: {name: tf.zeros_like(call[name]) for name in inputs.split()},
-        inputs,
-        when=when,
-        mends=mends,
-    )
+
+    def zeros(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
+        return {name: tf.zeros_like(call[name]) for name in inputs.split() if call.wants(name)}
+
+    give(ops, zeros, inputs, when=when, registered=registered)
+
+
+def unkept(ops: str, names: str) -> None:
+    """A tape drops these inputs and outputs, as it does for TensorFlow's gradient."""
+    library(ops).add(Running(unkept=tuple(names.split())))
+
+
+def with_control_flow(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Calls what makes a loop or a branch. In version 1's form no tape follows those, and no gradient can hold them."""
+    if tf.executing_eagerly() or tf.compat.v1.control_flow_v2_enabled():
+        return function(*arguments)
+    return tf.function(lambda: function(*arguments), autograph=False)()
 
 
 def as_that_of(op: str, **attrs: Any) -> GradientFunction:
@@ -86,7 +103,9 @@ def as_that_of(op: str, **attrs: Any) -> GradientFunction:
 
     def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         node = Node(registry.get(op), call.node.attrs | attrs)
-        return gradients.registered(KernelCall(node, call.inputs, call.outputs, call.wanted), upstream)
+        return gradients.registered(
+            dataclasses.replace(call, node=node, registered=gradient_states.function(op)), upstream
+        )
 
     return function
 
@@ -97,16 +116,13 @@ def refuse(ops: str, why: str, inputs: str = "", outputs: str = "") -> None:
     def function(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         # A graph asks for the gradient of every input, though no one can want that of a constant.
         asked = [i for i in call.wanted if tf.executing_eagerly() or tf.get_static_value(call.inputs[i]) is None]
-        op = call.node.spec.name
-        if asked and stand_ins.is_on and in_registry(op) == NONE:  # a program that ran with None must go on running
-            stand_ins.report(op, f"It has no gradient, so that is None, as in TensorFlow. {why}")
-        elif asked:
-            raise LookupError(f"{op} has no gradient for {call.node.label(asked[0])}. {why}")
+        if asked:
+            raise LookupError(f"{call.node.spec.name} has no gradient for {call.node.label(asked[0])}. {why}")
         return {}
 
-    give(ops, function, inputs, outputs)
+    give(ops, function, inputs, outputs, refuses=True)
     if not (inputs or outputs):
-        library(ops).add(Docs(gradient=ABSENT))
+        library(ops).add(Docs(gradient=gradient_states.ABSENT))
 
 
 def moved(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:

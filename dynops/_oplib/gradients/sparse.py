@@ -5,24 +5,31 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
-from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, moved, run
+from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, moved, run, unkept
+from dynops._schema.records import Registered
 
 give("SparseConcat SparseSplit SparseAddGrad SparseSliceGrad", moved)
+unkept("SparseAdd", "sum_values")
+unkept("SparseSlice", "output_values")
+unkept(
+    "SparseFillEmptyRows RaggedFillEmptyRows",
+    "indices value_rowids values output_indices output_value_rowids output_values",
+)
 
 
-@gradient_for("SparseAdd", mends=False)
+@gradient_for("SparseAdd", registered=Registered.RIGHT)
 def _add(call: KernelCall, _: None, upstream: tf.Tensor, __: None) -> Any:
     found = run("SparseAddGrad", call, backprop_val_grad=upstream, sum_indices=call["sum_indices"])
     return dict(zip(("a_values", "b_values"), found))
 
 
-@gradient_for("SparseSlice", mends=False)
+@gradient_for("SparseSlice", registered=Registered.RIGHT)
 def _slice(call: KernelCall, _: None, upstream: tf.Tensor, __: None) -> Any:
     places = {"input_indices": call["indices"], "input_start": call["start"], "output_indices": call["output_indices"]}
     return {"values": run("SparseSliceGrad", backprop_val_grad=upstream, **places)}
 
 
-@gradient_for("SparseFillEmptyRows RaggedFillEmptyRows", mends=False)
+@gradient_for("SparseFillEmptyRows RaggedFillEmptyRows", registered=Registered.RIGHT)
 def _fill(call: KernelCall, *upstream: Any) -> Any:
     is_sparse = "indices" in call.node.input_spans
     backward = "SparseFillEmptyRowsGrad" if is_sparse else "RaggedFillEmptyRowsGrad"
@@ -78,7 +85,9 @@ def _extreme(call: KernelCall) -> Any:
 def _segments(forward: str, backward: str, with_rows: str, reduce: Any) -> None:
     """`with_rows` is the backward op that gives only the rows which were read, and their numbers."""
 
-    @gradient_for(forward, mends=False)
+    unkept(forward, "output")
+
+    @gradient_for(forward, registered=Registered.RIGHT)
     def scattered(call: KernelCall, upstream: tf.Tensor) -> Any:
         shape = tf.shape(call["data"])
         if not call.node.attrs.get("sparse_gradient"):

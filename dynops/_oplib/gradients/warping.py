@@ -6,7 +6,8 @@ import tensorflow as tf
 
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.entry import fallback_for
-from dynops._oplib.gradients.rules import by_op, decomposition_for, flat, gradient_for, run, shape_of, value_of
+from dynops._oplib.gradients.rules import by_op, decomposition_for, flat, gradient_for, run, shape_of, unkept, value_of
+from dynops._schema.records import Registered
 from dynops._terms.vocabulary import attr
 
 
@@ -89,14 +90,16 @@ def _warp(call: KernelCall) -> Any:
 _CROP_SIZE = shape_of("grads", slice(1, 3))
 
 
-@gradient_for("CropAndResize", "image", mends=False)
+@gradient_for("CropAndResize", "image", registered=Registered.RIGHT)
 def _pasted(call: KernelCall, upstream: tf.Tensor) -> Any:
     image = call["image"]
     return {"image": run("CropAndResizeGradImage", call, grads=upstream, image_size=tf.shape(image), T=image.dtype)}
 
 
+unkept("CropAndResize", "crops")
+unkept("ImageProjectiveTransformV2 ImageProjectiveTransformV3", "transformed_images")
 by_op("CropAndResizeGradImage", "grads", "CropAndResize", "image", crop_size=_CROP_SIZE)
-flat("CropAndResize CropAndResizeGradImage", "boxes", when=attr("method") == b"nearest", mends=True)
+flat("CropAndResize CropAndResizeGradImage", "boxes", when=attr("method") == b"nearest", registered=Registered.WRONG)
 by_op("CropAndResize", "boxes", "CropAndResizeGradBoxes", "grads")
 by_op("CropAndResizeGradImage", "boxes", "CropAndResizeGradBoxes", "image", grads=value_of("grads"))
 
