@@ -1,11 +1,15 @@
-"""Times a Keras training step that needs no help, with and without dynops.install(), alternately."""
+"""Times training steps that need no help, with and without dynops.install(), alternately, and weighs their tapes."""
 
 from __future__ import annotations
 
 import argparse
+import functools
+import gc
+import itertools
 import os
 import statistics
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -15,26 +19,60 @@ import keras
 import tensorflow as tf
 
 import dynops
+from dynops._discovery.tracing import listening
 
 BATCH = 32
+Forward = Callable[[tf.Tensor], tf.Tensor]
 
 
-def training_step() -> Callable[..., Any]:
+def keras_convnet() -> tuple[Forward, list[Any]]:
     layers = keras.layers
-    images, words = keras.Input([16, 16, 3]), keras.Input([8], dtype="int32")
-    seen = layers.MaxPool2D()(layers.BatchNormalization()(layers.Conv2D(16, 3, activation="relu")(images)))
-    seen = layers.GlobalAveragePooling2D()(layers.Conv2D(32, 3, activation="relu")(seen))
-    read = layers.LSTM(16)(layers.Embedding(100, 16)(words))
-    model = keras.Model([images, words], layers.Dense(10)(layers.Concatenate()([seen, read])))
-    loss, optimizer = keras.losses.SparseCategoricalCrossentropy(from_logits=True), keras.optimizers.Adam()
+    convolutions = layers.Conv2D(16, 3), layers.DepthwiseConv2D(3), layers.Conv2D(16, 1), layers.Conv2D(32, 3, 2)
+    blocks = [layer for each in convolutions for layer in (each, layers.BatchNormalization(), layers.ReLU())]
+    head = layers.MaxPool2D(), layers.GlobalAveragePooling2D(), layers.Dense(10)
+    model = keras.Sequential([keras.Input([32, 32, 3]), *blocks, *head])
+    return functools.partial(model, training=True), model.trainable_weights
 
-    def step(images: tf.Tensor, words: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+
+def fused_convnet() -> tuple[Forward, list[Any]]:
+    """With the fused batch norm that Keras 2 calls, and little Python of its own to hide our share."""
+    sizes = [3, 16, 16, 16, 10]
+    filters = [keras.Variable(tf.random.normal([3, 3, *pair], stddev=0.1)) for pair in itertools.pairwise(sizes)]
+    scales, offsets = ([keras.Variable(fill([size])) for size in sizes[1:]] for fill in (tf.ones, tf.zeros))
+
+    def forward(x: tf.Tensor) -> tf.Tensor:
+        for taps, scale, offset in zip(filters, scales, offsets):
+            x = tf.nn.relu(tf.compat.v1.nn.fused_batch_norm(tf.nn.conv2d(x, taps, 1, "VALID"), scale, offset)[0])
+        return tf.reduce_mean(x, [1, 2])
+
+    return forward, [*filters, *scales, *offsets]
+
+
+def training_step(forward: Forward, weights: list[Any]) -> Callable[..., Any]:
+    optimizer = keras.optimizers.SGD(momentum=0.9)
+
+    def step(images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            value = loss(labels, model([images, words], training=True))
-        optimizer.apply(tape.gradient(value, model.trainable_weights), model.trainable_weights)
-        return value
+            loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(labels, forward(images)))
+        optimizer.apply(tape.gradient(loss, weights), weights)
+        return loss
 
     return step
+
+
+def held_by_a_tape(forward: Forward, images: tf.Tensor) -> int:
+    """The bytes of the tensors that an op has made and that are still there."""
+    made = []
+
+    def callback(op: str, inputs: Any, attrs: Any, outputs: Any, **_: Any) -> None:
+        made.extend(map(weakref.ref, outputs))
+
+    with listening(callback), tf.GradientTape() as tape:
+        forward(images)
+    gc.collect()
+    held = sum(tensor.numpy().nbytes for each in made if (tensor := each()) is not None and tensor.dtype.is_floating)
+    del tape
+    return held
 
 
 def within(is_installed: bool, work: Callable[[], Any]) -> tuple[Any, float]:
@@ -54,23 +92,29 @@ def compare(name: str, works: list[Callable[[], Any]], rounds: int) -> None:
     print(f"{name:24} {plain:10.1f} {middle:6.2f} ({low:.2f}-{high:.2f})", flush=True)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=101, help="a fifth as many for tracing")
-    rounds = parser.parse_args().rounds
-    step, integers = training_step(), tf.range(BATCH * 8) % 10
-    batch = tf.random.normal([BATCH, 16, 16, 3]), tf.reshape(integers, [BATCH, 8]), integers[:BATCH]
+def measure(forward: Forward, weights: list[Any], rounds: int) -> None:
+    step = training_step(forward, weights)
+    batch = tf.random.normal([BATCH, 32, 32, 3]), tf.one_hot(tf.range(BATCH) % 10, 10)
 
-    def trace(size: int | None = BATCH) -> Any:
-        specs = (tf.TensorSpec([size, *tensor.shape[1:]], tensor.dtype) for tensor in batch)
+    def trace() -> Any:
+        specs = (tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype) for tensor in batch)
         return tf.function(lambda *given: step(*given)).get_concrete_function(*specs)
 
-    print(f"{'step':24} {'plain, ms':>10}  with dynops (quartiles)")
     compare("Eager", [lambda: step(*batch)] * 2, rounds)
-    compare("Tracing", [trace] * 2, max(2, rounds // 5))
-    for name, size in (("Traced", BATCH), ("Traced for any batch", None)):
-        traced = [within(side, lambda size=size: trace(size))[0] for side in (False, True)]
-        compare(name, [lambda each=each: each(*batch) for each in traced], rounds)
+    compare("Tracing, for any batch", [trace] * 2, max(2, rounds // 2))
+    traced = [within(side, trace)[0] for side in (False, True)]
+    compare("Traced, for any batch", [lambda each=each: each(*batch) for each in traced], rounds)
+    plain, ours = (within(side, lambda: held_by_a_tape(forward, batch[0]))[0] for side in (False, True))
+    print(f"{'An eager tape, in MiB':24} {plain / 2**20:10.1f} {ours / plain:6.2f}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=201, help="half as many for tracing")
+    rounds = parser.parse_args().rounds
+    for make in (keras_convnet, fused_convnet):
+        print(f"{make.__name__:24} {'plain, ms':>10}  with dynops (quartiles)")
+        measure(*make(), rounds)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,9 @@ os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
 import pytest
 import tensorflow as tf
 
+import dynops
 from dynops import Scope
+from dynops._dispatch import stand_ins
 
 
 def pytest_collection_modifyitems(items):
@@ -40,6 +42,14 @@ def _session(function):
 def run(request):
     """Runs a function of no arguments in each of the three modes."""
     return request.param
+
+
+@pytest.fixture
+def installed(monkeypatch):
+    monkeypatch.setattr(stand_ins, "_lines", {})
+    dynops.install()
+    yield
+    dynops.uninstall()
 
 
 @pytest.fixture(scope="session", autouse=True)

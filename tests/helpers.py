@@ -15,6 +15,7 @@ import pytest
 import tensorflow as tf
 from forks import FORKS
 
+import dynops
 from dynops import _cli
 from dynops._oplib.builds import ONEDNN
 
@@ -46,6 +47,22 @@ def assert_same(got, want):
             assert one.tolist() == other.tolist()
         else:
             np.testing.assert_array_equal(one, other, strict=True)
+
+
+@contextlib.contextmanager
+def under_install():
+    dynops.install()
+    try:
+        yield
+    finally:
+        dynops.uninstall()
+
+
+def with_and_without(function):
+    """What it gives under install, and on TensorFlow alone."""
+    want = function()
+    with under_install():
+        return function(), want
 
 
 def aligned(size):

@@ -36,9 +36,9 @@ def is_plain(spec):
 
 
 def spelt_out(sample):
-    """With the attrs that a builder derives. None for a fallback, where the kernel would die or be wrong."""
+    """With the attrs that a builder derives. None where the kernel would die, be wrong or not write its splits."""
     node = getattr(ops, sample.op)(**sample.attrs).build(**sample.tensors(), scope=Scope())
-    if node.type != sample.op:
+    if node.type != sample.op or (sample.op == "ParseSequenceExampleV2" and any(y.consumers() for y in node.outputs)):
         return None
     stated, values, explicit = node.node_def.attr, attrs(node), registry.get(sample.op).explicit_attrs
     derived = {attr.keyword: values[python_name(attr.name)] for attr in explicit if stated[attr.name] != attr.default}

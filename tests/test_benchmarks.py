@@ -14,3 +14,10 @@ def test_the_benchmark_runs(tmp_path):
     assert {"dynops.raw_ops", "builder", "tf.add", "bare fast path"} <= cases[3]["ratios"].keys()
     assert {"worst", "share that lose", "90th percentile"} <= cases[0]["ratios"]["builder"].keys()
     assert (tmp_path / "ratios.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.thorough
+def test_a_tape_holds_as_much_under_install():
+    result = python(ROOT / "benchmarks" / "programs.py", "--rounds", 2)
+    assert result.returncode == 0, result.stderr[-2000:]
+    assert [line.split()[-1] for line in result.stdout.splitlines() if "MiB" in line] == ["1.00", "1.00"]

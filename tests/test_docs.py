@@ -110,7 +110,7 @@ def test_the_messages_to_look_up_are_ours():
     calls = [
         lambda: ops.MatMul()([[1.0]], [[1.0]], transpose_a=True),
         lambda: tf.function(lambda k: ops.TopK(k=k), autograph=False)(tf.constant(1)),
-        lambda: ops.SparseAdd()(a=unsorted, b=unsorted, thresh=0.0),
+        lambda: ops.EditDistance()(hypothesis=unsorted, truth=unsorted),
         lambda: ops.SparseAdd()(unsorted, unsorted, 0.0),
         lambda: ops.MatMul()(tf.ones([1, 1], tf.uint8), tf.ones([1, 1], tf.uint8)),
     ]

@@ -66,7 +66,7 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
     ours |= {node.target.id for node in nodes if isinstance(node, ast.AnnAssign) and isinstance(node.target, ast.Name)}
     stored = (node for node in nodes if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store))
     ours |= {node.attr for node in stored if getattr(node.value, "id", "") == "self"}
-    ours = ours - {"_as_graph_element"} | {"_fields", "_make", "_replace", "_asdict", "_exit"}
+    ours = ours - {"_as_graph_element"} | {"_fields", "_make", "_replace", "_asdict", "_exit", "_run_module_as_main"}
     for path, tree in others.items():
         # No editor follows `_tf.py` to the names of the ops, so these two import them, for editors only.
         spared = {"tensorflow._api.v2.raw_ops.*"} if str(path) in ("ops.py", "raw_ops.py") else set()
@@ -86,7 +86,7 @@ def test_each_name_in_that_file_is_used():
 def test_the_machinery_knows_no_single_op():
     """It names only the nodes that it makes itself, and those that TensorFlow's tracing puts between others."""
     made = {"Const", "NoOp", "Placeholder", "VariableV2", "VariableShape", "PartitionedCall", "StatefulPartitionedCall"}
-    known = set(registry.listed()) - made - {"Identity", "ZerosLike"}
+    known = set(registry.listed()) - made - {"Identity"}
     for path, tree in TREES.items():
         if path.parts[0] not in ("_oplib", "_models"):
             assert not {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} & known, path

@@ -220,10 +220,13 @@ def _of_share(call: KernelCall, share: Share, upstream: Upstream) -> Iterator[tu
     for index in share.inputs:
         arg, position = call.node.places[index]
         found = named[arg.name][position] if arg.is_list and arg.name in named else named.get(arg.name)
+        if found is None:
+            continue
+        if isinstance(found, tf.IndexedSlices) and _tf.is_tracing_forward_mode():  # which takes only tensors
+            found = tf.convert_to_tensor(found)
         if type(found) is _tf.SymbolicTensor and found.dtype != tf.variant:
             _refine_shape(found, call.inputs[index])
-        if found is not None:
-            yield index, found
+        yield index, found
 
 
 def _refine_shape(gradient: tf.Tensor, source: tf.Tensor | None) -> None:

@@ -246,7 +246,7 @@ class OpChecker:
             self._find(GRAPH, "", "", f"{difference[0].upper()}{difference[1:]}.", Script(items))
 
     def _try_gradients(self, call: ExampleCall, outcome: Outcome, steady: list[int]) -> None:
-        """To the second order on an example, and to the first on a slip."""
+        """To the second order and in forward mode on an example, and to the first on a slip."""
         tensors, running = dict(call.tensors()), records.of(self._spec.name).running
         names = [name for name, tensor in tensors.items() if tensor.dtype.is_floating or tensor.dtype.is_complex]
         outputs = [at for at in steady if outcome.arrays[at] is not None and outcome.arrays[at].dtype.kind in "fc"]
@@ -270,25 +270,32 @@ class OpChecker:
                 if is_right and not (call.slip or has_handles or {name, at} <= tried_twice):
                     tried_twice |= {name, at}
                     self._try_gradient(gradients.Derivative(call, name, at, 2), unchecked)
+                    self._try_gradient(gradients.Derivative(call, name, at, 1, is_forward=True), unchecked)
 
     def _try_gradient(self, derivative: gradients.Derivative, unchecked: list[str]) -> bool:
         """Whether there is one, and it is right."""
-        call, name, at, order = derivative
-        noun = "gradient" if order == 1 else "second gradient"
-        job = functools.partial(gradients.disagreement, derivative)
+        call, name, at, order, is_forward = derivative
+        noun, compare, script = (
+            "gradient" if order == 1 else "second gradient",
+            gradients.disagreement,
+            gradients.script,
+        )
+        if is_forward:
+            noun, compare, script = "forward derivative", gradients.forward_disagreement, gradients.forward_script
         found = self._runner.result(
-            job,
-            gradients.script(derivative),
+            functools.partial(compare, derivative),
+            script(derivative),
             call,
             f" in the {noun}",
-            _PATIENCE[order],
+            _PATIENCE[2 if is_forward else order],
             is_fault=lambda found: isinstance(found, gradients.Disagreement),
         )
         self._gradients += found is True or isinstance(found, gradients.Disagreement)
         if isinstance(found, str):
             unchecked.append(f"the {noun} for '{name}', since {found}.")
         elif isinstance(found, gradients.Disagreement):
-            self._wrong |= set() if call.slip or order > 1 else {(name, at)}
+            if not (call.slip or is_forward) and order == 1:
+                self._wrong.add((name, at))
             words = found.words.rstrip(".") + (f", {_occasion(call)}" if call.slip else "")
             message = f"The {noun} of {self._output(at)} with respect to '{name}' {words}."
             self._find(GRADIENT, name, call.slip, message, found.script)

@@ -1,4 +1,4 @@
-"""An op's gradient beside the numerical one. `disagreement` runs in a child process."""
+"""An op's gradient beside the numerical one, and beside forward mode. The two comparisons run in a child process."""
 
 import contextlib
 from collections.abc import Iterator
@@ -34,11 +34,12 @@ class Derivative(NamedTuple):
     name: str
     output: int
     order: int
+    is_forward: bool = False
 
 
 def _function(derivative: Derivative) -> Any:
     """What is differentiated once. For the second order, that is the gradient of the output's cube."""
-    call, name, output, order = derivative
+    call, name, output, order, _ = derivative
     outputs = registry.get(call.example.op).outputs
     is_single = len(outputs) == 1 and not (outputs[0].is_list or call.needs_builder)
     result = call.made() if is_single else source.tf.nest.flatten(call.made())[output]
@@ -76,9 +77,7 @@ def disagreement(derivative: Derivative) -> Disagreement | str | bool:
             return False
         registered = tape.gradient(result, point)
     except Exception as error:
-        if type(error) is LookupError or isinstance(error, _NOT_THERE):
-            return f"it cannot be worked out here ({_text.failure(error, 120)})"
-        return Disagreement(f"raises {_text.failure(error)}", script(derivative))
+        return _of_error(error, script(derivative))
     if registered is not None and (shape := tf.convert_to_tensor(registered).shape) != point.shape:
         return Disagreement(f"has shape {shape.as_list()}, not {point.shape.as_list()}", script(derivative))
     if np.size(result) + np.size(point) > MAX_ELEMENTS:
@@ -96,6 +95,62 @@ def disagreement(derivative: Derivative) -> Disagreement | str | bool:
     wrong = [Disagreement(words, script(where)) for where, words in found if words]
     # The last is away from the example, whose round numbers may lie on a kink.
     return wrong[-1] if len(wrong) >= min(2, len(found)) else registered is not None
+
+
+def _direction(call: ExampleCall, name: str) -> Any:
+    array = dict(call.tensors())[name].array
+    return np.round(np.random.default_rng(0).uniform(0.5, 1.5, array.shape), 2).astype(array.dtype)
+
+
+def forward_script(derivative: Derivative) -> Script:
+    """At a point near the example, whose round numbers may lie on a kink or a pole."""
+    name = derivative.name
+    call = next(_points_near(derivative.call, name))
+    function, point = let("function", _function(derivative._replace(call=call))), Local(name)
+    direction = let("direction", source.tf.constant(_direction(call, name).tolist(), point.dtype))
+    stack = source.Imported("contextlib", "import contextlib", "contextlib").ExitStack()
+    accumulator = let("accumulator", stack.enter_context(source.tf.autodiff.ForwardAccumulator(point, direction)))
+    numerical = (function(point + _STEPS[0] * direction) - function(point - _STEPS[0] * direction)) / (2 * _STEPS[0])
+    shown = source.builtin("print")("forward:", accumulator.jvp(function(point)), "numerical:", numerical, sep="\n")
+    return Script([*call.setup(), shown])
+
+
+def forward_disagreement(derivative: Derivative) -> Disagreement | str | bool:
+    """As `disagreement`, between a forward accumulator and a tape."""
+    call = next(_points_near(derivative.call, derivative.name))
+    function, point = _prepared(derivative._replace(call=call))
+    direction = tf.constant(_direction(call, derivative.name))
+    try:
+        with tf.GradientTape() as tape:
+            tape.watch(point)
+            result = function(point)
+        weights = np.random.default_rng(1).uniform(0.5, 1.5, result.shape) * np.isfinite(result)
+        gradient = tape.gradient(result, point, tf.constant(weights, result.dtype), tf.UnconnectedGradients.ZERO)
+    except (tf.errors.OpError, ValueError):
+        return "the op has no derivative near the example"
+    terms = np.conj(tf.convert_to_tensor(gradient)) * direction.numpy()
+    if not (np.isfinite(terms).all() and weights.any()):
+        return "the op has no derivative near the example"
+    try:
+        with tf.autodiff.ForwardAccumulator(point, direction) as accumulator:
+            result = function(point)
+        tangent = accumulator.jvp(result)
+    except Exception as error:
+        return _of_error(error, forward_script(derivative))
+    backward = terms.sum().real
+    forward = 0.0 if tangent is None else np.vdot(weights, np.where(weights, tf.convert_to_tensor(tangent), 0)).real
+    if abs(forward - backward) <= _TOLERANCE / 10 * abs(terms).sum() + 1e-4:
+        return True
+    stated = "None" if tangent is None else format(forward, ".4g")
+    return Disagreement(
+        f"is {stated} along a direction in which a tape gives {backward:.4g}", forward_script(derivative)
+    )
+
+
+def _of_error(error: Exception, shown_by: Script) -> Disagreement | str:
+    if type(error) is LookupError or isinstance(error, _NOT_THERE):
+        return f"it cannot be worked out here ({_text.failure(error, 120)})"
+    return Disagreement(f"raises {_text.failure(error)}", shown_by)
 
 
 def _prepared(derivative: Derivative) -> tuple[Any, Any]:

@@ -114,9 +114,7 @@ def _on_sorted_sides(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -
     """The kernel reads each sparse tensor as a sorted list."""
     given = list(inputs)
     for start in range(0, len(inputs) - 2, 3):
-        indices, entries, shape = inputs[start : start + 3]
-        given[start], order = _sorted(indices, shape)
-        given[start + 1] = _taken(entries, order)
+        given[start : start + 2] = _sorted(*inputs[start : start + 3])
     return inner(node, given)
 
 
@@ -124,20 +122,14 @@ def _on_sorted_sides(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -
 def _in_the_given_order(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
     """The kernel sorts the entries, and returns the values without their new indices."""
     indices, entries, shape = inputs
-    indices, order = _sorted(indices, shape)
-    (result,) = inner(node, [indices, _taken(entries, order), shape])
-    return [_taken(result, tf.math.invert_permutation(order))]
+    (result,) = inner(node, [*_sorted(indices, entries, shape), shape])
+    _, origins = _sorted(indices, tf.range(tf.size(entries, tf.int64)), shape)
+    return [tf.scatter_nd(origins[:, None], result, tf.shape(result, tf.int64))]
 
 
-def _sorted(indices: tf.Tensor, shape: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The indices in order, and where each was. SparseReorder passes on what is in order already."""
-    places = tf.range(tf.shape(indices, tf.int64)[0])
-    return tuple(tf.raw_ops.SparseReorder(input_indices=indices, input_values=places, input_shape=shape))
-
-
-def _taken(entries: tf.Tensor, order: tf.Tensor) -> tf.Tensor:
-    """Unlike tf.gather, this has a dense gradient. The reshape refuses values that are more than the indices."""
-    return tf.gather_nd(tf.reshape(entries, tf.shape(order)), order[:, None])
+def _sorted(indices: tf.Tensor, entries: tf.Tensor, shape: tf.Tensor) -> Any:
+    """The indices and the values. What is in order already is passed on without a copy."""
+    return tf.raw_ops.SparseReorder(input_indices=indices, input_values=entries, input_shape=shape)
 
 
 @fallback_for(

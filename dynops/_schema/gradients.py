@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops import _tf
-from dynops._schema import availability, records
+from dynops._schema import availability, records, registry
 from dynops._schema.spec import Arg, Spec
 
 REGISTERED = "registered"  # a tape gives one
@@ -33,7 +33,7 @@ def function(op: str) -> Callable[..., Any]:
     def lacking(operation: Any, *upstream: Any) -> list[None]:
         if entry is None:
             raise LookupError(f"gradient registry has no entry for: {op}")
-        return [None] * len(operation.inputs)
+        return [None] * len(operation.inputs or registry.get(op).inputs)  # a tape may have dropped them all
 
     return lacking
 

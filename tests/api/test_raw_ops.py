@@ -181,3 +181,19 @@ def test_a_call_that_goes_straight_to_the_runtime_is_refused_in_the_same_words()
             call(X, tf.ones(3))
     with pytest.raises(dynops.DTypeError, match="'y' holds a Python float"):
         raw_ops.AddV2(tf.constant(1), 0.5)
+
+
+def test_an_int_attr_is_not_truncated():
+    assert raw_ops.StringToHashBucketFast(["a"], 7.0) == raw_ops.StringToHashBucketFast(["a"], 7)
+    for value in (7.9, np.float32(7.9), tf.constant(7.9), float("nan")):
+        with pytest.raises(dynops.AttrError, match="'num_buckets' must be an int"):
+            raw_ops.StringToHashBucketFast(["a"], value)
+    with pytest.raises(dynops.AttrError, match="entry 1 of attr 'ksize'"):
+        raw_ops.AvgPool(tf.ones([1, 2, 2, 1]), [1, 1.5, 1, 1], [1] * 4, "SAME")
+
+
+@pytest.mark.parametrize("dtype", [tf.float64, tf.complex128, tf.int32, tf.int64, tf.float32, tf.bool])
+def test_a_python_float_is_cast_without_loss(run, dtype):
+    for value in (123456789.1, [1e-50, 2.99999999]):
+        want = np.array(value).astype(dtype.as_numpy_dtype)
+        assert_same(run(lambda: [raw_ops.Cast(value, dtype), dynops.ops.Cast(DstT=dtype)(value)]), [want] * 2)  # noqa: B023

@@ -76,9 +76,7 @@ def test_the_shape_of_a_resource_is_that_of_its_variable():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: ops.SparseAdd()(a=x, b=x, thresh=0.0),
-        lambda x: ops.SparseSparseMaximum()(a=tf.sparse.reorder(x), b=x),
-        lambda x: ops.SparseSoftmax()(sp=x),
+        lambda x: ops.EditDistance()(hypothesis=x, truth=tf.sparse.reorder(x)),
         lambda x: ops.SparseCrossV2()(sparse=[x.with_values(["a", "b"])], sep="_"),
     ],
 )
@@ -94,7 +92,7 @@ def test_and_where_the_indices_are_known_only_at_run_time(mode, shape):
     def calls(indices):
         entries = {"values": [[b"a", b"b"]], "shapes": [[2, 2**62]]}
         return (
-            ops.SparseSparseMaximum()(*[indices, [1.0, 2.0], tf.constant([2**62] * 2)] * 2).output_values,
+            ops.SparseAddGrad()([1.0, 2.0], indices, indices, indices).a_val_grad,
             ops.SparseCrossV2()([tf.minimum(indices, 1)], **entries, sep="_").output_values,
         )
 

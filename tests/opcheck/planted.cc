@@ -72,6 +72,7 @@ REGISTER_KERNEL_BUILDER(Name("Ramp").Device(tf::DEVICE_CPU), Ramp);
 LIKE_RAMP("SoundRamp");
 LIKE_RAMP("MuteRamp");
 LIKE_RAMP("StiffRamp");
+LIKE_RAMP("HastyRamp");
 
 // Copies the positive elements of 'x', and forgets to write the others.
 REGISTER_OP("Patchy").Input("x: float").Output("y: float").SetShapeFn(tf::shape_inference::UnchangedShape);

@@ -15,7 +15,7 @@ import dynops
 import tensorflow as tf
 
 dynops.library("Careless").example(x=[1.0, 2.0], times=1)
-dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp").example(x=[-1.0, 0.0, 3.0])  # with a kink at 0
+dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp", "HastyRamp").example(x=[-1.0, 0.0, 3.0])  # a kink at 0
 dynops.library("Patchy").example(x=[1.0, -2.0])
 dynops.library("Marks").example(at=[1], size=3)
 dynops.library("Spoils").example(first=[1.0, 2.0], second=[3.0])
@@ -23,6 +23,12 @@ dynops.library("Spoils").example(first=[1.0, 2.0], second=[3.0])
 tf.RegisterGradient("SoundRamp")(lambda op, grad: grad * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
 tf.RegisterGradient("StiffRamp")(lambda op, grad: tf.stop_gradient(grad) * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
 tf.no_gradient("MuteRamp")
+
+
+@tf.RegisterGradient("HastyRamp")
+def _(op, grad):
+    slope = tf.cast(op.inputs[0] > 0, tf.float32) * 2.0
+    return tf.where(tf.reduce_all(grad == 1), slope, grad * slope)  # forward mode differentiates it at ones
 
 
 @tf.RegisterGradient("Ramp")
@@ -80,8 +86,8 @@ def pasted(finding):
 
 def test_a_sound_op_with_a_kink(folder):
     report = checked(folder, "SoundRamp")
-    assert (report["ok"], report["findings"], report["unchecked"], report["gradients"]) == (True, [], [], 3)
-    assert report["text"] == f"SoundRamp: nothing found in 1 example, {report['slips']} slips and 3 gradients"
+    assert (report["ok"], report["findings"], report["unchecked"], report["gradients"]) == (True, [], [], 4)
+    assert report["text"] == f"SoundRamp: nothing found in 1 example, {report['slips']} slips and 4 gradients"
 
 
 @pytest.mark.parametrize(
@@ -90,11 +96,15 @@ def test_a_sound_op_with_a_kink(folder):
         ("Ramp", "The gradient of 'y' with respect to 'x' is 3 where the numerical one is 2, when 'moody' is True."),
         ("MuteRamp", "The gradient of 'y' with respect to 'x' is None where the numerical one is 2."),
         ("StiffRamp", "The second gradient of 'y' with respect to 'x' is None where the numerical one is"),
+        ("HastyRamp", "The forward derivative of 'y' with respect to 'x' is 0 along a direction in which a tape gives"),
     ],
 )
 def test_gradients_that_the_first_at_the_example_does_not_show(folder, op, words):
     (finding,) = checked(folder, op)["findings"]
     assert finding["message"].startswith(words), finding
+    if "forward" in words:
+        shown = python("-c", LOADED + finding["call"], cwd=folder).stdout
+        assert shown.startswith("forward:\ntf.Tensor([0. 0. 0.]") and "numerical:" in shown
 
 
 def test_an_output_that_is_not_written(folder):

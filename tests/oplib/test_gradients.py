@@ -194,3 +194,59 @@ def test_a_function_that_is_known_only_by_its_name():
     with tf.GradientTape() as tape:
         tape.watch(x := spread(2))
         np.testing.assert_array_equal(chosen(x), tf.sin(x))
+
+
+@pytest.mark.parametrize("shape", [(50, 7), (7, 50)])
+def test_that_of_the_stable_least_squares_is_stable(shape):
+    powers = np.vander(np.linspace(0, 1, 50), 7).astype("f")
+    matrix = powers if shape[0] > shape[1] else powers.T
+    with tf.GradientTape() as tape:
+        tape.watch(rhs := tf.ones([shape[0], 1]))
+        first = raw_ops.MatrixSolveLs(matrix, rhs, 0.0, fast=False)[0, 0]
+    want = np.linalg.pinv(matrix.astype("d"))[0]
+    np.testing.assert_allclose(tape.gradient(first, rhs)[:, 0], want, atol=0.005 * abs(want).max())
+
+
+@pytest.mark.parametrize("shape", [(2, 4, 2), (3, 3), (2, 4)])
+def test_least_squares_of_any_shape(shape):
+    matrix, rhs = spread(*shape) + tf.eye(*shape[-2:]), spread(*shape[:-1], 2, seed=1)
+    assert_derivative(lambda x: raw_ops.MatrixSolveLs(x, rhs, 0.0, fast=False), matrix, 2)
+    assert_derivative(lambda l2: raw_ops.MatrixSolveLs(matrix, rhs, l2), tf.constant(0.5, tf.float64))
+
+
+@pytest.mark.parametrize("data_format", ["NHWC", "NCHW"])
+@pytest.mark.parametrize("name", ["mean", "variance", "scale"])
+def test_a_mixed_second_gradient_of_a_batch_norm_in_inference(name, data_format):
+    given = {"scale": [1.0, 2.0], "offset": [0.0, 1.0], "mean": [0.3, 0.4], "variance": [1.0, 2.0]}
+
+    def slope(statistic):
+        norm = ops.FusedBatchNormV3(is_training=False, data_format=data_format)
+        return gradient_of(lambda x: norm(x=x, **given | {name: statistic}).y)(spread(1, 2, 3, 2))
+
+    assert_derivative(slope, tf.constant(given[name]))
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize(("before", "after"), [((7, 3), (3, 8)), ((2, 9), (5, 2)), ((4, 4), (1, 4))])
+def test_that_of_the_area_resize_is_its_transpose(before, after, align_corners):
+    def resized(x):
+        return raw_ops.ResizeArea(x, after, align_corners)
+
+    count, upstream = np.prod(before), spread(1, *after, 1)
+    with tf.GradientTape() as tape:
+        tape.watch(image := tf.ones([1, *before, 1]))
+        result = resized(image)
+    want = tf.reduce_sum(resized(tf.reshape(tf.eye(count), [count, *before, 1])) * upstream, [1, 2, 3])
+    np.testing.assert_allclose(tf.reshape(tape.gradient(result, image, upstream), [-1]), want, atol=1e-5)
+
+
+def test_it_takes_memory_in_proportion_to_the_image():
+    """A matrix of pixels by pixels would have 160 GB."""
+    child("""
+        import numpy as np, tensorflow as tf
+        from dynops import raw_ops
+        with tf.GradientTape() as tape:
+            tape.watch(image := tf.ones([1, 4, 200_000, 1]))
+            result = raw_ops.ResizeArea(image, [2, 50_000])
+        np.testing.assert_allclose(tape.gradient(result, image), np.full(image.shape, 1 / 8), 1e-5)
+    """)

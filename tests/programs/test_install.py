@@ -1,7 +1,6 @@
 """`install`: every op of a program gets what dynops knows, and a program that was right stays as it is."""
 
 import json
-import logging
 import sys
 import threading
 import traceback
@@ -14,17 +13,9 @@ from helpers import assert_same, child
 
 import dynops
 from dynops import _tf
-from dynops._dispatch import stand_ins
+from dynops._programs import hooks
 
 UNSORTED = [[1, 0], [0, 0]]
-
-
-@pytest.fixture
-def installed(monkeypatch):
-    monkeypatch.setattr(stand_ins, "_lines", {})
-    dynops.install()
-    yield
-    dynops.uninstall()
 
 
 def cross(indices=UNSORTED):
@@ -48,12 +39,14 @@ def test_in_a_dataset_and_on_another_thread(installed):
 
 def test_uninstall_restores_tensorflow():
     def entries():
-        return [getattr(*entry) for entry in (_tf.EAGER_ENTRY, _tf.GRAPH_ENTRY)]
+        return [
+            vars(owner)[name] for owner, name in (_tf.EAGER_ENTRY, _tf.GRAPH_ENTRY, _tf.RECORD_ENTRY, _tf.LOOKUP_ENTRY)
+        ]
 
     before = entries()
     for step in (dynops.install, dynops.install, dynops.uninstall, dynops.uninstall):
         step()
-        assert [now is then for now, then in zip(entries(), before)] == [step is dynops.uninstall] * 2
+        assert [now is then for now, then in zip(entries(), before)] == [step is dynops.uninstall] * 4
     assert len(cross()) == 1  # the other row is lost
 
 
@@ -61,7 +54,7 @@ def test_another_tensorflow_gets_nothing(monkeypatch):
     monkeypatch.setattr(*_tf.GRAPH_ENTRY, lambda op, inputs, attrs: None)
     with pytest.raises(dynops.Error, match="does not know how TensorFlow"):
         dynops.install()
-    assert getattr(*_tf.EAGER_ENTRY) is _tf.fast_path_execute and not stand_ins.is_on
+    assert getattr(*_tf.EAGER_ENTRY) is _tf.fast_path_execute and not hooks.reaches("Neg")
 
 
 def test_half_precision(installed, run):
@@ -82,9 +75,44 @@ def test_a_gradient_that_the_program_has_overridden_stays(installed):
         assert_same(session.run(tf.gradients(y, x)), np.ones([1, 1, 1, 3], "f"))
 
 
-def test_a_gradient_that_was_none_stays_so_but_not_in_silence(installed, caplog):
+def test_a_gradient_that_dynops_cannot_give_stays_none(installed):
     assert not np.any(gradient_of(tf.random.shuffle)(spread(3)))
-    assert "RandomShuffle" in caplog.text and "None, as in TensorFlow" in caplog.text
+    with pytest.raises(LookupError, match="RandomShuffle"):
+        gradient_of(dynops.ops.RandomShuffle())(spread(3))
+
+
+def test_a_skipped_op_is_left_wholly_to_tensorflow(installed, run):
+    def penalty(x):
+        return gradient_of(gradient_of(lambda x: tf.image.resize(x, [5, 3])))(x)
+
+    assert np.any(run(lambda: penalty(spread(1, 3, 4, 1))))
+    dynops.install(skip=["SparseCross", "ResizeBilinearGrad"])
+    dynops.install(skip="Lgamma")
+    assert len(run(cross)) == 1 and not np.any(run(lambda: penalty(spread(1, 3, 4, 1))))
+    with pytest.raises(tf.errors.NotFoundError):
+        tf.math.lgamma(tf.ones(1, tf.bfloat16))
+    dynops.uninstall()
+    dynops.install()
+    with pytest.raises(dynops.ShapeError):
+        cross()
+
+
+def test_so_are_the_ops_of_its_gradient(installed):
+    def doubled(values):
+        unsorted = tf.SparseTensor(UNSORTED, values, [2, 1])
+        return tf.sparse.add(unsorted, unsorted).values
+
+    dynops.install(skip=["SparseAdd"])
+    assert_derivative(doubled, spread(2))
+
+
+@pytest.mark.parametrize(
+    ("skip", "words"), [(["Neg", "Conv2d"], "No op named 'Conv2d'.*Conv2D"), ([3], "names of ops")]
+)
+def test_an_unknown_name_installs_nothing(skip, words):
+    with pytest.raises(dynops.Error, match=words):
+        dynops.install(skip=skip)
+    assert getattr(*_tf.EAGER_ENTRY) is _tf.fast_path_execute
 
 
 def test_tensorflows_own_errors_and_dispatchers_stay(run):
@@ -100,19 +128,6 @@ def test_tensorflows_own_errors_and_dispatchers_stay(run):
         assert tf.truncatemod(tf.ragged.constant([[5.0], []]), 3.0).to_list() == [[2], []]
     finally:
         dynops.uninstall()
-
-
-def test_the_logger_tells_once_of_each_op_and_cause(installed, caplog):
-    for _ in range(2):
-        tf.raw_ops.SegmentSumV2(data=[1, 2], segment_ids=[0, 0], num_segments=1)
-    line = sys._getframe().f_lineno - 1
-    tf.function(lambda: tf.raw_ops.SegmentSumV2(data=[1, 2], segment_ids=[0, 0], num_segments=1))()
-    pooled = gradient_of(lambda x: tf.nn.max_pool2d(tf.nn.conv2d(x, spread(2, 2, 1, 1), 1, "SAME"), 2, 2, "SAME"))
-    pooled(spread(1, 4, 4, 1))  # which needs no help
-    cause = "This machine has no kernel for it."
-    words = f"dynops stands in for SegmentSumV2 at {__file__}:{line}: {cause}"
-    assert [record for record in caplog.record_tuples if record[0] == "dynops"] == [("dynops", logging.WARNING, words)]
-    assert stand_ins.so_far() == [("SegmentSumV2", cause, [f"{__file__}:{line}", f"{__file__}:{line + 2}"])]
 
 
 def test_a_record_that_is_added_later_takes_effect():

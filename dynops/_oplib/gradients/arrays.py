@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops import _tf
 from dynops._dispatch import gradients
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import (
@@ -83,6 +84,23 @@ def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
     found = summed_to(run("IgammaGradA", call) * upstream, call["a"])
     return {"a": found if call.node.spec.name == "Igamma" else -found}
 
+
+@gradient_for("CumulativeLogsumexp", when=attr("exclusive") != 0, registered=Registered.FIRST_ORDER)
+def _without_the_empty_sum(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """That is constant, at minus infinity. Differentiated in turn, the registered gradient would give it NaN."""
+    is_empty, one = tf.math.is_inf(call["out"]) & (call["out"] < 0), tf.ones([], upstream.dtype)
+    finite = dataclasses.replace(call, outputs=[tf.where(is_empty, one, call["out"])])
+    return gradients.registered(finite, [tf.where(is_empty, one, upstream)])
+
+
+# Their registered gradients are IndexedSlices, on which forward mode raises. Those of ours are made dense for it.
+give(
+    "Gather RaggedGather RaggedTensorToTensor",
+    gradients.registered,
+    is_needed=lambda call, _: _tf.is_tracing_forward_mode(),
+    registered=Registered.RAISES,
+)
+unkept("Gather RaggedGather RaggedTensorToTensor", "output output_nested_splits output_dense_values result")
 
 refuse("RandomShuffle", "The kernel does not tell its order. Gather by shuffled indices, or use StatelessShuffle.")
 refuse("ParameterizedTruncatedNormal", "Use StatelessParameterizedTruncatedNormal, which has one.")

@@ -70,6 +70,24 @@ def _normalized_grad(call: KernelCall) -> Any:
     return tf.cast(scaled * scale, call["x"].dtype), *sums
 
 
+_FAKES = "FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel"
+
+
+@gradient_for(_FAKES, registered=Registered.RIGHT)
+def _straight_through(call: KernelCall, upstream: tf.Tensor) -> Any:
+    found = run(f"{call.node.spec.name}Gradient", call, gradients=upstream)
+    return gradients.by_name(call.node, tf.nest.flatten(found))
+
+
+@gradient_for("QuantizeAndDequantizeV4", registered=Registered.RIGHT)
+def _within_the_range(call: KernelCall, upstream: tf.Tensor) -> Any:
+    return gradients.by_name(call.node, run("QuantizeAndDequantizeV4Grad", call, gradients=upstream))
+
+
+unkept(_FAKES, "outputs")
+unkept("QuantizeAndDequantizeV4", "output")
+
+
 @decomposition_for("FakeQuantWithMinMaxArgsGradient", "gradients")
 @decomposition_for("FakeQuantWithMinMaxVarsGradient FakeQuantWithMinMaxVarsPerChannelGradient", "gradients")
 def _passed_or_clipped(call: KernelCall) -> Any:

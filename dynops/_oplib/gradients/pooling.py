@@ -29,12 +29,13 @@ for _forward in ("AvgPool", "AvgPool3D"):
     unkept(f"{_forward}Grad", "grad output")
 
 
-@gradient_for("MaxPoolGrad", "grad", when=attr("padding") == b"EXPLICIT", registered=Registered.RAISES)
+@gradient_for("MaxPoolGrad", when=attr("padding") == b"EXPLICIT", registered=Registered.RAISES)
 def _padded_by_hand(call: KernelCall, upstream: tf.Tensor) -> Any:
     """MaxPoolGradGrad takes no explicit padding."""
     paddings, image = tf.reshape(call["explicit_paddings"], [4, 2]), call["orig_input"]
     padded = tf.pad(image, paddings, constant_values=image.dtype.min)
-    return {"grad": run("MaxPoolGradGrad", call, orig_input=padded, grad=tf.pad(upstream, paddings), padding="VALID")}
+    found = run("MaxPoolGradGrad", call, orig_input=padded, grad=tf.pad(upstream, paddings), padding="VALID")
+    return {"grad": found, "orig_input": tf.zeros_like(image), "orig_output": tf.zeros_like(call["orig_output"])}
 
 
 @decomposition_for(

@@ -155,7 +155,8 @@ give(
     is_needed=lambda call, _: bool(_has_clipped(call)) if tf.executing_eagerly() else None,
     why="TensorFlow's gradient for it takes no notice of 'cell_clip'.",
 )
-give(_BLOCKS, _by_the_kernel, outputs="cs h", registered=Registered.RIGHT)
+give("BlockLSTM", _by_the_kernel, outputs="cs h", registered=Registered.RIGHT)
+give("BlockLSTMV2", _by_the_kernel, outputs="cs h")  # TensorFlow's takes the gates in the first version's order
 give(_BLOCKS, _of_block, outputs="i f o ci co")
 
 

@@ -37,7 +37,7 @@ give("ScaleAndTranslate", _SCALED_BACK, "images", when=attr("T") != tf.float32, 
 give("ScaleAndTranslate", _SCALED_BACK, "images", registered=Registered.RIGHT)
 by_op("ScaleAndTranslateGrad", "grads", "ScaleAndTranslate", "images", size=shape_of("grads", _SIDES))
 flat("ResizeBilinearGrad ResizeBicubicGrad ScaleAndTranslateGrad", "original_image")
-unkept("ResizeBilinear ResizeBicubic ResizeNearestNeighbor ResizeArea ScaleAndTranslate", "resized_images")
+unkept("ResizeBilinear ResizeBicubic ResizeNearestNeighbor ScaleAndTranslate", "resized_images")
 
 
 @fallback_for("ResizeNearestNeighborGrad")

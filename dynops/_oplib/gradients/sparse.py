@@ -9,11 +9,11 @@ from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for,
 from dynops._schema.records import Registered
 
 give("SparseConcat SparseSplit SparseAddGrad SparseSliceGrad", moved)
-unkept("SparseAdd", "sum_values")
+unkept("SparseAdd", "thresh sum_values")
 unkept("SparseSlice", "output_values")
 unkept(
     "SparseFillEmptyRows RaggedFillEmptyRows",
-    "indices value_rowids values output_indices output_value_rowids output_values",
+    "values default_value output_values",
 )
 
 
@@ -64,6 +64,16 @@ def _reduced(call: KernelCall, *upstream: Any) -> Any:
         ties = tf.math.unsorted_segment_sum(is_largest, places, tf.size(upstream[at]))
         found *= tf.math.divide_no_nan(is_largest, tf.gather(ties, places))
     return {"input_values": found}
+
+
+@gradient_for("SparseSoftmax", registered=Registered.RIGHT)
+def _softmax(call: KernelCall, upstream: tf.Tensor) -> Any:
+    numbers, rows = tf.unique(_row_major(call["sp_indices"][:, :-1], call["sp_shape"][:-1]))
+    totals = tf.math.unsorted_segment_sum(upstream * call["output"], rows, tf.size(numbers))
+    return {"sp_values": (upstream - tf.gather(totals, rows)) * call["output"]}
+
+
+unkept("SparseSoftmax", "sp_values")
 
 
 @decomposition_for("SparseDenseCwiseAdd")
