@@ -53,7 +53,7 @@ def training_step(forward: Forward, weights: list[Any]) -> Callable[..., Any]:
 
     def step(images: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            loss = tf.reduce_mean(tf.nn.softmax_cross_entropy_with_logits(labels, forward(images)))
+            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, forward(images)))
         optimizer.apply(tape.gradient(loss, weights), weights)
         return loss
 
@@ -64,7 +64,7 @@ def held_by_a_tape(forward: Forward, images: tf.Tensor) -> int:
     """The bytes of the tensors that an op has made and that are still there."""
     made = []
 
-    def callback(op: str, inputs: Any, attrs: Any, outputs: Any, **_: Any) -> None:
+    def callback(op: str, inputs: Any, attrs: Any, outputs: Any, *_: Any, **__: Any) -> None:
         made.extend(map(weakref.ref, outputs))
 
     with listening(callback), tf.GradientTape() as tape:
@@ -94,7 +94,7 @@ def compare(name: str, works: list[Callable[[], Any]], rounds: int) -> None:
 
 def measure(forward: Forward, weights: list[Any], rounds: int) -> None:
     step = training_step(forward, weights)
-    batch = tf.random.normal([BATCH, 32, 32, 3]), tf.one_hot(tf.range(BATCH) % 10, 10)
+    batch = tf.random.normal([BATCH, 32, 32, 3]), tf.range(BATCH) % 10
 
     def trace() -> Any:
         specs = (tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype) for tensor in batch)

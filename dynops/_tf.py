@@ -6,6 +6,7 @@ import importlib
 import inspect
 import operator
 import traceback
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
@@ -296,12 +297,18 @@ def pinned_device(graph: tf.Graph) -> str:
     return ""
 
 
-def preferred_device() -> str:
-    """The type of the device that the function being traced is for, or "". Keras 2 traces each LSTM for two."""
-    for attrs in _attrs_of_functions():
-        if preferred := attrs.get("api_preferred_device"):
-            return str(tf.compat.as_str(getattr(preferred, "s", preferred)))
-    return ""
+_preferred_devices: weakref.WeakKeyDictionary[tf.Graph, str] = weakref.WeakKeyDictionary()
+
+
+def preferred_device(graph: tf.Graph) -> str:
+    """The type of the device that a function being traced is for, or "". Keras 2 traces each LSTM for two."""
+    if not graph.building_function:
+        return ""
+    if graph not in _preferred_devices:
+        marks = filter(None, (attrs.get("api_preferred_device") for attrs in _attrs_of_functions()))
+        mark = next(marks, "")
+        _preferred_devices[graph] = tf.compat.as_str(getattr(mark, "s", mark))
+    return _preferred_devices[graph]
 
 
 def synchronously() -> Any:
@@ -399,10 +406,27 @@ def vectorized_ops() -> frozenset[str]:
     return frozenset(importlib.import_module("tensorflow.python.ops.parallel_for.pfor")._pfor_converter_registry)
 
 
+_Registry: Any = type(gradient_registry)
+
+
+class _GradientRegistry(_Registry):
+    """A class for it alone, since the registries that share its own are asked several times for every node."""
+
+    __slots__ = ()
+
+    def lookup(self, name: str) -> Any:
+        return super().lookup(name)
+
+
+def reach_lookups(is_reached: bool) -> None:
+    """Sets whether the registry of gradients calls LOOKUP_ENTRY."""
+    gradient_registry.__class__ = _GradientRegistry if is_reached else _Registry
+
+
 # Every generated wrapper, a custom library's too, looks these two up on each call.
 EAGER_ENTRY, GRAPH_ENTRY = (pywrap_tfe, "TFE_Py_FastPathExecute"), (op_def_library, "_apply_op_helper")
 # Whatever tells a tape of an op calls the first, but for the eager entry. Whatever needs a gradient calls the second.
-RECORD_ENTRY, LOOKUP_ENTRY = (pywrap_tfe, "TFE_Py_RecordGradient"), (type(gradient_registry), "lookup")
+RECORD_ENTRY, LOOKUP_ENTRY = (pywrap_tfe, "TFE_Py_RecordGradient"), (_GradientRegistry, "lookup")
 
 
 def wrappers_use_the_entries() -> bool:

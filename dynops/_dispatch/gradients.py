@@ -200,7 +200,7 @@ def _is_zero(gradient: Any) -> bool:
     if _tf.has_zeros_mark(gradient):
         return True
     if type(gradient) is _tf.EagerTensor:
-        is_zero = not np.any(_tf.array_view(gradient))
+        is_zero = not np.count_nonzero(_tf.array_view(gradient))
     else:
         is_zero = _is_constant(gradient) and not np.any(tf.make_ndarray(gradient.op.get_attr("value")))
     if is_zero:

@@ -3,7 +3,7 @@
 import contextvars
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -11,7 +11,8 @@ from dynops import _tf
 from dynops._check.binding import taker
 from dynops._check.node import Node
 from dynops._check.plan import Plan
-from dynops._dispatch import choice, corrections, evidence, functions, graph, stand_ins
+from dynops._check.tokens import KIND, LITERAL, SCALAR, SYMBOLIC
+from dynops._dispatch import choice, convert, corrections, evidence, functions, graph, stand_ins
 from dynops._dispatch.cached import CachedCall, Place
 from dynops._dispatch.convert import Staged
 from dynops._dispatch.functions import Wrapped
@@ -31,14 +32,23 @@ class _Inputs(Sequence[Staged]):
     """Staged when they are first read, since a healthy call reads few of them."""
 
     def __init__(self, call: GraphCall, values: list[Any], home: tf.Graph) -> None:
-        self._count = len(values)
-        self._staged = functools.cache(lambda index: graph.stage(call, index, values[index], home))
+        self._call, self._values, self._home = call, values, home
+        self._staged: list[Staged | None] = [None] * len(values)
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._values)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._staged(range(self._count)[index])
+        if self._staged[index] is None:
+            self._staged[index] = graph.stage(self._call, index, self._values[index], self._home)
+        return self._staged[index]
+
+
+class Added(NamedTuple):
+    plan: Plan
+    node: tf.Operation
+    outputs: list[tf.Tensor]  # flat
+    is_native: bool = False  # it is the op's own node alone, and no tape has been told of it
 
 
 class ProgramCall:
@@ -58,14 +68,21 @@ class ProgramCall:
         devices = {kernel.device_type for kernel in registered}
         return {each for each in devices if kernels.accepts(kernels.on(registered, [each]), self._plan.attrs)}
 
+    @functools.cached_property
+    def _is_simple(self) -> bool:
+        """Whether TensorFlow would do no more than make constants of Python's numbers, and add the node."""
+        plan, call = self._plan, self._call
+        takes_plain_values = all(token & KIND in (SYMBOLIC, SCALAR, LITERAL) for token in plan.tokens)
+        return takes_plain_values and not (call.has_lists or call.refs or call.referenced or plan.spec.removal)
+
     def _is_for_the_cpu(self, home: tf.Graph) -> bool:
-        if device := _tf.pinned_device(home) or _tf.preferred_device():
+        if device := _tf.pinned_device(home) or _tf.preferred_device(home):
             return device == "CPU"
         others = kernels.local_devices() - kernels.CPU
         return not (others and others & self._devices_with_kernels)
 
-    def add(self, inputs: Sequence[Any], name: str | None) -> tuple[Plan, tf.Operation, list[tf.Tensor]] | None:
-        """Returns the plan, the node and its flat outputs; or None, to leave the node to TensorFlow."""
+    def add(self, inputs: Sequence[Any], name: str | None) -> Added | None:
+        """Returns None to leave the node to TensorFlow."""
         plan = self._plan
         flat = flatten(plan.spec.inputs, inputs)
         home = graph.home_of(plan, flat, _tf.get_default_graph())
@@ -83,10 +100,28 @@ class ProgramCall:
                 raise
             checks = [] if evidence.is_in_gradient() else [c for c in needed.checks if c.requirement.on_suspicion]
             if not (checks or needed.stand_in or needed.corrections):
-                return None
+                return self._add_native(home, flat, staged, name)
             name = graph.checked_name(plan.spec.name, name, home) if name else self._call.default_name
             with home.as_default():
-                return plan, *self._add_mended(home, flat, list(staged), needed._replace(checks=checks), name)
+                return Added(plan, *self._add_mended(home, flat, list(staged), needed._replace(checks=checks), name))
+
+    def _add_native(
+        self, home: tf.Graph, inputs: list[Any], staged: Sequence[Staged], name: str | None
+    ) -> Added | None:
+        """Adds the node that TensorFlow would. To spare its checks, which repeat ours, wins back the time of those."""
+        plan, call = self._plan, self._call
+        if not self._is_simple or home is not _tf.get_default_graph():
+            return None
+        if any(type(value) is _tf.SymbolicTensor and value.graph is not home for value in inputs):
+            return None
+        try:
+            staged = list(staged)
+        except CheckError:
+            return None
+        with home.name_scope(name or plan.spec.name) as scope:
+            tensors = [convert.in_graph(plan, i, item, home, call.names[i]) for i, item in enumerate(staged)]
+            node = _tf.add_op(home, plan.spec.name, tensors, scope, call.attrs, plan.spec.op_def)
+            return Added(plan, node, _tf.announce(home, node, plan.protos), is_native=True)
 
     def _add_mended(
         self, home: tf.Graph, inputs: list[Any], staged: list[Staged], needed: Repairs, name: str

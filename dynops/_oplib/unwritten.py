@@ -7,6 +7,7 @@ import tensorflow as tf
 from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.builds import MISSHAPES, ONEDNN
 from dynops._oplib.entry import correction_for
+from dynops._oplib.gradients.rules import run
 from dynops._schema.records import InPrograms
 from dynops._terms.term import Term
 from dynops._terms.vocabulary import attr, dim, size, values
@@ -61,7 +62,9 @@ if ONEDNN:  # whose kernels write zeros. They take float32, and no explicit padd
 )
 def _without_windows(call: KernelCall) -> Any:
     """The filter touched no pixel, so its gradient is zero. TensorFlow's own kernels return before they write that."""
-    return _zero_unless(tf.size(call["out_backprop"], tf.int64) > 0, call, "output")
+    # Every convolution for any batch size gets these nodes, and `run` adds one in less than half of TensorFlow's time.
+    has_windows = run("Cast", x=run("Size", input=call["out_backprop"], out_type=tf.int64), DstT=tf.bool)
+    return {"output": run("SelectV2", condition=has_windows, t=call["output"], e=0)}
 
 
 @correction_for(

@@ -9,7 +9,7 @@ import tensorflow as tf
 from dynops import _cache
 from dynops._check import node as nodes
 from dynops._dispatch import choice, evidence
-from dynops._dispatch.gradients import Backward
+from dynops._dispatch.gradients import Backward, serves_programs
 from dynops._schema import attrs as attr_values
 from dynops._schema import gradients as gradient_states
 from dynops._schema import records, registry
@@ -25,6 +25,19 @@ def may_be_ours(op: str) -> bool:
     return bool(running.gradients or (running.fallback and running.fallback.has_gradient))
 
 
+@_cache.deciding()
+def remembered(answers: _cache.Cache[bool], op: str | bytes) -> bool:
+    return answers.keep(op, may_be_ours(tf.compat.as_str(op)))
+
+
+def may_differ(op: str) -> bool:
+    """Whether one of ours may take the place of TensorFlow's. If not, ours are its own formulas."""
+    if not may_be_ours(op) or (spec := registry.find(op)) is None:
+        return False
+    recorded = records.of(op).running.gradients
+    return not recorded or any(serves_programs(spec, gradient) for gradient in recorded)
+
+
 def looked_up(op: str) -> Callable[..., Any] | None:
     """The op's gradient function, or None if the registry is to answer."""
     if not may_be_ours(op) or gradient_states.is_the_programs(op):
@@ -34,8 +47,9 @@ def looked_up(op: str) -> Callable[..., Any] | None:
 
 def _gradient(theirs: Callable[..., Any], operation: Any, *upstream: Any) -> Any:
     """A tape comes here only for a call that needs none of ours. Any other it has recorded through its Backward."""
-    if isinstance(operation, tf.Operation) and (spec := registry.find(operation.type)):
-        backward = choice.backward_of(nodes.stored(spec, operation.node_def), is_program=True)
+    if isinstance(operation, tf.Operation) and may_differ(operation.type):
+        node = nodes.stored(registry.get(operation.type), operation.node_def)
+        backward = choice.backward_of(node, is_program=True)
         if backward:
             return backward.in_place_of(theirs, operation, *upstream)
     return theirs(operation, *upstream)
@@ -44,9 +58,7 @@ def _gradient(theirs: Callable[..., Any], operation: Any, *upstream: Any) -> Any
 @_cache.deciding()
 def backward_of(op: str, attrs: Sequence[Any]) -> Backward | None:
     """For a call that a tape is about to be told of. Forward mode traces once for each Backward, so it is kept."""
-    spec = registry.find(op)
-    if spec is None:
-        return None
+    spec = registry.get(op)
     node = nodes.as_it_ran(spec, attrs)
     key = spec, tuple(node.attrs.values())
     try:

@@ -22,8 +22,9 @@ _program_nodes = wrapt.lazy_import("dynops._dispatch.program_nodes")
 _gradients = wrapt.lazy_import("dynops._programs.gradients")
 _routes = wrapt.lazy_import("dynops._programs.routes")
 
-_HALVES = frozenset({tf.float16.as_datatype_enum, tf.bfloat16.as_datatype_enum})
-_TENSORS = (_tf.EagerTensor, _tf.SymbolicTensor, _tf.ResourceVariable)
+_FLOAT16, _BFLOAT16 = tf.float16, tf.bfloat16
+_LISTS = frozenset({list, tuple})
+_TENSORS = frozenset({_tf.EagerTensor, _tf.SymbolicTensor, _tf.ResourceVariable})
 
 _lock = threading.Lock()
 _wrappers: dict[tuple[Any, str], Any] = {}  # those of ours that are in place
@@ -33,6 +34,7 @@ _in_skipped_gradient = contextvars.ContextVar("in_skipped_gradient", default=Fal
 # By op: its Route, or False if it passes straight through.
 _eager_routes: Cache[Any] = Cache()
 _graph_routes: Cache[Any] = Cache()
+_has_gradient: Cache[bool] = Cache()  # by op: whether dynops has one for it
 
 
 @_tf.no_autograph
@@ -77,6 +79,7 @@ def install_skipping(ops: Iterable[str]) -> None:
         for entry, hook in hooks.items():
             if entry not in _wrappers:
                 _wrappers[entry] = wrapt.wrap_function_wrapper(*entry, hook)
+        _tf.reach_lookups(True)
         _skipped.update(ops)
         _is_on = True
         _tf.forward_mode_traces.clear()  # which hold the gradients of before
@@ -101,6 +104,7 @@ def uninstall() -> None:
         for (owner, name), wrapper in list(_wrappers.items()):
             if vars(owner)[name] is wrapper:
                 setattr(owner, name, _wrappers.pop((owner, name)).__wrapped__)
+        _tf.reach_lookups(_tf.LOOKUP_ENTRY in _wrappers)
         _tf.forward_mode_traces.clear()
 
 
@@ -111,9 +115,12 @@ def reaches(op: str) -> bool:
 
 def _half_among(values: Any) -> tf.DType | None:
     for value in values:
-        first = value[0] if type(value) in (list, tuple) and value else value
-        if type(first) in _TENSORS and first.dtype.as_datatype_enum in _HALVES:
-            return first.dtype
+        if type(value) in _LISTS and value:
+            value = value[0]
+        if type(value) in _TENSORS:
+            dtype = value.dtype
+            if dtype is _FLOAT16 or dtype is _BFLOAT16:  # `==` would take a fiftieth of a trace's time
+                return dtype
     return None
 
 
@@ -153,24 +160,29 @@ def _in_a_graph(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwa
     return wrapped(*args, **kwargs)
 
 
+def _may_have_gradient(op: str | bytes) -> bool:
+    known = _has_gradient.get(op)
+    return _gradients.remembered(_has_gradient, op) if known is None else known
+
+
 def _recording(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`args` has the op, its inputs, its attrs, its outputs and the name scope."""
     op, inputs, attrs, outputs = args[:4]
-    if isinstance(op, str) and _gradients.may_be_ours(op) and inputs and reaches(op):
+    if _may_have_gradient(op) and inputs and _gradients.may_differ(op) and reaches(op):
         backward = _gradients.backward_of(op, attrs or ())
         if backward:
             return backward.record(inputs, outputs)
     return wrapped(*args, **kwargs)
 
 
-def _looking_up(wrapped: Callable[..., Any], registry: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """TensorFlow's registries share their class, so the others come here too."""
-    if registry is not _tf.gradient_registry or not args:
-        return wrapped(*args, **kwargs)
-    op = tf.compat.as_str(args[0])
+def _looking_up(wrapped: Callable[..., Any], _: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = args[0] if args else kwargs["name"]
+    if not (_skipped or _may_have_gradient(name)):
+        return wrapped(name)
+    op = tf.compat.as_str(name)
     if reaches(op):
-        return _gradients.looked_up(op) or wrapped(*args, **kwargs)
-    found = wrapped(*args, **kwargs)
+        return _gradients.looked_up(op) or wrapped(name)
+    found = wrapped(name)
     return functools.partial(_left_to_tensorflow, found) if found and op in _skipped else found
 
 

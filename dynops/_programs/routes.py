@@ -51,12 +51,12 @@ class Route:
             return NotImplemented
         if added is None:
             return NotImplemented
-        plan, operation, outputs = added
-        lengths = [length(arg, plan.attrs) if arg.is_list else None for arg in spec.outputs]
-        if not outputs:
-            return lengths, spec.is_stateful, operation, []
-        node = _tf.RecordedOperation(lambda attr: attr_values.as_get_attr(spec.attrs[attr], plan.attrs[attr]))
-        return lengths, spec.is_stateful, node, outputs
+        attrs = added.plan.attrs
+        lengths = [length(arg, attrs) if arg.is_list else None for arg in spec.outputs]
+        if added.is_native or not added.outputs:
+            return lengths, spec.is_stateful, added.node, added.outputs
+        node = _tf.RecordedOperation(lambda attr: attr_values.as_get_attr(spec.attrs[attr], attrs[attr]))
+        return lengths, spec.is_stateful, node, added.outputs
 
 
 def _is_special(spec: Spec, is_eager: bool) -> bool:

@@ -1,6 +1,5 @@
 """Batch norm, losses and decoders, whose registered gradients pass over some outputs or inputs."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -131,14 +130,21 @@ def _has_other_labels(call: KernelCall, upstream: Upstream) -> bool | None:
 )
 def _cross_entropy(call: KernelCall, of_loss: Any, of_backprop: Any) -> Any:
     """The registered gradient holds only for labels that sum to 1, and that are not broadcast."""
-    features, labels = (tf.broadcast_to(call[name], tf.shape(call["backprop"])) for name in ("features", "labels"))
-    whole = dataclasses.replace(call, inputs=[features, labels])
-    found = dict(gradients.registered(whole, [of_loss, of_backprop]))
+    backprop = call["backprop"]
+    shape = tf.shape(backprop)
+    labels = tf.broadcast_to(call["labels"], shape)
+    softmax = backprop + labels
+    parts: dict[str, list[tf.Tensor]] = {"features": [], "labels": []}
     if of_loss is not None:
-        found["features"] += of_loss[:, None] * (tf.reduce_sum(labels, 1, keepdims=True) - 1) * tf.nn.softmax(features)
+        of_loss = tf.expand_dims(of_loss, -1)
+        excess = tf.reduce_sum(labels, 1, keepdims=True) - 1
+        parts["features"].append(of_loss * (backprop + excess * softmax))
+        if call.wants("labels"):
+            parts["labels"].append(of_loss * -tf.nn.log_softmax(tf.broadcast_to(call["features"], shape)))
     if of_backprop is not None:
-        found["labels"] -= of_backprop
-    return {name: summed_to(found[name], call[name]) for name in found if call.wants(name)}
+        parts["features"].append((of_backprop - tf.reduce_sum(of_backprop * softmax, 1, keepdims=True)) * softmax)
+        parts["labels"].append(-of_backprop)
+    return {name: summed_to(tf.add_n(found), call[name]) for name, found in parts.items() if call.wants(name)}
 
 
 @gradient_for("CTCLoss CTCLossV2", outputs="loss", registered=Registered.FIRST_ORDER)

@@ -159,8 +159,11 @@ def by_differences(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
 
 def summed_to(gradient: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
     """Over the axes along which the source was broadcast."""
-    axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(source), s1=tf.shape(gradient))
-    return tf.reshape(tf.reduce_sum(gradient, axes), tf.shape(source))
+    if source.shape.is_fully_defined() and source.shape == gradient.shape:
+        return gradient
+    shape = tf.shape(source)
+    axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=shape, s1=tf.shape(gradient))
+    return tf.reshape(tf.reduce_sum(gradient, axes), shape)
 
 
 def shape_of(name: str, part: slice = slice(None), dtype: tf.DType = tf.int32) -> Callable[[KernelCall], tf.Tensor]:
