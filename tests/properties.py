@@ -139,6 +139,8 @@ def kept_by_a_tape(module, sample):
     with tf.GradientTape() as tape:
         tape.watch(floats(tensors))
         results = results_of(module, sample, tensors)
+    if sample.op == "FusedBatchNormV3":  # the tape holds the kernel's last reserve space, which a correction replaces
+        del results[-1]
     held = [weakref.ref(each) for each in (*floats(tensors).values(), *results)]
     del tensors, results
     return {at for at, each in enumerate(held) if each() is not None}
@@ -182,8 +184,6 @@ PROPERTIES = {
 EXCUSED = {
     # Their shape functions state wrong shapes, and a graph lets the backward ones overwrite an input.
     "graph": "Debug.*|Fractional...Pool|.*GradGrad.*|LSTMBlockCellGrad",
-    # Their examples lie on a pole, which a direction of zero does not hide from TensorFlow's formula.
-    "forward": "Xlog1py|Xlogy",
     # TensorFlow's formula has a tape of its own, which loses the inputs in such a loop.
     "old-loop": "FusedBatchNormGrad.*",
 }

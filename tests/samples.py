@@ -59,7 +59,6 @@ def samples():
                 }
                 given = {name: value for name, value in call.variable_attrs.items() if name in call.attrs}
                 sample = Sample(op, inputs, given)
-                found.append(
-                    spelt_out(sample) if call.needs_builder or records.of(op).running.conditional_fallbacks else sample
-                )
+                may_differ = records.of(op).running.conditional_fallbacks or op == "ParseSequenceExampleV2"
+                found.append(spelt_out(sample) if call.needs_builder or may_differ else sample)
     return [*filter(None, found)]

@@ -79,6 +79,16 @@ give("IgammaGradA RandomGammaGrad", by_differences)
 unkept("Betainc Zeta Igamma Igammac", "z")
 
 
+@gradient_for("Xlogy Xlog1py", "x", registered=Registered.RIGHT)
+def _of_factor(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """Where x is 0 the logarithm need not be finite, and forward mode must not multiply it by a direction of 0."""
+    logarithm = tf.math.log if call.node.spec.name == "Xlogy" else tf.math.log1p
+    return {"x": summed_to(tf.math.multiply_no_nan(logarithm(call["y"]), upstream), call["x"])}
+
+
+unkept("Xlogy Xlog1py", "z")
+
+
 @gradient_for("Igamma Igammac", "a", registered=Registered.RIGHT)
 def _igamma(call: KernelCall, upstream: tf.Tensor) -> Any:
     found = summed_to(run("IgammaGradA", call) * upstream, call["a"])

@@ -55,7 +55,8 @@ for _forward, _backward, _twice in (
     by_op(_backward, "grad", _twice, "grad")
     by_op(_twice, "grad", _backward, "grad")
     flat(f"{_backward} {_twice}", "orig_input orig_output")
-    unkept(f"{_backward} {_twice}", "grad output")
+    unkept(_backward, "grad output")
+unkept("MaxPoolGradGrad MaxPool3DGradGrad", "grad output")
 
 unkept("MaxPoolWithArgmax Dilation2D FractionalAvgPool", "output")
 by_op("MaxPoolWithArgmax", "input", "MaxPoolGradWithArgmax", "grad", argmax=value_of("argmax"))
