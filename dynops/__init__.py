@@ -46,7 +46,7 @@ if _typing.TYPE_CHECKING:
     from dynops._programs.hooks import install as install
     from dynops._programs.hooks import uninstall as uninstall
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 _EXPORTS = {
     "_api.builder": "Builder",
     "_api.datasets": "dataset",

@@ -8,9 +8,9 @@ It names no op and does not import dynops, and it trains under:
 
 import tensorflow as tf
 
-random = tf.random.Generator.from_seed(0)
-kernels = [tf.Variable(random.normal(shape, stddev=0.5)) for shape in ([3, 3, 3, 8], [3, 3, 8, 1])]
-real, fake = random.normal([16, 8, 8, 3], mean=0.5), random.normal([16, 8, 8, 3])
+generator = tf.random.Generator.from_seed(0)
+kernels = [tf.Variable(generator.normal(shape, stddev=0.5)) for shape in ([3, 3, 3, 8], [3, 3, 8, 1])]
+real, fake = generator.normal([16, 8, 8, 3], mean=0.5), generator.normal([16, 8, 8, 3])
 
 
 def critic(images):
@@ -22,7 +22,7 @@ def critic(images):
 
 @tf.function
 def step():
-    mixed = fake + random.uniform([16, 1, 1, 1]) * (real - fake)
+    mixed = fake + generator.uniform([16, 1, 1, 1]) * (real - fake)
     with tf.GradientTape() as outer:
         with tf.GradientTape() as inner:
             inner.watch(mixed)
