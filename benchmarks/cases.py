@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops import Scope, _cache, _tf, ops, raw_ops
+from dynops import Scope, ops, raw_ops
+from dynops._core import _cache, _tf
 
 BASELINE, RAW, BUILDER = "tf.raw_ops", "dynops.raw_ops", "builder"
 MODULES = {BASELINE: tf.raw_ops, RAW: raw_ops}

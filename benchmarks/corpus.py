@@ -13,7 +13,7 @@ from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_
 
 import dynops
 from dynops import ops, raw_ops
-from dynops._schema import records, registry
+from dynops._core.schema import records, registry
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 

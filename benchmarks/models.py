@@ -14,7 +14,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import tensorflow as tf
 
 import dynops
-from dynops import _tf
+from dynops._core import _tf
 
 
 def write_model(folder: Path, nodes: int) -> None:

@@ -19,7 +19,7 @@ import keras
 import tensorflow as tf
 
 import dynops
-from dynops._discovery.tracing import listening
+from dynops._tools.discovery.tracing import listening
 
 BATCH = 32
 Forward = Callable[[tf.Tensor], tf.Tensor]

@@ -22,9 +22,9 @@ import functools as _functools
 from typing import Any as _Any
 from typing import cast as _cast
 
-from dynops._terms import vocabulary as _vocabulary
-from dynops._terms.term import Term as _Term
-from dynops._tf import F as _F
+from dynops._core._tf import F as _F
+from dynops._repairs.terms import vocabulary as _vocabulary
+from dynops._repairs.terms.term import Term as _Term
 
 __all__ = [
     "among",

@@ -19,10 +19,10 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 import numpy as np
 import survey
 
-from dynops._opcheck.calls import Mode
-from dynops._opcheck.checking import OpChecker, _difference
-from dynops._opcheck.jobs import RAN
-from dynops._schema import records, registry
+from dynops._core.schema import records, registry
+from dynops._tools.opcheck.calls import Mode
+from dynops._tools.opcheck.checking import OpChecker, _difference
+from dynops._tools.opcheck.jobs import RAN
 
 NO_KERNEL = re.compile(r"NoKernelError|UnimplementedError|only supports|not yet support")
 OPAQUE_FROM = {"FusedBatchNormV3": 5}  # the outputs that only the backward kernel of the same build reads

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import dynops
 from dynops import Scope
-from dynops._dispatch import stand_ins
+from dynops._repairs import stand_ins
 
 
 def pytest_collection_modifyitems(items):

@@ -24,19 +24,19 @@ import numpy as np
 import survey
 import tensorflow as tf
 
-from dynops import _cache
-from dynops._check.requirements import BoundRequirements, sentence
-from dynops._examples import source
-from dynops._examples.example import Example
-from dynops._examples.script import Script
-from dynops._opcheck import jobs
-from dynops._opcheck.calls import ExampleCall, Mode, TensorInput
-from dynops._opcheck.checking import OpChecker
-from dynops._opcheck.child import DiedError, HungError
-from dynops._opcheck.slips import slips
+from dynops._core import _cache
+from dynops._core.schema import records, registry
 from dynops._oplib.builds import ONEDNN
-from dynops._schema import records, registry
-from dynops._terms import bound
+from dynops._oplib.scripts import source
+from dynops._oplib.scripts.example import Example
+from dynops._oplib.scripts.script import Script
+from dynops._repairs.requirements import BoundRequirements, sentence
+from dynops._repairs.terms import bound
+from dynops._tools.opcheck import jobs
+from dynops._tools.opcheck.calls import ExampleCall, Mode, TensorInput
+from dynops._tools.opcheck.checking import OpChecker
+from dynops._tools.opcheck.child import DiedError, HungError
+from dynops._tools.opcheck.slips import slips
 
 FILE = Path(__file__).with_name("data") / "evidence.tsv"
 BUILD = f"{tf.__version__} oneDNN" if ONEDNN else tf.__version__

@@ -13,7 +13,7 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).pare
 
 
 def _serve(connection, folder, log, cwd, path):
-    from dynops._opcheck import child, fork_server
+    from dynops._tools.opcheck import child, fork_server
 
     os.chdir(cwd)
     sys.path[:] = path
@@ -32,7 +32,7 @@ def start_opchecks_server(*arguments):
 
 def make_opcheck_start_quickly():
     """The same for a test's child process. Call it first: the servers are forked from a copy that is made now."""
-    from dynops._opcheck import child
+    from dynops._tools.opcheck import child
 
     ours, theirs = multiprocessing.Pipe()
     if os.fork() == 0:

@@ -16,8 +16,8 @@ import tensorflow as tf
 from forks import FORKS
 
 import dynops
-from dynops import _cli
 from dynops._oplib.builds import ONEDNN
+from dynops._tools import cli
 
 ROOT = Path(__file__).parent.parent
 
@@ -91,7 +91,7 @@ def command(*arguments):
     handler = signal.getsignal(signal.SIGTERM)
     with contextlib.redirect_stdout(io.StringIO()) as out, contextlib.redirect_stderr(io.StringIO()) as err:
         try:
-            status = _cli.main([*map(str, arguments)])
+            status = cli.main([*map(str, arguments)])
         except SystemExit as stop:
             status = stop.code
     signal.signal(signal.SIGTERM, handler)

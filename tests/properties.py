@@ -19,8 +19,8 @@ from helpers import under_install, with_and_without
 from samples import samples
 
 from dynops import raw_ops
-from dynops._dispatch import gradients
-from dynops._schema import records, registry
+from dynops._core.schema import records, registry
+from dynops._repairs import gradients
 
 
 def floats(tensors):

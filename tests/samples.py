@@ -6,9 +6,9 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from dynops import Scope, attrs, ops
-from dynops._opcheck import jobs
-from dynops._schema import records, registry
-from dynops._text import python_name
+from dynops._core._text import python_name
+from dynops._core.schema import records, registry
+from dynops._tools.opcheck import jobs
 
 
 class Sample(NamedTuple):

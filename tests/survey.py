@@ -17,11 +17,11 @@ import time
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import dynops
-from dynops._examples import source
-from dynops._opcheck import child, jobs
-from dynops._opcheck.calls import Mode
-from dynops._opcheck.checking import OpChecker
-from dynops._schema import records, registry
+from dynops._core.schema import records, registry
+from dynops._oplib.scripts import source
+from dynops._tools.opcheck import child, jobs
+from dynops._tools.opcheck.calls import Mode
+from dynops._tools.opcheck.checking import OpChecker
 
 
 def ops_with_examples(pattern=""):

@@ -11,8 +11,8 @@ import pytest
 from helpers import ROOT
 
 import dynops
-from dynops import _errors
-from dynops._schema import registry
+from dynops._core import _errors
+from dynops._core.schema import registry
 
 PACKAGE = Path(dynops.__file__).parent
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
@@ -46,7 +46,7 @@ def against_the_order(path, tree):
 
 def test_imports_run_one_way():
     assert {path: found for path, tree in TREES.items() if (found := against_the_order(path, tree))} == {}
-    assert against_the_order(Path("_check/plan.py"), ast.parse("from dynops._api import call")) == ["_api"]
+    assert against_the_order(Path("_check/plan.py"), ast.parse("from dynops._core.api import call")) == ["_api"]
 
 
 def test_the_tests_mirror_the_folders():
@@ -80,7 +80,7 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
 def test_each_name_in_that_file_is_used():
     source = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
     uses = collections.Counter(re.findall(r"\w+", source))
-    assert [name for name in vars(dynops._tf) if not name.startswith("__") and uses[name] < 2] == []
+    assert [name for name in vars(dynops._core._tf) if not name.startswith("__") and uses[name] < 2] == []
 
 
 def test_the_machinery_knows_no_single_op():

@@ -1,11 +1,11 @@
 """Ops that move, count or transform the elements of arrays."""
 
+from dynops._core.schema.records import Docs, Running
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
-from dynops._schema import gradients
-from dynops._schema.records import Docs, Running
-from dynops._terms.term import STRETCH
-from dynops._terms.vocabulary import among, attr, length, product, rank, shape, size, total, values, when
+from dynops._repairs import gradient_states
+from dynops._repairs.terms.term import STRETCH
+from dynops._repairs.terms.vocabulary import among, attr, length, product, rank, shape, size, total, values, when
 
 _MOST_AXES = [*range(8)]  # that a reduction's kernel takes
 _SCATTERS = "ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"
@@ -25,7 +25,7 @@ library("InplaceAdd InplaceSub InplaceUpdate").add(Running(writes_to_input=True)
 
 library("Shape ShapeN Size Rank VariableShape ZerosLike OnesLike").add(Running(reads_only_shapes=True))
 library("StopGradient").add(Running(is_stop=True))
-library("PreventGradient").add(Docs(gradient=gradients.NONE))
+library("PreventGradient").add(Docs(gradient=gradient_states.NONE))
 
 library("ParallelConcat").require(
     length("values") == attr("shape")[0], why="Each fills one row of the result, and other rows stay unwritten."

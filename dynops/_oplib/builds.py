@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from dynops import _tf
+from dynops._core import _tf
+from dynops._core.schema.records import Cause
 from dynops._oplib.entry import OwnEntry, library
-from dynops._schema.records import Cause
-from dynops._terms.vocabulary import size
+from dynops._repairs.terms.vocabulary import size
 
 ONEDNN = bool(_tf.uses_onednn())
 

@@ -4,8 +4,8 @@ A string can name a file, a server or a resource, and a stateful op can do anyth
 free-text attr or state is refused unless it is here.
 """
 
+from dynops._core.schema.records import Layers
 from dynops._oplib.entry import library
-from dynops._schema.records import Layers
 
 _TEXT = (
     "Add AsString ReduceJoin RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace Reverse ReverseV2",

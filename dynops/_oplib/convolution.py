@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, ONEDNN, before
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import attr, dim, length, position, rank, size, values, when
+from dynops._repairs.terms.vocabulary import attr, dim, length, position, rank, size, values, when
 
 _SIZES = size("input_sizes")  # two stand for the height and the width
 for _rank, _by_input, _by_filter in (

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops import _text, _tf
-from dynops._api.datasets import SHAPES, TYPES, stated
-from dynops._api.pending import PendingCall
-from dynops._errors import AttrError, DTypeError, ShapeError
+from dynops._core import _text, _tf
+from dynops._core._errors import AttrError, DTypeError, ShapeError
+from dynops._core.api.datasets import SHAPES, TYPES, stated
+from dynops._core.api.pending import PendingCall
+from dynops._core.schema.records import Builders, Callee, Running
 from dynops._oplib.entry import library
-from dynops._schema.records import Builders, Callee, Running
 
 Rule = Callable[[PendingCall], Any]
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from dynops._api.library import Entry, relation
-from dynops._dispatch.adapter import as_fallback
-from dynops._errors import CheckError
-from dynops._schema import records, registry
-from dynops._schema.records import AttrAsInput, Checks, Correction, Docs, Fallback, Flaw, Part, Running
-from dynops._schema.spec import Spec
-from dynops._terms.term import Term
-from dynops._tf import F
+from dynops._core._errors import CheckError
+from dynops._core._tf import F
+from dynops._core.schema import records, registry
+from dynops._core.schema.records import AttrAsInput, Checks, Correction, Docs, Fallback, Flaw, Part, Running
+from dynops._core.schema.spec import Spec
+from dynops._oplib.additions import Entry, relation
+from dynops._repairs.fallbacks import as_fallback
+from dynops._repairs.terms.term import Term
 
 # Another TensorFlow may lack an op or an argument, which must not stop all the others. The tests want none here.
 misfits: list[str] = []

@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import attr, bytes_in, dim, rank, size, values, when
+from dynops._repairs.terms.vocabulary import attr, bytes_in, dim, rank, size, values, when
 
 library("SaveV2").require(bytes_in("tensor_names") > 0, why="The empty name is that of the checkpoint's header.")
 library("RestoreSlice").require(size("shape_and_slice") >= 1, why=ASSUMES_SIZE)

@@ -5,12 +5,12 @@ import operator
 
 import tensorflow as tf
 
-from dynops import _text
-from dynops._errors import DTypeError
+from dynops._core import _text
+from dynops._core._errors import DTypeError
+from dynops._core.schema.records import Builders, Callee
 from dynops._oplib.builds import scalars
 from dynops._oplib.entry import library
-from dynops._schema.records import Builders, Callee
-from dynops._terms.vocabulary import attr, least, rank, result_shape, when
+from dynops._repairs.terms.vocabulary import attr, least, rank, result_shape, when
 
 _BRANCH = Callee("input", "Tout")
 

@@ -1,7 +1,7 @@
 """How `data_format`, groups and dilations bear on the arguments of convolutions and pools."""
 
+from dynops._core.schema.records import Convolution, Layout, Running
 from dynops._oplib.entry import library
-from dynops._schema.records import Convolution, Layout, Running
 
 library("AvgPool AvgPool3D MaxPool MaxPool3D DepthToSpace SpaceToDepth").add(Running(layout=Layout()))
 library("MaxPoolGradGrad MaxPool3DGradGrad").add(Running(layout=Layout()))

@@ -1,9 +1,9 @@
 """Recurrent cells, normalisation, losses and solvers."""
 
+from dynops._core.schema.records import Running
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
 from dynops._oplib.entry import library
-from dynops._schema.records import Running
-from dynops._terms.vocabulary import attr, dim, rank, size, values, when
+from dynops._repairs.terms.vocabulary import attr, dim, rank, size, values, when
 
 _CELLS = dim("cs_prev", 1)
 _GATES = ("i", "cs", "f", "o", "ci", "co", "cs_grad", "h_grad")

@@ -1,7 +1,7 @@
 """Replacements for removed ops, ops on refs, and ops that a successor mends."""
 
+from dynops._core.schema.records import Docs
 from dynops._oplib.entry import library
-from dynops._schema.records import Docs
 
 library("PlaceholderV2").add(Docs(replacement="Placeholder"))
 library("TensorArrayScatter").add(Docs(replacement="TensorArrayScatterV3"))

@@ -2,11 +2,11 @@
 
 import tensorflow as tf
 
-from dynops._check.node import Node
-from dynops._dispatch.adapter import FlatFunction
+from dynops._core.check.node import Node
+from dynops._core.schema.records import InPrograms
 from dynops._oplib.entry import library, wrapper_for
-from dynops._schema.records import InPrograms
-from dynops._terms.vocabulary import attr, dim, matches
+from dynops._repairs.fallbacks import FlatFunction
+from dynops._repairs.terms.vocabulary import attr, dim, matches
 
 library("Einsum").require(
     matches(attr("equation"), r"([^.]|\.\.\.)*"),

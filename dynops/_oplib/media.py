@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_RANK, before
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import attr, dim, rank, when
+from dynops._repairs.terms.vocabulary import attr, dim, rank, when
 
 # On any other value, these kernels only log an error, and return memory that they never wrote.
 _TRANSFORMS = library("ImageProjectiveTransformV2 ImageProjectiveTransformV3")

@@ -7,8 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._terms.term import Requirement, Term
-from dynops._terms.vocabulary import least, most, rank
+from dynops._repairs.terms.term import Requirement, Term
+from dynops._repairs.terms.vocabulary import least, most, rank
 
 Needs = tuple[Requirement, ...]
 

@@ -8,11 +8,11 @@ import operator
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Cause, InPrograms
 from dynops._oplib.entry import correction_for
-from dynops._schema.records import Cause, InPrograms
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr, dim
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr, dim
 
 _OVERWRITES = Cause("In a graph, its kernel may overwrite an input before it has read it.")
 

@@ -1,7 +1,7 @@
 """Where the ops come from that TensorFlow does not register, told by their names."""
 
-from dynops._schema import records
-from dynops._schema.records import Origin
+from dynops._core.schema import records
+from dynops._core.schema.records import Origin
 
 _INSTALL = "It comes from {0}: install that, and pass --import {1} (or import it before the model is loaded)."
 _CONTRIB = (

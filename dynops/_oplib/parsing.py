@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Builders, InPrograms, Repeated
 from dynops._oplib.builds import ASSUMES_SIZE, before
 from dynops._oplib.entry import correction_for, library
-from dynops._schema.records import Builders, InPrograms, Repeated
-from dynops._terms.vocabulary import each, length, product, rank, size
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import each, length, product, rank, size
 
 
 def _each(pattern: str, *prefixes: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_SIZE, before, scalars
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import attr, length, size, total, values
+from dynops._repairs.terms.vocabulary import attr, length, size, total, values
 
 _LENGTHS = attr("other_arguments_lengths")
 library("ChooseFastestBranchDataset").require(

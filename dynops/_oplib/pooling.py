@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, DIES, ONEDNN, before
 from dynops._oplib.entry import fallback_for, library
-from dynops._terms.vocabulary import attr, dim, length, position, product, rank, same, shape, size, values, when
+from dynops._repairs.terms.vocabulary import attr, dim, length, position, product, rank, same, shape, size, values, when
 
 _QUANTIZED = "QuantizedAvgPool QuantizedMaxPool"
 library("AvgPool AvgPoolGrad MaxPool", _QUANTIZED).require(length("ksize") == 4, why=BY_AXIS)

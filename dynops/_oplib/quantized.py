@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops._core.schema.records import Cause, Running
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, DIES, ONEDNN
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.records import Cause, Running
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, when
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr, dim, rank, same, shape, size, when
 
 library("FakeQuantWithMinMaxVarsPerChannel FakeQuantWithMinMaxVarsPerChannelGradient").require(
     rank("inputs") >= 1, why=ASSUMES_RANK

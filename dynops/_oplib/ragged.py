@@ -1,11 +1,11 @@
 """Ops on ragged tensors."""
 
-from dynops._errors import DTypeError
+from dynops._core._errors import DTypeError
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, before
 from dynops._oplib.entry import library
 from dynops._oplib.sparse import IN_ORDER
-from dynops._terms.term import following, trailing
-from dynops._terms.vocabulary import ascending, attr, column, dim, each, length, rank, size, values, when
+from dynops._repairs.terms.term import following, trailing
+from dynops._repairs.terms.vocabulary import ascending, attr, column, dim, each, length, rank, size, values, when
 
 _PARTITION, _KIND = "row_partition_tensors", each("row_partition_types")
 _TO_TENSOR = library("RaggedTensorToTensor").same_length(_PARTITION, "row_partition_types", spare=_PARTITION)

@@ -4,13 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
-from dynops._errors import DTypeError
+from dynops._core._errors import DTypeError
+from dynops._core.schema import registry
+from dynops._core.schema.records import InPrograms, Running
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, DIES, before, scalars
 from dynops._oplib.entry import correction_for, fallback_for, library
-from dynops._schema import registry
-from dynops._schema.records import InPrograms, Running
-from dynops._terms.vocabulary import attr, dim, held, length, rank, same, shape, size, values, when
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr, dim, held, length, rank, same, shape, size, values, when
 
 _ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
 _SPARSE = (

@@ -4,14 +4,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._check.node import Node
-from dynops._dispatch.adapter import FlatFunction
+from dynops._core.check.node import Node
+from dynops._core.schema.records import Builders, Cause, Checks, InPrograms, Layers
 from dynops._oplib.builds import ASSUMES_SIZE, DIES, before
 from dynops._oplib.entry import fallback_for, library, wrapper_for
 from dynops._oplib.needs import needs
-from dynops._schema.records import Builders, Cause, Checks, InPrograms, Layers
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import (
+from dynops._repairs.fallbacks import FlatFunction
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import (
     among,
     ascending,
     attr,

@@ -7,16 +7,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops import _tf
-from dynops._check import shapes
-from dynops._dispatch import assertions, layouts
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core import _tf
+from dynops._core.check import shapes
+from dynops._core.schema.records import Cause, InPrograms
+from dynops._oplib import layouts_
 from dynops._oplib.builds import MISSHAPES, ONEDNN
 from dynops._oplib.entry import correction_for
 from dynops._oplib.gradients.rules import run
-from dynops._schema.records import Cause, InPrograms
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr, dim, position, size
+from dynops._repairs import assertions
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr, dim, position, size
 
 # The kernel is right.
 
@@ -78,8 +79,8 @@ def _dim(tensor: tf.Tensor, axis: int) -> Any:
 
 def _convolved_shape(call: KernelCall) -> list[Any]:
     image, taps, attrs = call["input"], call["filter"], call.node.attrs
-    rank = layouts.rank_of(attrs)
-    channels = 1 if layouts.is_channels_first(attrs) else rank - 1
+    rank = layouts_.rank_of(attrs)
+    channels = 1 if layouts_.is_channels_first(attrs) else rank - 1
     dims = [_dim(image, 0)]
     for at, axis in enumerate(axis for axis in range(1, rank) if axis != channels):
         window = 1 if attrs["padding"] == b"SAME" else (_dim(taps, at) - 1) * attrs["dilations"][axis] + 1

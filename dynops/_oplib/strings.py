@@ -4,10 +4,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops._core.schema.records import Builders
 from dynops._oplib.builds import ASSUMES_RANK, DIES, before
 from dynops._oplib.entry import fallback_for, library
-from dynops._schema.records import Builders
-from dynops._terms.vocabulary import attr, rank
+from dynops._repairs.terms.vocabulary import attr, rank
 
 library("AsString").allow("fill", "", " ", "+", "-", "0", "#")
 library("StringLower StringUpper").allow("encoding", "", "utf-8")

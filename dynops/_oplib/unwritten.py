@@ -4,13 +4,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import InPrograms
 from dynops._oplib.builds import MISSHAPES, ONEDNN
 from dynops._oplib.entry import correction_for
 from dynops._oplib.gradients.rules import run
-from dynops._schema.records import InPrograms
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr, dim, size, values
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr, dim, size, values
 
 
 def _zero_unless(is_written: Any, call: KernelCall, *names: str) -> dict[str, tf.Tensor]:

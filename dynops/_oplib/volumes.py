@@ -5,19 +5,19 @@ Eigen then pads by a negative amount, and so shifts every window. Everywhere els
 
 import tensorflow as tf
 
-from dynops._check.node import Node
-from dynops._dispatch import layouts
-from dynops._dispatch.adapter import FlatFunction
+from dynops._core.check.node import Node
+from dynops._core.schema.records import Cause, InPrograms
+from dynops._oplib import layouts_
 from dynops._oplib.entry import wrapper_for
-from dynops._schema.records import Cause, InPrograms
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr, dim, length
+from dynops._repairs.fallbacks import FlatFunction
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr, dim, length
 
 
 def _cropped(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
     """Without the voxels after the last window."""
     volume, attrs = inputs[0], node.attrs
-    is_first = "data_format" in attrs and layouts.is_channels_first(attrs)
+    is_first = "data_format" in attrs and layouts_.is_channels_first(attrs)
     spatial = slice(2, 5) if is_first else slice(1, 4)
     if len(inputs) > 1:
         window = (tf.shape(inputs[1])[:3] - 1) * (attrs["dilations"] or (1,) * 5)[spatial] + 1

@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_RANK
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import rank
+from dynops._repairs.terms.vocabulary import rank
 
 # With a shape too many, these write past the last output.
 library("InfeedDequeueTuple").same_length("dtypes", "shapes", spare="dtypes")

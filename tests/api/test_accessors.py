@@ -10,9 +10,9 @@ from helpers import assert_same, cross_arguments, parser_call
 
 import dynops
 from dynops import Scope, ops
-from dynops._schema import groups
-from dynops._schema import registry as _registry
-from dynops._schema import spec as _spec
+from dynops._core.schema import groups
+from dynops._core.schema import registry as _registry
+from dynops._core.schema import spec as _spec
 
 
 def call_of(op, n):

@@ -8,7 +8,8 @@ import tensorflow as tf
 from helpers import assert_same
 
 import dynops
-from dynops import _cache, ops
+from dynops import ops
+from dynops._core import _cache
 
 Dataset = tf.data.Dataset
 PAIRS = {"n": [[1, 2], [3, 4], [5, 6]], "s": ["a", "b", "c"]}

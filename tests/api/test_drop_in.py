@@ -14,7 +14,7 @@ from samples import Sample, samples
 
 import dynops
 from dynops import ops, raw_ops
-from dynops._schema import records
+from dynops._core.schema import records
 
 
 class Convertible:

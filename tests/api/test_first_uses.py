@@ -66,7 +66,7 @@ def test_a_signal_waits_for_a_trace_but_not_for_ever():
     child("""
         import abc, signal, sys, threading, pytest, tensorflow as tf
         import dynops
-        from dynops._dispatch import interrupts
+        from dynops._core.dispatch import interrupts
 
         class Novel:
             pass

@@ -7,8 +7,9 @@ import pytest
 import tensorflow as tf
 
 import dynops
-from dynops import _cache, ops, raw_ops, terms
-from dynops._schema import records
+from dynops import ops, raw_ops, terms
+from dynops._core import _cache
+from dynops._core.schema import records
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,10 @@ import tensorflow as tf
 from helpers import assert_same, cross_arguments
 
 import dynops
-from dynops import Scope, _cache, ops, raw_ops
+from dynops import Scope, ops, raw_ops
 from dynops import terms as t
-from dynops._schema import records, registry
+from dynops._core import _cache
+from dynops._core.schema import records, registry
 
 # TensorFlow's test ops, which have no kernel. Each serves this file alone.
 dynops.library("RiscPow").require(t.rank("x") == 1, t.size("x") == t.size("y"), t.values("y") > 0, why="It must.")

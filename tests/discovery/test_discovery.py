@@ -14,8 +14,8 @@ from helpers import child, command, python
 
 import dynops
 from dynops import describe, infer, ops, raw_ops
-from dynops._schema import markup, prose
-from dynops._schema import registry as _registry
+from dynops._core.schema import markup, prose
+from dynops._core.schema import registry as _registry
 
 Spec = tf.TensorSpec
 
@@ -89,7 +89,7 @@ def test_a_real_ipython_completes_and_shows_help(tmp_path, monkeypatch):
 def test_dir_makes_no_class_and_hides_internal_and_test_ops():
     child("""
         from dynops import ops, raw_ops
-        from dynops._api import factory
+        from dynops._core.api import factory
         names = set(dir(ops))
         assert not factory._made
         assert {"MatMul", "MatMulInst", "XlaDot"} <= names and "MatMul" in dir(raw_ops)
@@ -168,7 +168,7 @@ def test_the_skeleton_has_the_attrs_that_its_inputs_need():
 
 def test_every_op_is_described_in_its_own_words():
     for name in _registry.listed():
-        found = dynops._discovery.description.described(_registry.get(name), {}, [])
+        found = dynops._tools.discovery.description.described(_registry.get(name), {}, [])
         json.dumps(dataclasses.asdict(found))
         compile(found.skeleton, name, "eval")
         assert not [f for f in (*found.inputs, *found.attrs) if f.doc.startswith(("A `Tensor` of type `", "`."))], name

@@ -7,10 +7,11 @@ import tensorflow as tf
 from helpers import thorough
 
 import dynops
-from dynops._examples import source
-from dynops._examples.script import Script
-from dynops._opcheck import jobs
-from dynops._schema import gradients, records, registry
+from dynops._core.schema import records, registry
+from dynops._oplib.scripts import source
+from dynops._oplib.scripts.script import Script
+from dynops._repairs import gradient_states
+from dynops._tools.opcheck import jobs
 
 
 def is_float(value):
@@ -50,7 +51,7 @@ def test_over_the_examples(part, tmp_path, monkeypatch):
         if found := set(map(tape_gives, examples)) - {None}:
             verdicts[op] = any(found)
     assert set(verdicts.values()) == {True, False}
-    assert verdicts == {op: gradients.state(registry.get(op)) == "registered" for op in verdicts}
+    assert verdicts == {op: gradient_states.state(registry.get(op)) == "registered" for op in verdicts}
 
 
 @pytest.mark.parametrize(

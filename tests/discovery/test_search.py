@@ -10,7 +10,7 @@ import tensorflow as tf
 
 import dynops
 from dynops import search
-from dynops._schema import records, registry
+from dynops._core.schema import records, registry
 
 DATA = Path(__file__).parent.parent / "data"
 LEAST = {"search_queries.tsv": 0.9, "questions.tsv": 0.9, "unseen_questions.tsv": 0.8}

@@ -9,9 +9,10 @@ import tensorflow as tf
 from helpers import assert_same
 
 import dynops
-from dynops import _tf, ops
-from dynops._discovery import public
-from dynops._schema import records
+from dynops import ops
+from dynops._core import _tf
+from dynops._core.schema import records
+from dynops._tools.discovery import public
 
 
 def listeners():

@@ -8,8 +8,9 @@ from helpers import draws
 from hypothesis import strategies
 
 import dynops
-from dynops import _cache, ops, terms
-from dynops._schema import records
+from dynops import ops, terms
+from dynops._core import _cache
+from dynops._core.schema import records
 
 FORMS = [
     lambda array: array,

@@ -9,7 +9,8 @@ import tensorflow as tf
 from helpers import assert_same, cross_arguments
 
 import dynops
-from dynops import Scope, _cache, ops, raw_ops
+from dynops import Scope, ops, raw_ops
+from dynops._core import _cache
 
 X = tf.constant([[1.0, -2.0]])
 ALIKE = [0, 0.0, -0.0, False, 1, 1.0, True, 2**31 - 1, 2**31, -(2**31) - 1, "1", b"1", None, tf.float32, tf.int32]

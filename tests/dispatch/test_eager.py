@@ -16,9 +16,10 @@ from samples import samples, tensor
 from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
 
 import dynops
-from dynops import _cache, ops, raw_ops
-from dynops._check import tokens
-from dynops._schema import kernels
+from dynops import ops, raw_ops
+from dynops._core import _cache
+from dynops._core.check import tokens
+from dynops._core.schema import kernels
 
 X, LARGE = tf.constant([[1.0, 2.0], [3.0, 4.0]]), 1 << 18
 

@@ -150,9 +150,9 @@ def test_which_of_our_fallbacks_a_users_may_replace():
 
 
 def test_a_builder_with_a_tensor_attr_is_traced_once(monkeypatch):
-    from dynops._dispatch import functions
+    from dynops._repairs import bodies
 
-    jobs, trace = [], functions._trace
+    jobs, trace = [], bodies._trace
     monkeypatch.setattr(functions, "_trace", lambda job: jobs.append(job) or trace(job))
     const = ops.Const(value=[1, 2])
     assert [const().numpy().tolist() for _ in range(3)] == [[1, 2]] * 3 and len(jobs) == 1

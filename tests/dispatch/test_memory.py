@@ -12,7 +12,8 @@ import pytest
 import tensorflow as tf
 
 import dynops
-from dynops import Scope, _cache, ops, raw_ops
+from dynops import Scope, ops, raw_ops
+from dynops._core import _cache
 
 
 def blocks():

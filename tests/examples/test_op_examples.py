@@ -11,13 +11,13 @@ from helpers import child, command, thorough
 
 import dynops
 from dynops import ops
-from dynops._schema import records, registry
+from dynops._core.schema import records, registry
 
 PASTE = """
 import os, sys, tempfile
 import dynops
-from dynops._discovery.results import with_results
-from dynops._schema import records
+from dynops._tools.discovery.shown_results import with_results
+from dynops._core.schema import records
 
 os.chdir(folder := tempfile.mkdtemp(dir=sys.argv[1]))
 for op in sys.argv[2:]:

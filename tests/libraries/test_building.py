@@ -12,7 +12,7 @@ import pytest
 from helpers import command
 
 import dynops
-from dynops._libraries import building, compiler, compiler_errors
+from dynops._tools.libraries import building, compiler, compiler_errors
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.ops.op_selector import UnliftableError
 
-from dynops import _tf
+from dynops._core import _tf
 
 v1 = tf.compat.v1
 V2, V1 = "tf.saved_model.load", "tf.compat.v1.saved_model.load"

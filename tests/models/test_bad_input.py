@@ -6,7 +6,8 @@ import pytest
 import tensorflow as tf
 from models.making import changed, edit, export, save
 
-from dynops import ModelError, _tf, check_model, upgrade_model
+from dynops import ModelError, check_model, upgrade_model
+from dynops._core import _tf
 
 
 @pytest.fixture

@@ -17,7 +17,7 @@ from google.protobuf import text_format
 from models.making import V1, V2, X, bucketize, outputs, save, snapshot, v1
 
 from dynops import ModelError, check_model, upgrade_model
-from dynops._models import archives
+from dynops._tools.models import archives
 
 WANT = [0, 1, 2]
 needs_filter = pytest.mark.skipif(not hasattr(tarfile, "data_filter"), reason="this Python cannot unpack a tar safely")

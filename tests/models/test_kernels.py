@@ -10,7 +10,7 @@ from models.making import VECTOR, save, v1
 
 import dynops
 from dynops import check_model, upgrade_model
-from dynops._schema import kernels, records, registry
+from dynops._core.schema import kernels, records, registry
 
 raw = tf.raw_ops
 FAMILIES = {

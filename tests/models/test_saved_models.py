@@ -10,7 +10,8 @@ from helpers import child, command, command_in_a_child
 from models.making import edited, nodes, save, snapshot
 
 import dynops
-from dynops import ModelError, _tf, check_model, upgrade_model
+from dynops import ModelError, check_model, upgrade_model
+from dynops._core import _tf
 
 WANTED = {
     "branch": [0, 1, 2],

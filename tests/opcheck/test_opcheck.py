@@ -15,11 +15,11 @@ from forks import start_opchecks_server
 from helpers import ROOT, child, command, python
 from survey import new_findings, ops_with_examples
 
-from dynops._opcheck import child as children
-from dynops._opcheck import files, jobs
-from dynops._opcheck.calls import Mode
-from dynops._opcheck.checking import OpChecker
-from dynops._schema import registry
+from dynops._core.schema import registry
+from dynops._tools.opcheck import child as children
+from dynops._tools.opcheck import copies, jobs
+from dynops._tools.opcheck.calls import Mode
+from dynops._tools.opcheck.checking import OpChecker
 
 
 def survey(*options, onednn="1"):
@@ -71,10 +71,10 @@ def test_it_writes_to_copies_of_the_files_that_an_example_names(tmp_path):
         (tmp_path / name).write_text("mine")
     source = """
         import sys, dynops, forks
-        from dynops._opcheck import child, jobs
-        from dynops._opcheck.calls import Mode
-        from dynops._opcheck.checking import OpChecker
-        from dynops._schema import registry
+        from dynops._tools.opcheck import child, jobs
+        from dynops._tools.opcheck.calls import Mode
+        from dynops._tools.opcheck.checking import OpChecker
+        from dynops._core.schema import registry
 
         forks.make_opcheck_start_quickly()
         dynops.library("PrintV2").example(input="a line", output_stream=f"file://{sys.argv[1]}/log1")
@@ -95,7 +95,7 @@ def test_it_writes_to_copies_of_the_files_that_an_example_names(tmp_path):
 
 def test_what_only_looks_like_a_path_is_left_alone(tmp_path):
     words = ["/", "/device:CPU:0", b"/no such folder/a", "a/b", 3]
-    assert files.on_copies(words, str(tmp_path)) == words and not [*tmp_path.iterdir()]
+    assert copies.on_copies(words, str(tmp_path)) == words and not [*tmp_path.iterdir()]
 
 
 def test_children_do_not_import_from_the_working_folder(tmp_path, monkeypatch):

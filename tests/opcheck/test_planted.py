@@ -40,7 +40,7 @@ CHECK = """
 import dataclasses, json, os, sys
 import dynops, forks
 from dynops import terms
-from dynops._opcheck import child
+from dynops._tools.opcheck import child
 from dynops._oplib.builds import ONEDNN
 
 folder, op, options, additions = sys.argv[1:]

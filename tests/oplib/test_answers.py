@@ -8,8 +8,8 @@ from helpers import assert_same, child, on_filled_memory, thorough
 
 import dynops
 from dynops import ops, raw_ops
-from dynops._opcheck import memory
 from dynops._oplib.builds import ONEDNN
+from dynops._tools.opcheck import memory
 
 
 def _eagerly(function, *inputs):

@@ -22,8 +22,8 @@ NEED_ONEDNN = {
 }
 TRY_ALL = """
 import collections, json, sys, evidence
-from dynops._opcheck import jobs
-from dynops._schema import records, registry
+from dynops._tools.opcheck import jobs
+from dynops._core.schema import records, registry
 
 by_op, found = collections.defaultdict(list), collections.defaultdict(list)
 for row in evidence.recorded().values():
@@ -45,7 +45,7 @@ def test_every_requirement_has_its_call():
     """In a child, since other tests add requirements of their own."""
     child("""
         import evidence
-        from dynops._schema import registry
+        from dynops._core.schema import registry
 
         rows = evidence.recorded()
         wanted = [(op, words) for op in registry.listed() for words in evidence.requirements(op)]

@@ -9,8 +9,10 @@ from derivatives import assert_derivative, gradient_of, score, spread
 from helpers import assert_same, thorough, with_and_without
 
 import dynops
-from dynops import _tf, raw_ops
-from dynops._schema import gradients, records, registry
+from dynops import raw_ops
+from dynops._core import _tf
+from dynops._core.schema import records, registry
+from dynops._repairs import gradient_states
 
 v1 = tf.compat.v1
 IMAGE = spread(2, 4, 4, 3)
@@ -118,7 +120,9 @@ def test_a_swapped_entry_may_call_the_one_that_it_has_looked_up(installed, monke
 
 def test_the_ops_for_which_tensorflow_registers_none_are_known():
     ours = [op for op in registry.listed() if records.of(op).running.gradients or records.of(op).running.fallback]
-    assert [op for op in ours if gradients.is_the_programs(op) and registry.get(op).wrapper and "Risc" not in op] == []
+    assert [
+        op for op in ours if gradient_states.is_the_programs(op) and registry.get(op).wrapper and "Risc" not in op
+    ] == []
 
 
 def test_where_tensorflows_formula_is_right_the_numbers_are_its_own():

@@ -8,7 +8,7 @@ from derivatives import gradient_of, spread
 from helpers import assert_same, child, on_filled_memory, sequence_example, thorough, with_and_without
 
 import dynops
-from dynops import _tf
+from dynops._core import _tf
 
 v1 = tf.compat.v1
 GPU = tf.config.PhysicalDevice("/physical_device:GPU:0", "GPU")
@@ -193,7 +193,7 @@ def test_the_gradient_of_a_compiled_function_gets_what_xla_lacks(installed):
 def test_a_trial_call_and_a_repair_fix_no_option_of_the_process():
     source = """
         import numpy as np, tensorflow as tf, dynops
-        from dynops import _tf
+        from dynops._core import _tf
         v1 = tf.compat.v1
         dynops.install()
         with tf.Graph().as_default():

@@ -12,8 +12,8 @@ from derivatives import assert_derivative, gradient_of, spread
 from helpers import assert_same, child
 
 import dynops
-from dynops import _tf
-from dynops._programs import hooks
+from dynops._core import _tf
+from dynops._tools.programs import hooks
 
 UNSORTED = [[1, 0], [0, 0]]
 
@@ -161,7 +161,7 @@ def test_a_program_that_was_right_gives_the_same():
         if sys.argv[1] == "installed":
             dynops.install()
         print(json.dumps(library_at_work.results()))
-        from dynops._programs import hooks
+        from dynops._tools.programs import hooks
         print(sum(map(bool, (hooks._eager_routes | hooks._graph_routes).values())))
     """
     (want, _), (got, routed) = (map(json.loads, child(source, how).splitlines()) for how in ("plain", "installed"))

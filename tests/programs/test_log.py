@@ -10,7 +10,7 @@ from derivatives import gradient_of, spread
 from helpers import sequence_example
 
 from dynops import raw_ops
-from dynops._dispatch import stand_ins
+from dynops._repairs import stand_ins
 
 IMAGE, LOGITS = spread(1, 4, 4, 3), spread(2, 3)
 

@@ -15,7 +15,7 @@ import tensorflow as tf
 from samples import samples
 
 import dynops
-from dynops._schema import registry
+from dynops._core.schema import registry
 
 
 def of_floats(op, names, arguments):

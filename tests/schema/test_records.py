@@ -9,8 +9,8 @@ from helpers import child
 
 import dynops
 from dynops import ops, raw_ops
+from dynops._core.schema import records, registry
 from dynops._oplib import entry
-from dynops._schema import records, registry
 
 
 @pytest.mark.skipif(tf.__version__ < "2.22", reason="earlier versions lack some of the ops and attrs")
@@ -29,7 +29,7 @@ def test_a_record_may_name_an_op_that_is_absent_and_a_call_loads_no_example():
     child("""
         import sys, tensorflow as tf
         from dynops import ops, raw_ops
-        from dynops._schema import registry
+        from dynops._core.schema import registry
 
         registry.version()
         for gone in ("BoostedTreesMakeStatsSummary", "LRNGrad"):  # as in a TensorFlow that has dropped them
@@ -75,8 +75,9 @@ def test_without_onednn_a_kernel_that_does_nothing_is_no_kernel():
     source = """
         import pytest, tensorflow as tf
         import dynops
-        from dynops import Scope, _tf, ops, raw_ops
-        from dynops._schema import kernels, registry
+        from dynops import Scope, ops, raw_ops
+        from dynops._core import _tf
+        from dynops._core.schema import kernels, registry
 
         typed = (k for k in kernels.registered() if k.device_type == "CPU" and not k.label and registry.known(k.op))
         found = [k for k in typed if all(c.allowed_values.list.type for c in k.constraint) and _tf.does_nothing(k)]

@@ -11,12 +11,13 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 import dynops
-from dynops import _tf
 from dynops import terms as t
-from dynops._check.node import Node
-from dynops._check.requirements import NOTHING_KNOWN
-from dynops._schema import fitting, registry
-from dynops._terms import bound
+from dynops._core import _tf
+from dynops._core.check.node import Node
+from dynops._core.schema import registry
+from dynops._repairs import fitting
+from dynops._repairs.requirements import NOTHING_KNOWN
+from dynops._repairs.terms import bound
 
 X, Y = t.values("x"), t.values("y")
 ARITHMETIC = [operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod]

@@ -2,7 +2,7 @@
 
 from dynops._oplib.builds import ASSUMES_RANK
 from dynops._oplib.entry import library
-from dynops._terms.vocabulary import rank
+from dynops._repairs.terms.vocabulary import rank
 
 # For their shape functions, which run before a fallback can check anything.
 library("BoostedTreesAggregateStats").require(rank("node_ids") >= 1, why=ASSUMES_RANK)

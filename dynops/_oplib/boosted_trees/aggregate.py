@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.boosted_trees.checks import ROWS, as_many, fitting, stateless_fallback
 from dynops._oplib.needs import between, laid_out, needs
-from dynops._terms.vocabulary import attr, dim, length, size, values
+from dynops._repairs.terms.vocabulary import attr, dim, length, size, values
 
 # Smaller blocks spend their time on loop overhead, and larger ones fall out of the processor's cache.
 _ROWS = 1 << 17  # rows taken at a time

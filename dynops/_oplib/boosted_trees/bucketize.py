@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from dynops._oplib.boosted_trees.checks import stateless_fallback
 from dynops._oplib.needs import laid_out, needs
-from dynops._terms.vocabulary import dim, rank, size
+from dynops._repairs.terms.vocabulary import dim, rank, size
 
 
 @stateless_fallback(

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Needs, laid_out, needs
-from dynops._terms.term import following
-from dynops._terms.vocabulary import dim, same, shape, size, values
+from dynops._repairs.terms.term import following
+from dynops._repairs.terms.vocabulary import dim, same, shape, size, values
 
 MAX_ELEMENTS = 2**31 - 1  # of a summary, whose positions are int32
 

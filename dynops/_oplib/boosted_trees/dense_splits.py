@@ -8,8 +8,8 @@ from dynops._oplib.boosted_trees import scoring
 from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, alike, elements, stateless_fallback
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.needs import Needs, laid_out, needs
-from dynops._terms.term import Term, leading
-from dynops._terms.vocabulary import dim, is_nan, length, size, values, when
+from dynops._repairs.terms.term import Term, leading
+from dynops._repairs.terms.vocabulary import dim, is_nan, length, size, values, when
 
 
 def _is_penalty(name: str) -> Term:

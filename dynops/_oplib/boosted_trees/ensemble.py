@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from dynops._core._tf import no_autograph
 from dynops._oplib.boosted_trees import messages, resources
 from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import changing_fallback, stateful_fallback
 from dynops._oplib.needs import Assertions
-from dynops._tf import no_autograph
 
 MAX_DEPTH = 4096
 _FIELDS = {"trees": tf.string, "tree_weights": tf.float32, "tree_metadata": tf.string, "growing_metadata": tf.string}

@@ -9,7 +9,7 @@ from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS
 from dynops._oplib.boosted_trees.ensemble import Ensemble
 from dynops._oplib.boosted_trees.resources import stateful_fallback
 from dynops._oplib.needs import Assertions, needs
-from dynops._terms.vocabulary import attr, rank
+from dynops._repairs.terms.vocabulary import attr, rank
 
 FEATURES = needs(
     rank("bucketized_features") >= 1, rank("bucketized_features") <= 2, why="Its axes are [example] or [example, dim]."

@@ -10,7 +10,7 @@ from dynops._oplib.boosted_trees.checks import scalar, single
 from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
 from dynops._oplib.boosted_trees.summaries import Array
 from dynops._oplib.needs import Assertions, between, laid_out, needs
-from dynops._terms.vocabulary import attr, values
+from dynops._repairs.terms.vocabulary import attr, values
 
 MAX_STREAMS = MAX_BUCKETS = 1_000_000
 _RESOURCE = "BoostedTreesQuantileStreamResource"

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 import numpy as np
 import tensorflow as tf
 
-from dynops import _tf
+from dynops._core import _tf
+from dynops._core._tf import F
+from dynops._core.schema.records import Running
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.needs import Assertions
-from dynops._schema.records import Running
-from dynops._tf import F
 
 S = TypeVar("S", bound=tuple[Any, ...])
 

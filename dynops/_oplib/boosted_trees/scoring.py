@@ -10,8 +10,8 @@ from typing import NamedTuple
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees.checks import scalar
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr
 
 LOGITS = attr("logits_dimension")
 STATS = "For each logit there is a gradient, and one hessian or a row of them."

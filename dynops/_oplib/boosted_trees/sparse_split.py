@@ -10,7 +10,7 @@ from dynops._oplib.boosted_trees import scoring, sequences
 from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, as_many, elements, stateless_fallback
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.needs import between, laid_out, needs
-from dynops._terms.vocabulary import column, dim, size, values, when
+from dynops._repairs.terms.vocabulary import column, dim, size, values, when
 
 _INDICES, _COUNT = values("stats_summary_indices"), values("stats_summary_shape")[3]
 

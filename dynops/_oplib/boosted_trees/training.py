@@ -14,7 +14,7 @@ from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallbac
 from dynops._oplib.boosted_trees.scoring import Scorer
 from dynops._oplib.boosted_trees.summaries import Array
 from dynops._oplib.needs import Assertions, laid_out, needs
-from dynops._terms.vocabulary import attr, length, size
+from dynops._repairs.terms.vocabulary import attr, length, size
 
 
 def _change(

@@ -3,6 +3,6 @@
 An op's first example is the one that is shown. Later ones take opcheck to other branches of its kernel.
 """
 
-from dynops._imports import import_folder
+from dynops._tools.user_modules import import_folder
 
 import_folder(__name__)

@@ -1,7 +1,7 @@
 """Ops that make, move, pick, reduce or count the elements of arrays."""
 
-from dynops._examples.source import tf
 from dynops._oplib.examples.kit import example, grid, noted, purpose, ramp
+from dynops._oplib.scripts.source import tf
 
 TABLE = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]
 _ROWS = [[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]

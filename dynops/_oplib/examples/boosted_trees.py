@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dynops._examples.source import Local, let, ops
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, noted, purpose
+from dynops._oplib.scripts.source import Local, let, ops
 
 
 def _example(names: str, *inputs: Any, **keywords: Any) -> None:

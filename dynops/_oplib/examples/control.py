@@ -1,7 +1,7 @@
 """Control flow, functions, identities, debugging, and ops between devices."""
 
-from dynops._examples.source import ops, tf
 from dynops._oplib.examples.kit import example, noted, purpose
+from dynops._oplib.scripts.source import ops, tf
 
 _X = [1.0, 2.0]
 

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from dynops._examples.source import builtin, dynops, let, ops, tf
+from dynops._core.schema import registry
 from dynops._oplib.datasets import UNWRITABLE
 from dynops._oplib.examples.files import FIXED, LINES, PATTERN, RECORDS, written
 from dynops._oplib.examples.kit import example, inst, int64, new_path, noted, purpose, sparse
 from dynops._oplib.examples.parsing import FEATURES, RECORD
-from dynops._schema import registry
+from dynops._oplib.scripts.source import builtin, dynops, let, ops, tf
 
 Dataset = tf.data.Dataset
 NUMBERS = Dataset.range(6)

@@ -1,7 +1,7 @@
 """Ops that work on each element by itself."""
 
-from dynops._examples.source import tf
 from dynops._oplib.examples.kit import example, noted, purpose
+from dynops._oplib.scripts.source import tf
 
 _SIGNED, _POSITIVE, _UNIT = [-2.0, -0.5, 0.0, 1.5], [0.25, 1.0, 4.0], [-0.5, 0.0, 0.9]
 _NAN, _INF = float("nan"), float("inf")

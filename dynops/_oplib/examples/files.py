@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dynops._examples.source import Local, builtin, let, ops, tf
 from dynops._oplib.builds import before
 from dynops._oplib.examples.kit import example, grid, inst, new_path, noted, purpose
+from dynops._oplib.scripts.source import Local, builtin, let, ops, tf
 
 
 def in_memory(name: str) -> Any:

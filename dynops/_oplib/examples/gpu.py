@@ -1,8 +1,8 @@
 """Ops whose only kernels are for a GPU or for XLA, and that run elsewhere through their fallbacks."""
 
-from dynops._examples.source import let, ops, tf
 from dynops._oplib.examples.kit import example, grid, int64, noted, purpose, ramp
 from dynops._oplib.examples.sparse import CSR, as_dense
+from dynops._oplib.scripts.source import let, ops, tf
 
 _SIZES = {"num_layers": 1, "num_units": 1, "input_size": 2}
 _PLAIN = {"rnn_mode": noted("rnn_relu", "or 'lstm', 'gru' or 'rnn_tanh'")}

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from dynops._examples.source import Local, dynops, let, ops, tf
 from dynops._oplib.examples.datasets import INDEXES, NUMBERS, Dataset
 from dynops._oplib.examples.files import WRITER, in_memory
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, purpose
+from dynops._oplib.scripts.source import Local, dynops, let, ops, tf
 
 _TENS = Dataset.range(10, 40, 10)
 

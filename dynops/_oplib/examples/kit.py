@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from dynops._api.library import example_of
-from dynops._examples import source
-from dynops._examples.source import Local, Remarked, Source, let, tf
+from dynops._core.schema import groups, registry
+from dynops._core.schema.records import Docs
+from dynops._core.schema.spec import Spec
+from dynops._oplib.additions import example_of
 from dynops._oplib.entry import library
-from dynops._schema import groups, registry
-from dynops._schema.records import Docs
-from dynops._schema.spec import Spec
+from dynops._oplib.scripts import source
+from dynops._oplib.scripts.source import Local, Remarked, Source, let, tf
 
 inst: Any = Local("inst")
 noted: Any = Remarked

@@ -1,7 +1,7 @@
 """Linear algebra, Fourier transforms and clustering."""
 
-from dynops._examples.source import tf
 from dynops._oplib.examples.kit import example, grid, noted, purpose, ramp
+from dynops._oplib.scripts.source import tf
 
 _A, _SYMMETRIC = [[1.0, 2.0], [3.0, 4.0]], [[4.0, 2.0], [2.0, 10.0]]
 _NINE = [[1.0, 2.0, 3.0], [4.0, 5.0, 6.0], [7.0, 8.0, 9.0]]

@@ -1,7 +1,7 @@
 """Images, boxes and sound."""
 
-from dynops._examples.source import let, tf
 from dynops._oplib.examples.kit import example, grid, noted, purpose, ramp
+from dynops._oplib.scripts.source import let, tf
 
 _IMAGE = noted(grid(1, 4, 4, 1), "[batch, height, width, channels]")
 _SMALL = noted([[[[0.0], [10.0]], [[20.0], [30.0]]]], "[batch, height, width, channels]")

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dynops._examples.source import let, ops, tf
 from dynops._oplib.builds import ONEDNN
 from dynops._oplib.examples.kit import example, grid, int64, noted, purpose, ramp, sparse
+from dynops._oplib.scripts.source import let, ops, tf
 
 _IMAGE = noted(grid(1, 3, 3, 1), "[batch, height, width, channels]")
 _VOLUME = noted(grid(1, 2, 2, 3, 1), "[batch, depth, height, width, channels]")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dynops._examples.source import let, tf
 from dynops._oplib.examples.kit import example, inst, int64, noted, purpose
+from dynops._oplib.scripts.source import let, tf
 
 
 def _adding(feature: Any, kind: str, *values: Any) -> Any:

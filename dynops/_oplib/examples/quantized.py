@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dynops._examples.source import let, tf
 from dynops._oplib.builds import ONEDNN
 from dynops._oplib.examples.kit import example, inst, noted, purpose, ramp
+from dynops._oplib.scripts.source import let, tf
 
 
 def _unsigned(rows: Any) -> Any:

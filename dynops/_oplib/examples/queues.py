@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from dynops._examples.source import Local, let, ops, tf
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, purpose
+from dynops._oplib.scripts.source import Local, let, ops, tf
 
 _INTS = {"component_types": [tf.int32]}
 

@@ -1,7 +1,7 @@
 """Ragged tensors."""
 
-from dynops._examples.source import let, ops, tf
 from dynops._oplib.examples.kit import example, inst, int64, noted, purpose, ragged, ramp, sparse
+from dynops._oplib.scripts.source import let, ops, tf
 
 _ROWS, _NESTED = ragged([[1.0, 2.0], [], [3.0]]), ragged([[[1.0, 2.0]], [[], [3.0]]])
 _COUNTED = ragged([[1, 3, 1], [2]])

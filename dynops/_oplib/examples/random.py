@@ -1,7 +1,7 @@
 """Random numbers: from seeds in attrs, from seeds in inputs, and from a generator's state."""
 
-from dynops._examples.source import let, tf
 from dynops._oplib.examples.kit import example, int64, noted, purpose
+from dynops._oplib.scripts.source import let, tf
 
 _SHAPE = [2, 3]
 _TRUNCATED = [0.0, 10.0], [1.0, 2.0], [-1.0, 9.0], [1.0, 20.0]

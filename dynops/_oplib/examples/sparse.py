@@ -1,7 +1,7 @@
 """Sparse tensors, sets, crosses and CSR matrices."""
 
-from dynops._examples.source import Local, let, ops, tf
 from dynops._oplib.examples.kit import example, int64, noted, purpose, ramp, sparse, whole
+from dynops._oplib.scripts.source import Local, let, ops, tf
 
 _ROWS = [[1.0, 0.0, 2.0], [0.0, 0.0, 0.0], [0.0, 3.0, 0.0]]
 A, _B = sparse(_ROWS), sparse([[0.0, 0.0, 5.0], [4.0, 0.0, 0.0], [0.0, -1.0, 0.0]])

@@ -1,7 +1,7 @@
 """Strings, and what is encoded in them."""
 
-from dynops._examples.source import tf
 from dynops._oplib.examples.kit import example, noted, purpose, ragged
+from dynops._oplib.scripts.source import tf
 
 _WORDS = ["film", "food", "film"]
 

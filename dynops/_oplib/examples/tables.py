@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from dynops._examples.source import Local, let, ops, tf
 from dynops._oplib.examples.files import written
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, purpose, ramp
+from dynops._oplib.scripts.source import Local, let, ops, tf
 
 _TYPES = {"key_dtype": tf.string, "value_dtype": tf.int64}
 _KEYS, _IDS, _NONE = ["film", "food"], int64([1, 2]), int64(-1)

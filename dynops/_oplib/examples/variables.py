@@ -2,9 +2,9 @@
 
 import tensorflow
 
-from dynops._examples.source import let, ops, tf
+from dynops._core.schema import registry
 from dynops._oplib.examples.kit import NEW_NAME, example, inst, int64, noted, purpose, ramp
-from dynops._schema import registry
+from dynops._oplib.scripts.source import let, ops, tf
 
 _VECTOR = let("variable", tf.Variable([1.0, 2.0, 3.0]))
 _ROWS = let("variable", tf.Variable([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]))

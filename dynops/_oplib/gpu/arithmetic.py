@@ -9,7 +9,7 @@ import tensorflow as tf
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.gradients.rules import run
 from dynops._oplib.needs import Assertions, between, laid_out, needs
-from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values
+from dynops._repairs.terms.vocabulary import attr, dim, rank, same, shape, size, values
 
 _raw = tf.raw_ops
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.needs import Assertions, laid_out, needs
-from dynops._terms.vocabulary import dim, rank, size, values, when
+from dynops._repairs.terms.vocabulary import dim, rank, size, values, when
 
 _raw = tf.raw_ops
 _UNSTORABLE = "A stored graph does not know the shape of a CSR matrix that its fallback makes, so it cannot be loaded."

@@ -9,7 +9,7 @@ import tensorflow as tf
 from dynops._oplib.entry import fallback_for, library
 from dynops._oplib.gpu.rnn_weights import has_all_weights, settled, weights_of
 from dynops._oplib.needs import Needs, laid_out, needs
-from dynops._terms.vocabulary import attr, dim, rank, same, shape, size, values, when
+from dynops._repairs.terms.vocabulary import attr, dim, rank, same, shape, size, values, when
 
 _raw = tf.raw_ops
 _SEED_BYTES = 8  # `reserve_space` has the seed of the dropout, as numbers that every float type holds exactly

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.needs import Assertions, Needs, needs
-from dynops._terms.vocabulary import attr, rank, size, values, when
+from dynops._repairs.terms.vocabulary import attr, rank, size, values, when
 
 GATES = {"lstm": 4, "gru": 3, "rnn_tanh": 1, "rnn_relu": 1}
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops import _tf
-from dynops._dispatch import gradients
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core import _tf
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import (
     by_differences,
     decomposition_for,
@@ -19,8 +18,9 @@ from dynops._oplib.gradients.rules import (
     summed_to,
     unkept,
 )
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs import gradients
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 give("OneHot StatelessShuffle", moved)
 give("PadV2", moved, "constant_values")

@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import decomposition_for, gradient_for, run
+from dynops._repairs.kernel_call import KernelCall
 
 
 def _pure(hue: tf.Tensor) -> tf.Tensor:

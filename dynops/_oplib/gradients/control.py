@@ -5,16 +5,16 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops import _tf
-from dynops._check.node import Node
-from dynops._dispatch import gradients
-from dynops._dispatch.gradients import Upstream
-from dynops._dispatch.kernel_call import KernelCall
-from dynops._dispatch.shape_check import before_identities
+from dynops._core import _tf
+from dynops._core.check.node import Node
+from dynops._core.dispatch.shape_check import before_identities
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import give, with_control_flow
-from dynops._schema.records import Registered
-from dynops._terms.term import Term
-from dynops._terms.vocabulary import attr
+from dynops._repairs import gradients
+from dynops._repairs.gradients import Upstream
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.term import Term
+from dynops._repairs.terms.vocabulary import attr
 
 
 def _called(function: Any, inputs: list[tf.Tensor]) -> list[tf.Tensor]:

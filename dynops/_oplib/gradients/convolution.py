@@ -4,8 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import by_op, decomposition_for, run, shape_of, unkept
+from dynops._repairs.kernel_call import KernelCall
 
 for _forward, _by_input, _by_filter in (
     ("Conv2D", "Conv2DBackpropInput", "Conv2DBackpropFilter"),

@@ -3,8 +3,8 @@
 For any other op, a None in the registry is the program's wish, and wins.
 """
 
+from dynops._core.schema.records import Running
 from dynops._oplib.entry import library
-from dynops._schema.records import Running
 
 library(
     "CTCBeamSearchDecoder CTCGreedyDecoder DrawBoundingBoxes ExtractGlimpse FakeQuantWithMinMaxArgsGradient",

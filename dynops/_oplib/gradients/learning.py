@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops import _tf
-from dynops._dispatch import gradients
-from dynops._dispatch.gradients import Upstream
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core import _tf
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import decomposition_for, flat, give, gradient_for, refuse, run, summed_to, unkept
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs import gradients
+from dynops._repairs.gradients import Upstream
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 _NORMS = "FusedBatchNorm FusedBatchNormV2 FusedBatchNormV3"
 _NORM_GRADS = _NORMS.replace("Norm", "NormGrad")

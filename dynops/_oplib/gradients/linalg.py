@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from dynops._dispatch.gradients import Upstream
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import as_that_of, give, gradient_for, moved, run, with_control_flow
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs.gradients import Upstream
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 
 def _is_band(call: KernelCall, upstream: Upstream) -> bool | None:

@@ -4,8 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch import assertions
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import (
     by_op,
     decomposition_for,
@@ -18,8 +17,9 @@ from dynops._oplib.gradients.rules import (
     unkept,
     value_of,
 )
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs import assertions
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 for _forward in ("AvgPool", "AvgPool3D"):
     _IMAGE = "value" if _forward == "AvgPool" else "input"

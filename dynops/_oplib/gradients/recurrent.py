@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch import gradients
-from dynops._dispatch.gradients import Upstream
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import decomposition_for, give, run, with_control_flow
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs import gradients
+from dynops._repairs.gradients import Upstream
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 _SAVED = ("i", "cs", "f", "o", "ci", "co", "h")  # the outputs of an LSTM
 _WEIGHTS = ("w", "wci", "wcf", "wco", "b")

@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Registered
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.gradients.rules import by_op, decomposition_for, flat, from_op, give, gradient_for, shape_of, unkept
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 _SIDES = slice(1, 3)
 

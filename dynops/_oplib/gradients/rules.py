@@ -6,18 +6,17 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._api import raw_function
-from dynops._check.node import Node
-from dynops._check.rules import GRADIENTS
-from dynops._dispatch import gradients
-from dynops._dispatch.gradients import GradientFunction, Upstream
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core._tf import F
+from dynops._core.api import raw_function
+from dynops._core.check.node import Node
+from dynops._core.check.styles import GRADIENTS
+from dynops._core.schema import registry
+from dynops._core.schema.records import Docs, Gradient, Registered, Running
 from dynops._oplib.entry import library
-from dynops._schema import gradients as gradient_states
-from dynops._schema import registry
-from dynops._schema.records import Docs, Gradient, Registered, Running
-from dynops._terms.term import Term
-from dynops._tf import F
+from dynops._repairs import gradient_states, gradients
+from dynops._repairs.gradients import GradientFunction, Upstream
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.term import Term
 
 _STEP = 2.0**-14  # of a difference in float64, for which truncation and rounding then cost about eight digits each
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
 from dynops._oplib.gradients.rules import decomposition_for
+from dynops._repairs.kernel_call import KernelCall
 
 
 def _cropped(signal: tf.Tensor, lengths: tf.Tensor) -> tf.Tensor:

@@ -4,9 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Registered
 from dynops._oplib.gradients.rules import decomposition_for, give, gradient_for, moved, run, unkept
-from dynops._schema.records import Registered
+from dynops._repairs.kernel_call import KernelCall
 
 give("SparseConcat SparseSplit SparseAddGrad SparseSliceGrad", moved)
 unkept("SparseAdd", "thresh sum_values")

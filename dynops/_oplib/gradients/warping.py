@@ -4,11 +4,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._dispatch.kernel_call import KernelCall
+from dynops._core.schema.records import Registered
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.gradients.rules import by_op, decomposition_for, flat, gradient_for, run, shape_of, unkept, value_of
-from dynops._schema.records import Registered
-from dynops._terms.vocabulary import attr
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.terms.vocabulary import attr
 
 
 def _pixels(images: tf.Tensor, owners: tf.Tensor, y: tf.Tensor, x: tf.Tensor, fill: Any) -> tf.Tensor:

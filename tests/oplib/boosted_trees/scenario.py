@@ -6,8 +6,8 @@ import numpy as np
 from google.protobuf import text_format
 
 from dynops import raw_ops
+from dynops._core.schema import registry
 from dynops._oplib.boosted_trees import messages
-from dynops._schema import registry
 
 PENALTIES = dict.fromkeys(["l1", "l2", "tree_complexity", "min_node_weight"], 0.0)
 _names = (f"resource{number}" for number in itertools.count())

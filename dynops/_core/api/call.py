@@ -1,0 +1,151 @@
+"""The one function behind every call, of a builder or of raw_ops, eager or in a graph.
+
+The first call that looks a certain way is checked in full, and what was decided is cached for the later ones.
+
+Between two runs of the runtime, a bytecode costs several times what it does in a tight loop, and so does each local of
+a frame that is on the stack meanwhile. So `call` has few of both, and leaves the rest to helpers that return first.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dynops._core import _cache, _frames
+from dynops._core._tf import eager_context
+from dynops._core.api import pending, scope, shorthand
+from dynops._core.api.builder import Builder
+from dynops._core.api.inst import Inst, made
+from dynops._core.check import plan
+from dynops._core.check.binding import pick
+from dynops._core.dispatch import dispatchers, eager, graph
+from dynops._core.dispatch.cached import CachedCall, Place, Values, finder
+from dynops._core.dispatch.configured import Arguments, ConfiguredOp
+from dynops._core.schema import availability
+from dynops._core.schema.spec import Attr
+from dynops._repairs import program_nodes, verdict
+
+_AS_INST = object()  # the first key of a call that returns an Inst
+
+
+def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
+    """Returns a method that checks a call, then runs it or adds it to a graph.
+
+    The method returns the outputs, or an `inst_class`. A raw_ops function is this method too, bound to a builder.
+    """
+
+    def call(self: Builder, /, *args: Any, **kwargs: Any) -> Any:
+        values: Values = kwargs
+        cached: Any = self._calls
+        try:
+            if inst_class is not None:
+                cached = cached[_AS_INST]
+            if args:
+                values = args + tuple(kwargs.values()) if kwargs else args
+                for it in args:
+                    cached = cached[type(it)]
+            for it in kwargs:
+                cached = cached[it][type(kwargs[it])]
+            cached = cached[eager_context()]
+            if (it := cached.find) is not None:
+                cached = it(cached.calls, values)
+        except (KeyError, TypeError):  # a list within a list of ints has no hash
+            cached = None
+        try:
+            if cached is None:
+                cached, values = _decide(self, args, kwargs, inst_class)
+            it = cached.arguments  # and then what that returns
+            try:
+                it = it(values)
+                result = cached.execute(*it)
+            except Exception as failure:
+                if inst_class is not None or not eager.was_declined(failure, self._configured, args, kwargs, cached):
+                    eager.reword(failure, self._configured, args, kwargs, cached, it)
+                    raise
+            else:
+                return result if (it := cached.wrap) is None else it(result)
+            return call_as_inst(self, *args, **kwargs)._result  # which reads and converts every value
+        except tf.errors.OpError as failure:
+            _frames.hide_ours(failure)
+            raise
+
+    return call
+
+
+_call, call_as_inst = new_method(None), new_method(Inst)
+
+
+def _keys(args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] | None) -> list[Any]:
+    """The keys that `call` follows through the builder's cache."""
+    keys: list[Any] = [_AS_INST] if inst_class else []
+    keys += map(type, args)
+    for keyword, value in kwargs.items():
+        keys += keyword, type(value)
+    return [*keys, eager_context()]
+
+
+def _once(function: Callable[..., Any], *arguments: Any) -> tuple[CachedCall, Values]:
+    """Hands one call on to a function, and caches nothing."""
+    return CachedCall(tuple, function), arguments
+
+
+@_cache.deciding()
+def _decide(
+    builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] | None
+) -> tuple[CachedCall, Values]:
+    """Checks a call in full. One that needs a scope, or that is not spelt out yet, is prepared and then made again."""
+    configured, keys = builder._configured, _keys(args, kwargs, inst_class)
+    values: Values = (*args, *kwargs.values()) if args else kwargs
+    places: Sequence[Place] = range(len(values)) if args else list(kwargs)
+    name = kwargs.get("name")
+    again = new_method(inst_class) if inst_class else _call
+
+    if builder._controls or kwargs.get("scope") is not None:
+        return _once(scope.call_within, again, builder, args, kwargs)
+    if spell_out := shorthand.of(configured, args, kwargs, places):
+        if name is not None:
+            return _once(functools.partial(again, builder, name=name), *spell_out(values))
+        return configured.calls.keep(keys, CachedCall(spell_out, functools.partial(again, builder))), values
+
+    given = configured.sorted(args, kwargs)
+    if pending.is_needed(configured):
+        return _once(pending.call, again, builder, given, name)
+    if dispatchers.may_take(configured.spec, given.signature, given.inputs):
+        is_refused = bool(inst_class) or not configured.rules.delegates
+        return _once(dispatchers.delegate, configured.spec, given.attrs, given.inputs, name, is_refused)
+    if eager_context():
+        availability.refuse_graph_only(configured.spec)
+        if unstacked := shorthand.unstacked(configured, given):
+            keywords = dict(zip(kwargs, unstacked[len(args) :]))
+            return _once(functools.partial(again, builder, **keywords), *unstacked[: len(args)])
+    name_at = None if name is None else places[len(args) + list(kwargs).index("name")]
+    return _checked(configured, given, keys, places, name_at, inst_class), values
+
+
+def _checked(
+    configured: ConfiguredOp,
+    given: Arguments,
+    keys: list[Any],
+    places: Sequence[Place],
+    name_at: Place | None,
+    inst_class: type[Inst] | None,
+) -> CachedCall:
+    """Makes the plan of a call that is spelt out, and caches how to carry it out."""
+    is_eager = eager_context() is not None
+    checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.rules, not is_eager)
+    make_inst = functools.partial(made, inst_class, checked) if inst_class else None
+    inputs_at = pick(places, given.positions)
+    # A graph's node and an Inst hold every attr and dtype, so their calls read all of them.
+    unread = eager.unread(configured, given) if is_eager and not inst_class else set()
+    if is_eager:
+        chosen = verdict.of(checked, is_eager, configured.rules.is_program)
+        attrs_at = {p.name: at for p, at in zip(given.parameters, places) if type(p) is Attr and p.name in unread}
+        cached = eager.cached_call(checked, chosen, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
+    elif configured.rules.is_program:
+        cached = program_nodes.cached_call(checked, inputs_at, name_at)
+    else:
+        cached = graph.cached_call(checked, verdict.of(checked, is_eager), inputs_at, name_at, make_inst)
+    if given.can_be_kept:
+        configured.calls.keep(keys, cached, checked.weight, *finder(given, places, unread))
+    return cached

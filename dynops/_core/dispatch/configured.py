@@ -1,0 +1,132 @@
+"""An op with some attrs set, and what is cached for its calls. Each builder has one."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from dynops._core import _text, _tf
+from dynops._core._cache import Cache, Trie
+from dynops._core._errors import DTypeError
+from dynops._core.check import plan, tokens
+from dynops._core.check.binding import Binder, pick
+from dynops._core.check.plan import Plan
+from dynops._core.check.styles import CallRules
+from dynops._core.schema import attrs as attr_values
+from dynops._core.schema import records
+from dynops._core.schema.spec import Arg, Attr
+
+OPTIONS = ("name", "scope")  # as named parameters, Python would compare each keyword of a call with them
+
+
+class Arguments(NamedTuple):
+    """The arguments of one call, matched with the op's inputs and attrs."""
+
+    values: list[Any]  # the positional ones, then those by keyword
+    parameters: list[Arg | Attr | None]  # of each value; None for an option
+    positions: list[int]  # of the op's inputs among the values
+    inputs: list[Any]
+    signature: tokens.Signature
+    attrs: dict[str, Any]  # with the builder's, in normal form
+
+    @property
+    def can_be_kept(self) -> bool:
+        """No shared cache may hold a function or a tensor."""
+        pairs = zip(self.parameters, self.values)
+        return all(attr_values.token(v) is not attr_values.UNKEYED for p, v in pairs if isinstance(p, Attr))
+
+
+class ConfiguredOp:
+    """Immutable but for its caches."""
+
+    def __init__(self, binder: Binder, rules: CallRules, attrs: dict[str, Any] | None = None) -> None:
+        self.spec = binder.spec
+        self.binder = binder  # of the parameters of a call
+        self.rules = rules
+        self.attrs = attrs or {}
+        self.originals: dict[str, Any] = {}  # of tensor attrs, whose dtype may be set later
+        self.is_complete = False  # by `completed`
+        self.calls = Trie()
+        self._failed: Cache[Plan] = Cache()
+        self.variants: Cache[ConfiguredOp] = Cache()
+        # For each func attr, its functions as they were traced. This is no cache: a trace holds the Python values
+        # that the function read then, so it lasts as long as any builder has that function.
+        self.traces: dict[str, dict[Any, Any]] = {}
+
+    def with_attrs(self, names: tuple[str, ...], values: Sequence[Any]) -> "ConfiguredOp":
+        """The same op with more attrs set. The values are checked the first time that they are seen."""
+        key = (names, *map(attr_values.token, values))
+        configured = self.variants.get(key)
+        if configured is None:
+            configured = ConfiguredOp(self.binder, self.rules, self._merged(names, values))
+            configured.traces = self.traces | {name: {} for name in names if self.spec.attrs[name].kind == "func"}
+            if self.rules.derives:
+                configured._retype(self.originals | dict(zip(names, values)))
+            if attr_values.UNKEYED not in key:
+                self.variants.keep(key, configured, attr_values.weight(configured.attrs))
+        return configured
+
+    def completed(self, attrs: dict[str, Any]) -> "ConfiguredOp":
+        """The same op with the attrs, in normal form, that were worked out for a call."""
+        key = tuple(attrs.items())
+        if (configured := self.variants.get(key)) is None:
+            configured = ConfiguredOp(self.binder, self.rules, self.attrs | attrs)
+            configured.is_complete = True
+            if tf.executing_eagerly() or not attr_values.functions(self.spec, attrs):  # else they may hold a graph
+                self.variants.keep(key, configured, attr_values.weight(configured.attrs))
+        return configured
+
+    def sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+        """Checks the names of a call's arguments, and the values of its attrs."""
+        binding = self.binder.bind(len(args), [keyword for keyword in kwargs if keyword not in OPTIONS])
+        values = [*args, *kwargs.values()]
+        places = [*range(len(args)), *(at for at, keyword in enumerate(kwargs, len(args)) if keyword not in OPTIONS)]
+        attrs = self._merged(binding.attr_names, pick(values, pick(places, binding.attrs)))
+        positions, parameters = pick(places, binding.inputs), dict(zip(places, binding.parameters))
+        inputs = pick(values, positions)
+        signature = tokens.signature(self.spec, inputs)
+        return Arguments(values, [*map(parameters.get, range(len(values)))], positions, inputs, signature, attrs)
+
+    def exact_plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
+        """Checks an eager call that has failed. A program that catches errors may do so in a loop."""
+        given = self.sorted(args, kwargs)
+        key = given.signature, tuple(given.attrs.items())
+        if (checked := self._failed.get(key)) is None:
+            checked = plan.make(self.spec, given.attrs, given.signature, given.inputs, self.rules, graph=False)
+            if given.can_be_kept:
+                self._failed.keep(key, checked, checked.weight)
+        return checked
+
+    def _merged(self, names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
+        """The attrs that are set and these, checked and in normal form."""
+        spec, rules, attrs = self.spec, self.rules, dict(self.attrs)
+        for name, value in zip(names, values):
+            attr = spec.attrs[name]
+            # None unsets an attr. For a required shape attr, it means a shape of unknown rank.
+            if value is not None or (attr.default is None and (attr.type == "shape" or not rules.derives)):
+                attrs[name] = attr_values.normalise(spec, attr, value, rules.attr_readers)
+                attr_values.check_known(spec, attr, attrs[name])
+            elif rules.derives:
+                attrs.pop(name, None)
+        return {name: attrs[name] for name in spec.attrs if name in attrs}
+
+    def _retype(self, given: dict[str, Any]) -> None:
+        """Gives each tensor attr the dtype that another attr sets, from the value as it was given."""
+        for name, type_attr in records.of(self.spec.name).builders.typed_by.items():
+            if name not in self.attrs:
+                continue
+            self.originals[name] = value = copy.deepcopy(given[name])
+            dtype = self.attrs.get(type_attr)
+            if dtype is None or _tf.TensorProto.FromString(self.attrs[name]).dtype == dtype.as_datatype_enum:
+                continue
+            try:
+                plain = tf.make_ndarray(value) if isinstance(value, _tf.TensorProto) else value
+                proto = tf.make_tensor_proto(plain.tolist() if isinstance(plain, np.ndarray) else plain, dtype)
+                if dtype.is_integer and not np.array_equal(tf.make_ndarray(proto), plain):
+                    raise OverflowError
+            except tokens.CONVERSION_FAILURES:
+                shown = _text.brief(plain)
+                raise DTypeError(f"{self.spec.name}: '{name}' is {shown}, but '{type_attr}' is {dtype.name}.") from None
+            self.attrs[name] = attr_values.EXACT["tensor"](proto)

@@ -1,0 +1,121 @@
+"""What is known of a graph call's inputs, and its shape function tried before anything is added."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from dynops._core import _tf
+from dynops._core._cache import Cache
+from dynops._core._errors import ShapeError
+from dynops._core.check import shapes
+from dynops._core.check.plan import Plan
+from dynops._core.dispatch.convert import Staged
+from dynops._core.schema import records, registry
+from dynops._core.schema.spec import Shape
+
+_MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
+
+
+def known_value(value: Any) -> Any:
+    """The value of an input as an array, if it is known while tracing."""
+    value = value if isinstance(value, tf.Tensor) else getattr(value, "tensor", None)  # as an Input has
+    if type(value) is _tf.EagerTensor:
+        return _tf.array_view(value)
+    if type(value) is not _tf.SymbolicTensor:
+        return None
+    if value.op.type == "Const":
+        return tf.make_ndarray(value.op.get_attr("value"))
+    # Elsewhere, this would forbid a session to feed the tensor.
+    return tf.get_static_value(value) if value.graph.building_function else None
+
+
+def before_identities(value: Any) -> Any:
+    """The tensor that a chain of Identity nodes passes on, or else the value itself."""
+    while type(value) is _tf.SymbolicTensor and value.op.type == "Identity":
+        value = value.op.inputs[0]
+    return value
+
+
+def is_ordered(value: Any) -> bool:
+    """Whether an op made it as a part of a sparse tensor in order. Outside a function, a session may feed another."""
+    value = before_identities(value)
+    if type(value) is not _tf.SymbolicTensor or not value.graph.building_function:
+        return False
+    node, start = value.op, 0
+    if names := records.of(node.type).checks.ordered_outputs:
+        for arg in registry.get(node.type).outputs:
+            count = node.get_attr(arg.length_attr) if arg.is_list else 1
+            start += count if isinstance(count, int) else len(count)
+            if value.value_index < start:
+                return arg.name in names
+    return False
+
+
+def staged_value(item: Staged) -> Any:
+    return tf.make_ndarray(item.proto) if item.constant else known_value(item.value)
+
+
+def known_sizes(item: Staged) -> Any:
+    """The entries of a vector of sizes, with None for each that is not known while tracing."""
+    if type(item.value) is not _tf.SymbolicTensor or item.value.shape.rank != 1:
+        return staged_value(item)
+    sizes = _tf.constant_value_as_shape(item.value)
+    return None if sizes.rank is None else sizes.as_list()
+
+
+def _may_be_sizes(shape: Any, dtype: tf.DType) -> bool:
+    return dtype.is_integer and shape is not None and None not in shape and math.prod(shape) <= _MAX_SIZES
+
+
+def _handle_data(value: Any) -> Any:
+    handle = value if isinstance(value, tf.Tensor) else getattr(value, "handle", getattr(value, "tensor", None))
+    return _tf.handle_data(handle) if isinstance(handle, tf.Tensor) else None
+
+
+class ShapeCheck:
+    """Runs a plan's shape function outside the graph, once for each combination of what it reads first."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._handles = [index for index, dtype in enumerate(plan.dtypes) if dtype in (tf.resource, tf.variant)]
+        self._integers = [index for index, dtype in enumerate(plan.dtypes) if dtype.is_integer]
+        self._passed: Cache[Sequence[shapes.Known]] = Cache()
+
+    def outputs(self, staged: Sequence[Staged]) -> Sequence[shapes.Known]:
+        """What is known of the outputs; nothing if only the real graph can tell whether it takes the node.
+
+        Raises:
+            ShapeError: the real graph would refuse it.
+        """
+        plan = self._plan
+        constants = {i: staged[i].proto for i in self._integers if _may_be_sizes(staged[i].shape, plan.dtypes[i])}
+        handles = {index: _handle_data(staged[index].value) for index in self._handles}
+        input_shapes: list[Shape] = [item.shape for item in staged]
+        key = (*input_shapes, *[found and found.SerializeToString() for found in (constants | handles).values()])
+        if (passed := self._passed.get(key)) is not None:
+            return passed
+
+        def attempt() -> list[shapes.Known]:
+            known = (shapes.Known(s, constants.get(i), handles.get(i)) for i, s in enumerate(input_shapes))
+            return shapes.infer(plan, list(known))
+
+        try:
+            return self._passed.keep(key, attempt(), len(key))
+        except ShapeError:
+            # A few shape functions refuse an input whose value they do not know, so give them all that is.
+            is_settled = True
+            for index, (item, dtype) in enumerate(zip(staged, plan.dtypes)):
+                value = None if item.constant or index in handles else known_value(item.value)
+                constants[index] = item.proto if value is None else tf.make_tensor_proto(value, dtype)
+                if constants[index] is None and _may_be_sizes(item.shape, dtype):
+                    # The graph's constant folding may know it, unless it is fed.
+                    source = item.value.op.type if type(item.value) is _tf.SymbolicTensor else None
+                    is_settled &= source == "Placeholder" or isinstance(item.value, tf.Variable)
+        try:
+            return attempt()
+        except ShapeError:
+            if is_settled:
+                raise
+            return ()

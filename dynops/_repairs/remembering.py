@@ -1,0 +1,130 @@
+"""Asking requirements and conditions of an eager call's inputs, at the cost of reading what they name."""
+
+from collections.abc import Callable, Sequence, Set
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops._core import _tf
+from dynops._core._tf import EagerTensor, array_view, datatype_enum, shape_tuple
+from dynops._core.check import shapes
+from dynops._core.check.plan import Plan
+from dynops._core.check.tokens import KIND, SCALAR
+from dynops._core.schema.spec import Shape, flatten
+from dynops._repairs.terms import bound
+from dynops._repairs.terms.bound import Facts
+from dynops._repairs.terms.on_arrays import InapplicableError
+from dynops._repairs.terms.term import VALUES, Operator
+from dynops._repairs.terms.vocabulary import bytes_in, held, rank, size, values
+
+_REMEMBERED = 64  # combinations of shapes and values, for each cached call
+_RESOURCE = tf.resource.as_datatype_enum
+_QUICKEST = {frozenset({rank}): _tf.rank, frozenset({size}): _tf.size}
+_SMALL = 64  # elements of a tensor whose values can be part of one
+
+
+def _values_key(tensor: tf.Tensor) -> Any:
+    array = array_view(tensor)
+    return (datatype_enum(tensor), array.shape, array.tobytes()) if array.size <= _SMALL else object()
+
+
+def _summary_key(how: Operator, dtype: tf.DType) -> Callable[[tf.Tensor], Any]:
+    few = _SMALL if how in bound.ORDERS and dtype.is_integer else 0
+
+    def key(tensor: tf.Tensor) -> Any:
+        array = array_view(tensor)
+        # On a few indices Python is quicker than NumPy, and sorted rows are in either order.
+        if 0 < array.size <= few and array.ndim == 2 and (rows := array.tolist()) == sorted(rows):
+            return True
+        try:
+            return how.value(array)
+        except InapplicableError:
+            return None
+
+    return key
+
+
+def _tensor_reader(what: Set[Operator], dtype: tf.DType) -> Callable[[Any], Any]:
+    if values in what:
+        return _values_key
+    reads = [_summary_key(how, dtype) for how in what if how in bound.SUMMARIES]
+    if of_shape := frozenset(what).difference(bound.SUMMARIES):
+        reads.append(_QUICKEST.get(of_shape, shape_tuple))
+    return reads[0] if len(reads) == 1 else lambda tensor: tuple([read(tensor) for read in reads])
+
+
+def _variable_shape(handle: Any) -> Shape:
+    """It must be asked on each call: AssignVariableOp changes it, whatever shape the variable was declared with."""
+    try:
+        return _tf.variable_shape(handle)
+    except tf.errors.OpError:
+        return None  # the kernel will say what is wrong
+
+
+def _variable_key(handle: Any) -> Any:
+    return _tf.held_enum(handle), _variable_shape(handle)
+
+
+def _shape(value: Any) -> Shape:
+    if type(value) is not EagerTensor:
+        return tuple(np.shape(value))
+    return _variable_shape(value) if datatype_enum(value) == _RESOURCE else shape_tuple(value)
+
+
+def _values(value: Any) -> Any:
+    if type(value) is not EagerTensor:
+        return value
+    return shapes.of_variable(value)[1] if datatype_enum(value) == _RESOURCE else array_view(value)
+
+
+def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Callable[[Any], Any] | None:
+    """Returns what reads a key from the argument with this flat input; None if the key would never change."""
+    if bytes_in in what:
+        return lambda texts: object()  # no key is cheaper than the answer
+    if not is_tensor:
+        is_scalar = plan.tokens[index] & KIND == SCALAR
+        if any(how.reads == VALUES for how in what):
+            return repr if is_scalar else lambda array: object()
+        return None if is_scalar else np.shape
+    read = _tensor_reader(what, plan.dtypes[index])
+    if plan.places[index][0].dtype == _RESOURCE:
+        read = _variable_shape if held not in what else _tf.held_enum if len(what) == 1 else _variable_key
+
+    def read_each(items: Sequence[Any]) -> Any:
+        found = []
+        for item in items:  # on a call's path, this is faster than `map`
+            found.append(read(item))
+        return tuple(found)
+
+    return read_each if plan.places[index][0].is_list else read
+
+
+def remembering(
+    plan: Plan, terms: list[Any], decide: Callable[[Facts], Any], unconverted: Set[int] = frozenset()
+) -> Callable[[Sequence[Any]], Any]:
+    """Returns `decide` as a function of a call's arguments, which remembers its last answers by what the terms read.
+
+    The flat inputs in `unconverted` are still Python numbers or arrays. Of those that are read, none is in a list.
+    """
+    wanted: dict[int, tuple[int, set[Operator]]] = {}  # by argument: one of its flat inputs, and what is read of any
+    for index, what in bound.reads(terms).items():
+        wanted.setdefault(plan.spec.inputs.index(plan.places[index][0]), (index, set()))[1].update(what)
+    readers = ((position, _reader(plan, i, what, i not in unconverted)) for position, (i, what) in wanted.items())
+    pairs = tuple((position, read) for position, read in readers if read)
+    answers: dict[Any, Any] = {}
+
+    def answer_for(arguments: Sequence[Any]) -> Any:
+        key: Any = None
+        for position, read in pairs:
+            key = key, read(arguments[position])
+        answer = answers.get(key)
+        if answer is None:
+            flat = flatten(plan.spec.inputs, arguments)
+            answer = decide(Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index])))
+            if len(answers) >= _REMEMBERED:
+                answers.clear()
+            answers[key] = answer
+        return answer
+
+    return answer_for
