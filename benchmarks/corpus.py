@@ -13,7 +13,8 @@ from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_
 
 import dynops
 from dynops import ops, raw_ops
-from dynops._core.schema import records, registry
+from dynops._core.schema import registry
+from dynops._repairs import rules
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
@@ -72,4 +73,4 @@ def _case(op: str, arguments: dict[str, object]) -> Case | None:
         sides[BUILDER] = lambda: builder(*inputs)
     except dynops.Error:
         pass  # builders refuse a few things that tf.raw_ops takes; the report counts the calls of each side
-    return Case(op, sides, is_mended=bool(records.of(op).running.corrections))
+    return Case(op, sides, is_mended=any(rule.runs is rules.Runs.AFTER for rule in rules.of(op).rules))

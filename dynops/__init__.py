@@ -10,6 +10,7 @@ import wrapt as _wrapt
 
 from dynops import ops as ops
 from dynops import raw_ops as raw_ops
+from dynops._core import hook as _hook
 
 if _typing.TYPE_CHECKING:
     from dynops import terms as terms
@@ -24,12 +25,12 @@ if _typing.TYPE_CHECKING:
     from dynops._core._errors import UnknownOpError as UnknownOpError
     from dynops._core.api.builder import Builder as Builder
     from dynops._core.api.datasets import dataset as dataset
-    from dynops._core.api.fallbacks import fallback as fallback
     from dynops._core.api.inspection import attrs as attrs
     from dynops._core.api.inspection import instance as instance
     from dynops._core.api.inst import Input as Input
     from dynops._core.api.inst import Inst as Inst
     from dynops._core.api.scope import Scope as Scope
+    from dynops._oplib.additions import fallback as fallback
     from dynops._oplib.additions import library as library
     from dynops._tools.discovery.description import describe as describe
     from dynops._tools.discovery.description import example as example
@@ -50,17 +51,18 @@ __version__ = "0.5.0"
 _EXPORTS = {
     "_core.api.builder": "Builder",
     "_core.api.datasets": "dataset",
-    "_core.api.fallbacks": "fallback",
     "_core.api.inspection": "attrs instance",
     "_core.api.inst": "Input Inst",
-    "_oplib.additions": "library",
+    "_oplib.additions": "fallback library",
     "_core.api.scope": "Scope",
     "_tools.discovery.description": "describe example",
     "_tools.discovery.finding": "find",
     "_tools.discovery.inference": "infer",
     "_tools.discovery.searching": "search",
     "_tools.discovery.tracing": "trace",
-    "_core._errors": "ArityError AttrError DTypeError Error LoadError ModelError NoKernelError ShapeError UnknownOpError",
+    "_core._errors": (
+        "ArityError AttrError DTypeError Error LoadError ModelError NoKernelError ShapeError UnknownOpError"
+    ),
     "_tools.keras.layers": "layer",
     "_tools.libraries.loading": "load",
     "_tools.models.check_model": "check_model",
@@ -94,5 +96,6 @@ def unload_ipython_extension(ipython: object) -> None:
     __getattr__("uninstall")()
 
 
+_hook.record_of = _wrapt.lazy_import("dynops._oplib.index", "record_of")
 # Keras loads only the layers that are registered with it, so ours is as soon as both are imported.
 _wrapt.register_post_import_hook(lambda keras: _importlib.import_module("dynops._tools.op_layer"), "keras")

@@ -30,8 +30,9 @@ OPAQUE_FROM = {"FusedBatchNormV3": 5}  # the outputs that only the backward kern
 
 def may_differ(op):
     names = (f"_Mkl{op}", f"_MklNative{op}", f"_MklEager{op}")
-    running = records.of(op).running
-    return not running.needs_onednn and (running.layout or any(map(registry.find, names)))
+    return not records.of(op).running.needs_onednn and (
+        "data_format" in registry.get(op).attrs or any(map(registry.find, names))
+    )
 
 
 def outcomes(options):

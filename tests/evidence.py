@@ -26,10 +26,12 @@ import tensorflow as tf
 
 from dynops._core import _cache
 from dynops._core.schema import records, registry
+from dynops._oplib import store
 from dynops._oplib.builds import ONEDNN
 from dynops._oplib.scripts import source
 from dynops._oplib.scripts.example import Example
 from dynops._oplib.scripts.script import Script
+from dynops._repairs import rules
 from dynops._repairs.requirements import BoundRequirements, sentence
 from dynops._repairs.terms import bound
 from dynops._tools.opcheck import jobs
@@ -72,7 +74,7 @@ def recorded():
 
 
 def requirements(op):
-    return {sentence(registry.get(op), r.term): r for r in records.of(op).checks.requirements}
+    return {sentence(registry.get(op), r.term): r for r in rules.of(op).requirements}
 
 
 def strength(row):
@@ -103,12 +105,14 @@ def broken_by(op, script):
 def attempt_unchecked(op, script):
     """In a child. It serves for the calls that need a builder too."""
     whole = records.of(op)
-    records._records[op] = whole._replace(checks=records.Checks())
+    store.records[op] = whole._replace(
+        checks=records.Checks(), repairs=dataclasses.replace(whole.repairs, requirements=())
+    )
     _cache.records_changed()
     try:
         return jobs.attempt(script).kind
     finally:
-        records._records[op] = whole
+        store.records[op] = whole
         _cache.records_changed()
 
 
@@ -133,7 +137,7 @@ def outcome_of(child, call, mode):
 
 def slips_of(op, calls):
     """By the number of the example, and the slip. An op that cannot run here gets a call of matrices as number 0."""
-    numbered = {records.examples(op).index(call.example) + 1: call for call in calls} or {0: invented(op)}
+    numbered = {records.docs(op).examples.index(call.example) + 1: call for call in calls} or {0: invented(op)}
     found = {(str(number), slip.slip): slip for number, call in numbered.items() for slip in slips(call)}
     for words, changes in BY_HAND.get(op, {}).items():
         call = numbered[1]
@@ -161,7 +165,7 @@ def invented(op):
 def checked_script(call):
     """The mode in which dynops asks all of the op's requirements."""
     wanted = requirements(call.example.op).values()
-    in_graph = any(requirement.in_graphs for requirement in wanted) or not records.examples(call.example.op)
+    in_graph = any(requirement.in_graphs for requirement in wanted) or not records.docs(call.example.op).examples
     return call.script(Mode.KNOWN if in_graph else Mode.EAGER)
 
 
@@ -184,7 +188,7 @@ def pairs(child, words, calls):
 def rows_of(child, op, lacking):
     """For those that are `lacking`, every slip is tried."""
     wanted, found = requirements(op), collections.defaultdict(list)
-    calls = OpChecker(child, registry.get(op)).calls if records.examples(op) else []
+    calls = OpChecker(child, registry.get(op)).calls if records.docs(op).examples else []
     for (example, _), call in slips_of(op, calls).items():
         with contextlib.suppress(DiedError):  # the survey reports that
             broken = child.call(broken_by, op, checked_script(call), seconds=4)

@@ -19,8 +19,8 @@ from helpers import under_install, with_and_without
 from samples import samples
 
 from dynops import raw_ops
-from dynops._core.schema import records, registry
-from dynops._repairs import gradients
+from dynops._core.schema import registry
+from dynops._repairs import gradients, rules
 
 
 def floats(tensors):
@@ -148,7 +148,7 @@ def kept_by_a_tape(module, sample):
 
 def keeps_what_tensorflow_keeps(sample):
     """No less, since a program may swap in a gradient that reads it. No more, if TensorFlow's formula is right."""
-    spec, recorded = registry.get(sample.op), records.of(sample.op).running.gradients
+    spec, recorded = registry.get(sample.op), rules.of(sample.op).gradients
     try:
         want = kept_by_a_tape(tf.raw_ops, sample)
     except tf.errors.OpError:
@@ -163,7 +163,7 @@ def keeps_what_tensorflow_keeps(sample):
 
 
 def has_our_gradient(sample):
-    return bool(records.of(sample.op).running.gradients)
+    return bool(rules.of(sample.op).gradients)
 
 
 def _of(way, is_installed):

@@ -8,6 +8,7 @@ import tensorflow as tf
 from dynops import Scope, attrs, ops
 from dynops._core._text import python_name
 from dynops._core.schema import records, registry
+from dynops._repairs import rules
 from dynops._tools.opcheck import jobs
 
 
@@ -49,9 +50,9 @@ def spelt_out(sample):
 def samples():
     found = []
     for op in registry.listed():
-        if records.of(op).running.fallback or not is_plain(registry.get(op)):
+        if rules.of(op).fallback or not is_plain(registry.get(op)):
             continue
-        for call in (jobs.taken_apart(example) for example in records.examples(op) if not example.in_graph):
+        for call in (jobs.taken_apart(example) for example in records.docs(op).examples if not example.in_graph):
             if all(tensor.is_plain for _, tensor in call.tensors()):
                 inputs = {
                     name: [*map(array_of, tensors)] if isinstance(tensors, list) else array_of(tensors)
@@ -59,6 +60,9 @@ def samples():
                 }
                 given = {name: value for name, value in call.variable_attrs.items() if name in call.attrs}
                 sample = Sample(op, inputs, given)
-                may_differ = records.of(op).running.conditional_fallbacks or op == "ParseSequenceExampleV2"
+                may_differ = any(
+                    rule.when is not None and rule.runs is not rules.Runs.AFTER for rule in rules.of(op).rules
+                )
+                may_differ = may_differ or op == "ParseSequenceExampleV2"
                 found.append(spelt_out(sample) if call.needs_builder or may_differ else sample)
     return [*filter(None, found)]

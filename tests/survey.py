@@ -25,7 +25,7 @@ from dynops._tools.opcheck.checking import OpChecker
 
 
 def ops_with_examples(pattern=""):
-    return [op for op in sorted(registry.listed()) if re.search(pattern, op) and records.examples(op)]
+    return [op for op in sorted(registry.listed()) if re.search(pattern, op) and records.docs(op).examples]
 
 
 def new_findings(report):

@@ -1,4 +1,4 @@
-"""The shape of the package: what may import what, and where TensorFlow's private API and ops' names may stand."""
+"""Where TensorFlow's private API and ops' names may stand, and what a first call loads."""
 
 import ast
 import collections
@@ -8,27 +8,14 @@ import traceback
 from pathlib import Path
 
 import pytest
-from helpers import ROOT
+from helpers import ROOT, child
 
 import dynops
-from dynops._core import _errors
+from dynops._core import _errors, _tf
 from dynops._core.schema import registry
 
 PACKAGE = Path(dynops.__file__).parent
 TREES = {path.relative_to(PACKAGE): ast.parse(path.read_text(encoding="utf-8")) for path in PACKAGE.rglob("*.py")}
-# Each may import only from those before it, and from its own line.
-ORDER = [
-    "_errors _tf _text _cache _namespace _imports _frames",
-    "_terms _examples",
-    "_schema",
-    "_check _libraries",
-    "_dispatch",
-    "_api",
-    "_oplib _keras",
-    "_display _discovery _models _opcheck _programs _cli",
-    "__init__ __main__ ops raw_ops terms",
-]
-LEVELS = {name: level for level, names in enumerate(ORDER) for name in names.split()}
 
 
 def imports(tree):
@@ -39,19 +26,41 @@ def imports(tree):
             yield from (alias.name for alias in node.names)
 
 
-def against_the_order(path, tree):
-    inner = (name.split(".")[1] for name in imports(tree) if name.startswith("dynops."))
-    return [name for name in inner if LEVELS[name] > LEVELS[path.parts[0].removesuffix(".py")]]
+def test_the_tests_mirror_the_four_parts():
+    parts = {path.parts[0].lstrip("_") for path in TREES if len(path.parts) > 1}
+    assert parts == {"core", "repairs", "oplib", "tools"}
+    assert [name for name in parts if not list((ROOT / "tests" / name).rglob("test_*.py"))] == []
 
 
-def test_imports_run_one_way():
-    assert {path: found for path, tree in TREES.items() if (found := against_the_order(path, tree))} == {}
-    assert against_the_order(Path("_check/plan.py"), ast.parse("from dynops._core.api import call")) == ["_api"]
+def test_no_two_files_have_one_name():
+    names = collections.Counter(path.name for path in TREES if path.name != "__init__.py")
+    assert [name for name, count in names.items() if count > 1] == []
 
 
-def test_the_tests_mirror_the_folders():
-    folders = {path.parts[0].lstrip("_") for path in TREES if len(path.parts) > 1}
-    assert [name for name in folders if not list((ROOT / "tests" / name).rglob("test_*.py"))] == []
+def test_modules_that_are_imported_by_name_keep_the_order_too():
+    """import-linter sees only import statements."""
+    order = ["_core", "_repairs", "_oplib", "_tools"]
+    for path, tree in TREES.items():
+        texts = (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant) and type(node.value) is str)
+        named = {text.split(".")[1] for text in texts if re.fullmatch(r"dynops\._[\w.]+", text)}
+        allowed = order[: order.index(path.parts[0]) + 1] if len(path.parts) > 1 else order
+        assert named <= set(allowed), path
+
+
+def load_with_a_first_call():
+    import sys
+
+    import tensorflow as tf
+
+    import dynops
+
+    dynops.ops.AddV2()(tf.ones([2]), tf.ones([2]))
+    print(*(module.__file__ for name, module in sys.modules.items() if name.startswith("dynops")), sep="\n")
+
+
+def test_a_first_call_loads_little():
+    files = [Path(line) for line in child(load_with_a_first_call).splitlines()]
+    assert len(files) <= 60 and sum(len(file.read_text(encoding="utf-8").splitlines()) for file in files) <= 8000
 
 
 def test_no_two_classes_have_one_name():
@@ -78,9 +87,13 @@ def test_private_tensorflow_is_touched_in_one_file_and_no_code_is_generated():
 
 
 def test_each_name_in_that_file_is_used():
-    source = "".join(path.read_text(encoding="utf-8") for path in PACKAGE.rglob("*.py"))
-    uses = collections.Counter(re.findall(r"\w+", source))
-    assert [name for name in vars(dynops._core._tf) if not name.startswith("__") and uses[name] < 2] == []
+    (own,) = (tree for path, tree in TREES.items() if path.name == "_tf.py")
+    used = {node.id for node in ast.walk(own) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
+    for tree in TREES.values():
+        members = (node for node in ast.walk(tree) if isinstance(node, ast.Attribute))
+        used |= {node.attr for node in members if getattr(node.value, "id", "") == "_tf"}
+        used |= {name.rpartition(".")[2] for name in imports(tree) if name.startswith("dynops._core._tf.")}
+    assert [name for name in vars(_tf) if not name.startswith("__") and name not in used] == []
 
 
 def test_the_machinery_knows_no_single_op():
@@ -88,7 +101,7 @@ def test_the_machinery_knows_no_single_op():
     made = {"Const", "NoOp", "Placeholder", "VariableV2", "VariableShape", "PartitionedCall", "StatefulPartitionedCall"}
     known = set(registry.listed()) - made - {"Identity"}
     for path, tree in TREES.items():
-        if path.parts[0] not in ("_oplib", "_models"):
+        if path.parts[0] != "_oplib" and "models" not in path.parts:
             assert not {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} & known, path
 
 

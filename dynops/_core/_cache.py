@@ -17,7 +17,7 @@ _ITEMS_PER_LEVEL = 2  # a level of a trie takes as much memory as this many item
 
 V = TypeVar("V")
 
-_lock = threading.RLock()
+lock = threading.RLock()
 _filled: "list[weakref.ref[Cache[Any] | Trie]]" = []
 _spent = 0
 _records_version = 0
@@ -40,7 +40,7 @@ class Cache(dict[Hashable, V]):
 
     def keep(self, key: Hashable, value: V, items: int = 0) -> V:
         """Stores and returns `value`. `items` is the total length of the lists that it describes."""
-        with _lock:
+        with lock:
             _spend(self, self, items)
             self[key] = value
         return value
@@ -58,7 +58,7 @@ class Trie:
         self, first: Sequence[Hashable], value: V, items: int = 0, finder: Any = None, rest: Sequence[Any] = ()
     ) -> V:
         """Stores and returns `value`. With `rest`, `first` leads to `finder`, and `rest` on from its `calls`."""
-        with _lock:
+        with lock:
             _spend(self, self.root, items + _ITEMS_PER_LEVEL * (len(first) + len(rest)))
             level, last = _descend(self.root, first)
             if rest:
@@ -79,7 +79,7 @@ def _descend(level: dict[Any, Any], keys: Sequence[Hashable]) -> tuple[dict[Any,
 def clear() -> None:
     """Empties every cache."""
     global _spent
-    with _lock:
+    with lock:
         while _filled:
             if (cache := _filled[-1]()) is not None:
                 cache.clear()
@@ -90,7 +90,7 @@ def clear() -> None:
 def records_changed() -> None:
     """Empties every cache, since what is in them may rest on the old records."""
     global _records_version
-    with _lock:
+    with lock:
         _records_version += 1
         clear()
 

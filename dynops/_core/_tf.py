@@ -206,6 +206,10 @@ def set_gradient(node: tf.Operation, function: Callable[..., Any]) -> None:
     node._gradient_function = function
 
 
+def set_flag(node: tf.Operation, attr: str) -> None:
+    node._set_attr(attr, AttrValue(b=True))
+
+
 def has_own_gradient(node: tf.Operation) -> bool:
     """Whether something has taken the place of the node's registered gradient, such as tf.custom_gradient."""
     return node._gradient_function is not None or "_gradient_op_type" in node.node_def.attr

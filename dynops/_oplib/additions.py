@@ -1,4 +1,4 @@
-"""`dynops.library`: the entry through which anyone adds to the records of ops."""
+"""`dynops.library` and `dynops.fallback`, through which anyone adds to the records of ops."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
@@ -6,13 +6,16 @@ from typing import Any, TypeVar
 
 from dynops._core import _cache, _text
 from dynops._core._errors import CheckError
-from dynops._core._tf import no_autograph
+from dynops._core._tf import F, no_autograph
 from dynops._core.api.inspection import builder_of
-from dynops._core.schema import groups, records
-from dynops._core.schema.records import Checks, Docs, Part, Relation, Strings
+from dynops._core.schema import groups, records, registry
+from dynops._core.schema.records import Checks, Docs, Relation, Strings
 from dynops._core.schema.spec import Arg, Attr, Spec
+from dynops._oplib import index, store
 from dynops._oplib.scripts.example import Example, written
-from dynops._repairs import fitting
+from dynops._oplib.store import Part
+from dynops._repairs import fallbacks, fitting
+from dynops._repairs.rules import Repairs
 from dynops._repairs.terms.term import Requirement, Term
 
 E = TypeVar("E", bound="Entry")
@@ -61,7 +64,7 @@ class Entry:
         """One sentence in everyday words on what the op is for. `describe` leads with it, and `search` reads it."""
 
         def part(spec: Spec) -> Docs:
-            records.purpose(spec.name)  # or ours would be loaded later, and replace it
+            index.load_docs()  # or ours would be loaded later, and replace it
             return Docs(purpose=_sentence(spec, "a purpose", text))
 
         return self._add(part)
@@ -77,16 +80,17 @@ class Entry:
         elements. For a handle, give a function from the top of an importable module, which is called to make it. For a
         func attr, give such a function itself.
         """
+        index.load_docs()  # ours come first
         return self._add(lambda spec: Docs(examples=(example_of(spec, arguments),)))
 
     def __repr__(self) -> str:
         return f"dynops.library({', '.join(repr(spec.name) for spec in self._specs)})"
 
     def _require(self: E, terms: tuple[Term, ...], why: str, **options: Any) -> E:
-        def part(spec: Spec) -> Checks:
+        def part(spec: Spec) -> Repairs:
             reason = _sentence(spec, "why", why)
             fitted = (fitting.condition(spec, term) for term in terms or [None])
-            return Checks(tuple(Requirement(term, reason, **options) for term in fitted))
+            return Repairs(tuple(Requirement(term, reason, **options) for term in fitted))
 
         return self._add(part)
 
@@ -95,9 +99,9 @@ class Entry:
         try:
             for op, part in parts:
                 records.of(op)  # ours come first
-                records.add(op, part)
+                store.add(op, part)
         finally:
-            if any(isinstance(part, Checks) for _, part in parts):
+            if any(isinstance(part, Checks | Repairs) for _, part in parts):
                 _cache.records_changed()
         return self
 
@@ -122,6 +126,49 @@ def library(*ops: Any) -> Entry:
     if not ops:
         raise CheckError('library takes the names of ops, as in library("MatMul").')
     return Entry(builder_of(op)._spec for op in ops)
+
+
+def fallback(op_name: str) -> Callable[[F], F]:
+    """Registers the decorated function to stand in for an op wherever it has no native kernel.
+
+    It also serves under XLA if the op has no kernel there, and gives the gradient if the op has none. It takes the
+    place of any fallback that the op had.
+
+    The function takes the op's inputs, and by name any of its attrs. It returns the outputs as `tf.raw_ops` would.
+    It is traced without AutoGraph, for inputs of known rank and unknown sizes:
+
+    - It may be traced again at any time, so the Python values that it reads must not change.
+    - It is traced in the caller's thread, but outside the caller's graph, device, strategy and op callbacks, since the
+      trace serves every later call too.
+    - Ctrl-C waits for the trace for up to two seconds, because TensorFlow does not always recover from a signal there.
+    - It may close over tensors and variables, and gradients reach them. A variable needs eager mode or a `tf.function`.
+    - If it uses an op that has no gradient, tapes record the op that it stands for, as they would for a kernel.
+    - To work under `disable_v2_behavior` and NumPy behaviour too, it should use `tf.equal` for `==`, and give each
+      `tf.constant` a dtype.
+
+    Args:
+        op_name: the name of a registered op.
+
+    Raises:
+        UnknownOpError: there is no such op.
+        Error: the function cannot take the op's inputs.
+
+    >>> @dynops.fallback("RiscNeg")
+    ... def negative(x):
+    ...     return -x
+    >>> float(ops.RiscNeg()(2.0))
+    -2.0
+    """
+    if not isinstance(op_name, str):
+        raise CheckError(f'fallback takes an op\'s name, as in @fallback("OpName"), not {_text.brief(op_name)}.')
+    op = registry.get(op_name).name
+
+    def register(function: F) -> F:
+        fallbacks.Adapter(op, function).parameters  # noqa: B018  (it checks them)
+        library(op)._add(lambda spec: Repairs(fallback=fallbacks.as_fallback(op, function)))
+        return function
+
+    return register
 
 
 def _sentence(spec: Spec, what: str, text: Any) -> str:

@@ -3,8 +3,8 @@
 import tensorflow as tf
 
 from dynops._core import _tf
-from dynops._core.schema.records import Cause
 from dynops._oplib.entry import OwnEntry, library
+from dynops._repairs.rules import Cause
 from dynops._repairs.terms.vocabulary import size
 
 ONEDNN = bool(_tf.uses_onednn())
@@ -18,6 +18,8 @@ def before(version: str) -> bool:
 ASSUMES_RANK = "TensorFlow reads its dims without asking for the rank, which can end the process."
 BY_AXIS = "TensorFlow reads an entry for each axis, without asking how many there are."
 ASSUMES_SIZE = "The kernel takes the size on trust, which can end the process."
+IS_INDEX = "The kernel uses it as an index, and checks only its upper end."
+UNKNOWN_DTYPE = "Nothing tells beforehand the dtype of what {} holds, and the process ends if {} is another."
 # Causes that many repairs share.
 DIES = Cause("Its kernel ends the process on such a call.", fails=True)
 MISSHAPES = Cause("Its kernel leaves its result unwritten or misshapen for such a call.")

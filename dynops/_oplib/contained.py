@@ -4,9 +4,6 @@ A string can name a file, a server or a resource, and a stateful op can do anyth
 free-text attr or state is refused unless it is here.
 """
 
-from dynops._core.schema.records import Layers
-from dynops._oplib.entry import library
-
 _TEXT = (
     "Add AsString ReduceJoin RegexFullMatch RegexReplace StaticRegexFullMatch StaticRegexReplace Reverse ReverseV2",
     "StringFormat StringJoin StringLength StringLower StringNGrams StringSplit StringSplitV2 StringStrip",
@@ -47,14 +44,14 @@ _DATASETS = (
     "PaddedBatchDatasetV2 ParseExampleDatasetV2 DatasetCardinality DatasetToGraph ExperimentalAssertNextDataset",
     "ExperimentalParseExampleDataset",
 )
-library(*_TEXT, *_CODECS, *_ARITHMETIC, *_RANDOM, *_DATASETS).add(Layers(is_contained=True))
-
-
-def _contained_if(ops: str, **harmless: str) -> None:
-    library(ops).add(Layers(is_contained=True, harmless=harmless))
-
-
-_contained_if("FixedUnigramCandidateSampler", vocab_file="")
-_contained_if("DebugIdentity DebugNanCount DebugNumericSummary", debug_urls="(?!)")  # no URL is harmless
-_contained_if("DecodeProtoV2 EncodeProto", descriptor_source="|local://|bytes://.*")  # anything else is a path
-_contained_if("UnicodeDecode UnicodeDecodeWithOffsets UnicodeTranscode", input_encoding=r"[^/\\]*")  # ICU loads files
+# These are contained as long as some attrs match these patterns.
+HARMLESS_ATTRS = {
+    "FixedUnigramCandidateSampler": {"vocab_file": ""},
+    **{op: {"debug_urls": "(?!)"} for op in ("DebugIdentity", "DebugNanCount", "DebugNumericSummary")},  # no URL is
+    **{op: {"descriptor_source": "|local://|bytes://.*"} for op in ("DecodeProtoV2", "EncodeProto")},  # else a path
+    **{
+        op: {"input_encoding": r"[^/\\]*"}  # ICU loads files
+        for op in ("UnicodeDecode", "UnicodeDecodeWithOffsets", "UnicodeTranscode")
+    },
+}
+CONTAINED = frozenset(" ".join((*_TEXT, *_CODECS, *_ARITHMETIC, *_RANDOM, *_DATASETS, *HARMLESS_ATTRS)).split())

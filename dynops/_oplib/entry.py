@@ -5,11 +5,15 @@ from typing import Any
 
 from dynops._core._errors import CheckError
 from dynops._core._tf import F
-from dynops._core.schema import records, registry
-from dynops._core.schema.records import AttrAsInput, Checks, Correction, Docs, Fallback, Flaw, Part, Running
+from dynops._core.schema import registry
+from dynops._core.schema.records import AttrAsInput, Checks, Docs, Flaw
 from dynops._core.schema.spec import Spec
+from dynops._oplib import store
 from dynops._oplib.additions import Entry, relation
-from dynops._repairs.fallbacks import as_fallback
+from dynops._oplib.store import Part
+from dynops._repairs import fallbacks
+from dynops._repairs.bodies import Correcting
+from dynops._repairs.rules import Repairs, Rule, Runs
 from dynops._repairs.terms.term import Term
 
 # Another TensorFlow may lack an op or an argument, which must not stop all the others. The tests want none here.
@@ -29,13 +33,16 @@ class OwnEntry(Entry):
 
     def as_inputs_of(self, op: str, *attrs: str, **renamed: str) -> "OwnEntry":
         """`op` takes these attrs as inputs, under the same names or under other ones."""
-        return self.add(
-            Docs(
-                attrs_as_inputs=tuple(
-                    AttrAsInput(attr, op, name) for attr, name in (*zip(attrs, attrs), *renamed.items())
-                )
-            )
-        )
+        inputs = dict(zip(attrs, attrs)) | renamed
+        return self.add(Docs(attrs_as_inputs=tuple(AttrAsInput(attr, op, name) for attr, name in inputs.items())))
+
+    def rule(self, *rules: Rule) -> "OwnEntry":
+        """Each runs within those that the ops have already."""
+        return self.add(Repairs(rules=rules))
+
+    def gives_in_order(self, outputs: str) -> "OwnEntry":
+        """These outputs are the indices and shapes of sparse tensors that are valid and in order."""
+        return self.add(Repairs(ordered_outputs=tuple(outputs.split())))
 
     def flaw(self, findings: str, text: str) -> "OwnEntry":
         """A note on what opcheck finds and no requirement can end, once `tf.raw_ops` alone has shown it too.
@@ -49,7 +56,7 @@ class OwnEntry(Entry):
         """These need no OpDef, so they serve for ops that are gone too."""
         for op in self._ops:
             for part in parts:
-                records.add(op, part)
+                store.add(op, part)
         return self
 
     def add_for(self, part_for: Callable[[Spec], Part]) -> "OwnEntry":
@@ -62,7 +69,7 @@ class OwnEntry(Entry):
                 misfits.append(f"There is no op {op}.")
                 continue
             try:
-                records.add(op, part_for(spec))
+                store.add(op, part_for(spec))
             except CheckError as error:
                 misfits.append(str(error))
         return self
@@ -74,33 +81,33 @@ def library(*ops: str) -> OwnEntry:
 
 
 def fallback_for(op: str, **options: Any) -> Callable[[F], F]:
-    """Enters the decorated function in an op's record. With `when`, it serves the calls for which that holds."""
+    """The decorated function is the whole op in other ops. The options are other fields of `Rule`, here and below."""
 
     def enter(function: F) -> F:
-        made = as_fallback(op, function, **options)
-        library(op).add(Running(conditional_fallbacks=(made,)) if "when" in options else Running(fallback=made))
+        library(op).add(Repairs(fallback=fallbacks.as_fallback(op, function, **options)))
         return function
 
     return enter
 
 
-def correction_for(ops: str, when: Term | None = None, **options: Any) -> Callable[[F], F]:
+def instead_of(op: str, when: Term, **options: Any) -> Callable[[F], F]:
+    """The decorated function is written like a fallback, and runs in the kernel's place for some calls."""
+    return _entering(op, lambda function: fallbacks.instead(op, function, when=when, **options))
+
+
+def around(ops: str, when: Term, **options: Any) -> Callable[[F], F]:
+    """The decorated function steers the kernel. It takes a node, its flat inputs and `inner`."""
+    return _entering(ops, lambda function: Rule(function, when=when, **options))
+
+
+def after(ops: str, when: Term | None = None, **options: Any) -> Callable[[F], F]:
     """The decorated function takes a KernelCall, and gives the outputs that it puts right, by name."""
+    return _entering(ops, lambda function: Rule(Correcting(function), Runs.AFTER, when=when, **options))
 
+
+def _entering(ops: str, rule_for: Callable[[Any], Rule]) -> Callable[[F], F]:
     def enter(function: F) -> F:
-        library(ops).add(Running(corrections=(Correction(function, when, **options),)))
-        return function
-
-    return enter
-
-
-def wrapper_for(ops: str, when: Term, **options: Any) -> Callable[[F], F]:
-    """A conditional fallback that steers the kernel. The function takes a node, its flat inputs and `inner`."""
-
-    def enter(function: F) -> F:
-        library(ops).add(
-            Running(conditional_fallbacks=(Fallback(function, function, when=when, wraps=True, **options),))
-        )
+        library(ops).rule(rule_for(function))
         return function
 
     return enter

@@ -1,31 +1,67 @@
-"""How `data_format`, groups and dilations bear on the arguments of convolutions and pools."""
+"""Channels first, for kernels that take only channels last: a pair of transposes, which only move elements."""
 
-from dynops._core.schema.records import Convolution, Layout, Running
-from dynops._oplib.entry import library
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-library("AvgPool AvgPool3D MaxPool MaxPool3D DepthToSpace SpaceToDepth").add(Running(layout=Layout()))
-library("MaxPoolGradGrad MaxPool3DGradGrad").add(Running(layout=Layout()))
-for _op in ("MaxPool", "MaxPool3D"):
-    library(f"{_op}Grad").add(Running(layout=Layout(forward=_op)))
-library("MaxPoolV2 MaxPoolGradV2 MaxPoolGradGradV2").add(Running(layout=Layout(vectors=("ksize", "strides"))))
-library("AvgPoolGrad AvgPool3DGrad").add(Running(layout=Layout(vectors=("orig_input_shape",))))
-library("FusedBatchNormGrad FusedBatchNormGradV2 FusedBatchNormGradV3").add(
-    Running(layout=Layout(others=("scale", *(f"reserve_space_{n}" for n in (1, 2, 3))), unless="is_training"))
-)
+import tensorflow as tf
 
-_FILTERED = Layout(others=("filter", "args", "host_args"))
-library("Conv2D").add(Running(layout=_FILTERED, convolution=Convolution(dilates_at=(4,), groups_alone=True)))
-library("Conv3D").add(Running(layout=_FILTERED, convolution=Convolution(swaps_dilations=True)))
-library("Conv _FusedConv2D").add(Running(layout=_FILTERED, convolution=Convolution(dilates_at=(4,))))
-library("DepthwiseConv2dNative").add(Running(layout=_FILTERED, convolution=Convolution(is_depthwise=True)))
-for _forward, _version in (("Conv2D", ""), ("Conv3D", "V2"), ("DepthwiseConv2dNative", "")):
-    _backprop = Convolution(forward=_forward, is_depthwise=_forward.startswith("Depthwise"))
-    library(f"{_forward}BackpropInput{_version}").add(
-        Running(layout=Layout(("input_sizes",), ("filter",)), convolution=_backprop._replace(image="input_sizes"))
-    )
-    library(f"{_forward}BackpropFilter{_version}").add(
-        Running(
-            layout=Layout(("filter_sizes",), ("filter_sizes", "output")),
-            convolution=_backprop._replace(filter="filter_sizes"),
-        )
-    )
+from dynops._core.check.node import Node
+from dynops._repairs.rules import FlatFunction
+
+_LAST = {b"NCHW": b"NHWC", b"NCDHW": b"NDHWC", b"CHANNELS_FIRST": b"CHANNELS_LAST"}
+_BY_AXIS = ("strides", "dilations", "ksize", "explicit_paddings")  # the last has two entries for each
+
+
+class Layout(NamedTuple):
+    """How `data_format` orders an op's arguments. Those not named here, and its first output, are images."""
+
+    vectors: tuple[str, ...] = ()  # of sizes, one for each axis
+    others: tuple[str, ...] = ()  # that it does not touch; "output" for the first output
+    forward: str = ""  # the op that makes its second input from its first; oneDNN runs it only beside that one
+    unless: str = ""  # a flag with which every kernel takes channels first
+    filter: str = ""  # of a convolution: the input that is its filter, or that has the filter's sizes
+    is_depthwise: bool = False
+
+
+def is_channels_first(attrs: Mapping[str, Any]) -> bool:
+    return attrs.get("data_format") in _LAST
+
+
+def as_channels_last(node: Node) -> Node:
+    """With only its `data_format` changed."""
+    if not is_channels_first(node.attrs):
+        return node
+    return Node(node.spec, node.attrs | {"data_format": _LAST[node.attrs["data_format"]]})
+
+
+def rank_of(attrs: Mapping[str, Any]) -> int:
+    letters = attrs.get("data_format", b"")
+    return len(letters) if 0 < len(letters) <= 5 else len(attrs["strides"])
+
+
+@dataclasses.dataclass(frozen=True)
+class Transposing:
+    layout: Layout
+
+    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
+        layout, rank = self.layout, rank_of(node.attrs)
+        order = [0, *range(2, rank), 1]
+
+        def moved(entries: Sequence[int]) -> tuple[int, ...]:
+            width = len(entries) // rank
+            return tuple(entries[axis * width + offset] for axis in order for offset in range(width))
+
+        def channels_last(name: str, tensor: tf.Tensor) -> tf.Tensor:
+            if name in layout.vectors and name not in layout.others:
+                # Two sizes are the height and the width, in either format.
+                places = tf.where(tf.size(tensor) > 2, order, tf.range(rank))[: tf.size(tensor)]
+                return tf.gather(tensor, places)
+            return tensor if name in layout.others else tf.transpose(tensor, order)
+
+        attrs = node.attrs | {name: moved(node.attrs[name]) for name in _BY_AXIS if name in node.attrs}
+        given = [channels_last(arg.name, tensor) for (arg, _), tensor in zip(node.places, inputs)]
+        result, *rest = inner(as_channels_last(Node(node.spec, attrs)), given)
+        if "output" not in layout.others:
+            result = tf.transpose(result, [order.index(axis) for axis in range(rank)])
+        return [result, *rest]

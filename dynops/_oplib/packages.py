@@ -1,14 +1,25 @@
 """Where the ops come from that TensorFlow does not register, told by their names."""
 
-from dynops._core.schema import records
-from dynops._core.schema.records import Origin
+import re
+from typing import NamedTuple
+
+
+class Origin(NamedTuple):
+    pattern: str = ""  # that the ops' names begin with
+    advice: str = ""
+    only_trains: bool = False
+
+
+def origin(op: str) -> Origin:
+    return next((found for found in _ORIGINS if re.match(found.pattern, op)), Origin())
+
 
 _INSTALL = "It comes from {0}: install that, and pass --import {1} (or import it before the model is loaded)."
 _CONTRIB = (
     "It comes from tf.contrib, which no library has any more. "
     "Export the model again without it, or keep it on TensorFlow 1.15."
 )
-records.origins[:] = [
+_ORIGINS = [
     Origin(
         r"^Addons>",
         "It comes from tensorflow-addons, which has ended and imports only beside TensorFlow 2.15 or earlier. "

@@ -1,7 +1,9 @@
-"""Whether this build's kernel takes some attrs and shapes. The registry does not say, so a small call is tried."""
+"""Whether this build's kernel takes some attrs, such as a layout. No registry says, so a small call is tried."""
 
+import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -10,110 +12,145 @@ from dynops._core import _tf
 from dynops._core.check.node import Node, stored_attrs
 from dynops._core.dispatch import interrupts
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema import kernels, records, registry
-from dynops._oplib import convolution_steps, layouts_
-from dynops._repairs import aside, bodies
-from dynops._repairs.bodies import Wrapper
-
-# Where the call is. oneDNN takes over other kernels in each, and in a stored model a backprop is beside its forward op.
-EAGER, GRAPH, STORED = "eager", "graph", "stored"
+from dynops._core.schema import kernels, registry
+from dynops._oplib import aside, halves, layouts
+from dynops._oplib.layouts import Layout, Transposing
+from dynops._repairs import bodies
+from dynops._repairs.bodies import Body
+from dynops._repairs.rules import Case, Cause, Need, Rule
 
 _SIDE = 4  # of each axis of each image, so that its layout does not matter
 _KEPT = ("data_format", "is_training", "fused_ops", "num_args")
 
 
-def takes_layout(node: Node, place: str) -> bool | None:
-    """Like the next two, this is None if the small call fails with the repair too, since the cause is then another."""
-    return _tried(node, place, layouts_.Transposing())
+def channels_first(layout: Layout) -> Rule:
+    """The rule for an op some of whose kernels take only channels last."""
+    return Rule(Transposing(layout), narrow=functools.partial(_if_channels_first, layout))
 
 
-def takes_dilations(node: Node, place: str) -> bool | None:
-    return _tried(
-        node, place, convolution_steps.Undilating(), dilations=(1, *[2] * (layouts_.rank_of(node.attrs) - 2), 1)
-    )
+def _if_channels_first(layout: Layout, rule: Rule, case: Case) -> Rule | None:
+    attrs = case.node.attrs
+    if not layouts.is_channels_first(attrs) or attrs.get(layout.unless) or attrs.get("batch_dims", 1) != 1:
+        return None
+    what = f"It has channels first ({attrs['data_format'].decode()})."
+    return as_found(rule, takes(case, layout, Transposing(layout)), "data format", what)
 
 
-def takes_groups(node: Node, place: str) -> bool | None:
-    return _tried(node, place, convolution_steps.Splitting(2), **({"groups": 2} if "groups" in node.attrs else {}))
+def as_found(rule: Rule, is_taken: bool | None, kind: str, what: str) -> Rule:
+    """A rule for what TensorFlow's own CPU kernel does not take, after a trial. `what` says what that is."""
+    if is_taken is None:
+        return dataclasses.replace(rule, need=Need.WITH_OTHERS)
+    where = "It runs here, but not on CPU builds without oneDNN" if is_taken else "No CPU kernel of this build runs it"
+    cause = Cause(f"{what} {where}.", fails=True, kind=kind)
+    return dataclasses.replace(rule, need=Need.ELSEWHERE if is_taken else Need.HERE, cause=cause)
 
 
-def _tried(node: Node, place: str, wrapper: Wrapper, **changes: Any) -> bool | None:
-    spec, rank = node.spec, layouts_.rank_of(node.attrs)
-    kept = {n: value for n, value in node.attrs.items() if spec.attrs[n].kind == "type" or n in _KEPT}
-    small = {"strides": (1,) * rank, "ksize": (1,) * rank, "padding": b"SAME", "block_size": 2}
+class _Trial(NamedTuple):
+    """One small call. Another process may have to make it."""
+
+    op: str
+    attrs: tuple[tuple[str, Any], ...]
+    layout: Layout
+    repair: Callable[..., list[tf.Tensor]]
+    groups: int
+    device: str | None
+    # oneDNN takes over other kernels eagerly than in a graph, and there it matters what stands beside the node.
+    is_eager: bool
+    follows_forward_op: bool
+    has_bias: bool
+
+
+def takes(
+    case: Case, layout: Layout, repair: Any, changes: Any = (), groups: int = 1, has_bias: bool = False
+) -> bool | None:
+    """Whether the kernel gives what the repair does, for a small call like this one with some attrs changed.
+
+    None if that call fails with the repair too, since the cause is then another.
+    """
+    node, site, changes = halves.as_computed(case.node, case.site), case.site, dict(changes)
+    if not isinstance(repair, Transposing):  # the layout is a question of its own
+        node = layouts.as_channels_last(node)
+    spec, rank = node.spec, layouts.rank_of(node.attrs)
+    small = {"strides": (1,) * rank, "ksize": (1,) * rank, "ksizes": (1,) * rank, "padding": b"SAME", "block_size": 2}
     if node.attrs.get("padding") == b"EXPLICIT":  # for which oneDNN has no backprops
-        sides = (1, 1) if "dilations" in changes else (0, 1) if "dilations" in spec.attrs else (0, 0)  # as SAME pads
-        spatial = sides * (rank - 2)
-        paddings = (0, 0, 0, 0, *spatial) if layouts_.is_channels_first(node.attrs) else (0, 0, *spatial, 0, 0)
-        small |= {"padding": b"EXPLICIT", "explicit_paddings": paddings}
-    attrs = {name: value for name, value in small.items() if name in spec.attrs} | kept | changes
+        small |= {"padding": b"EXPLICIT", "explicit_paddings": _paddings_of_same(node, "dilations" in changes)}
+    kept = {name: value for name, value in node.attrs.items() if spec.attrs[name].kind == "type" or name in _KEPT}
+    attrs = {name: value for name, value in (small | kept | changes).items() if name in spec.attrs}
     device = "CPU:0" if kernels.local_devices() == kernels.CPU else None
-    return _remembered(spec.name, rank, tuple(attrs.items()), wrapper, place, device)
+    follows = layout.forward in site.ops
+    trial = _Trial(spec.name, tuple(attrs.items()), layout, repair, groups, device, site.is_eager, follows, has_bias)
+    return _remembered(trial)
+
+
+def _paddings_of_same(node: Node, is_dilated: bool) -> tuple[int, ...]:
+    """A pool's window has one pixel on each side, a filter two, and a dilated filter three."""
+    sides = (0, 0)
+    if "dilations" in node.attrs:
+        sides = (1, 1) if is_dilated else (0, 1)
+    spatial = sides * (layouts.rank_of(node.attrs) - 2)
+    return (0, 0, 0, 0, *spatial) if layouts.is_channels_first(node.attrs) else (0, 0, *spatial, 0, 0)
 
 
 @functools.lru_cache(maxsize=256)
-def _remembered(*trial: Any) -> bool | None:
+def _remembered(trial: _Trial) -> bool | None:
     """The first op that a process runs fixes its threads and a GPU's memory, so that must be the program's own."""
-    found: bool | None = _runs(*trial) if _tf.has_runtime() else aside.call(_runs, *trial)
+    found: bool | None = _agrees(trial) if _tf.has_runtime() else aside.call(_agrees, trial)
     return found
 
 
-def _runs(
-    op: str, rank: int, given: tuple[tuple[str, Any], ...], wrapper: Wrapper, place: str, device: str | None
-) -> bool | None:
-    """Whether the kernel gives what the repair does: some run and ignore an attr."""
-    spec = registry.get(op)
-    node, groups = Node(spec, stored_attrs(spec, {}) | dict(given)), getattr(wrapper, "groups", 1)
-    arrays = _arrays(node, rank, groups)
-    is_biased = groups > 1 and place != EAGER and convolution_steps.record(node).groups_alone
-
-    def in_a_graph(body: Any) -> Any:
-        def function(*inputs: tf.Tensor) -> tf.Tensor:
-            output = body(node, _paired(node, list(inputs), body) if place == STORED else list(inputs))[0]
-            return tf.nn.bias_add(output, tf.ones([_SIDE], output.dtype)) if is_biased else output
-
-        inputs = [*map(tf.constant, arrays)]
-        return tf.function(function, autograph=False).get_concrete_function(*inputs)(*inputs)
-
-    def eagerly() -> Any:
-        attrs, inputs = attr_values.flat_for_eager(spec, node.attrs, node.attrs), [*map(tf.constant, arrays)]
-        return _tf.without_callbacks(op, len(node.output_dtypes), inputs, attrs, _tf.context.context())[0]
-
-    def result(run: Any, *arguments: Any) -> Any:
-        try:
-            with (
-                interrupts.held_back(),
-                _tf.outside_all_scopes(),
-                _tf.stop_recording(),
-                _tf.synchronously(),
-                tf.device(device),
-            ):
-                return np.asarray(run(*arguments)).astype(float)
-        except (tf.errors.OpError, ValueError):
-            return None
-
-    if (repaired := result(in_a_graph, bodies.Wrapped((wrapper,)))) is None:
+def _agrees(trial: _Trial) -> bool | None:
+    """The results are compared, since some kernels run and ignore an attr."""
+    spec = registry.get(trial.op)
+    node = Node(spec, stored_attrs(spec, {}) | dict(trial.attrs))
+    repaired = _result(trial, node, Body((Rule(trial.repair),), bodies.native))
+    if repaired is None:
         return None
-    native = result(eagerly) if place == EAGER else result(in_a_graph, bodies.native)
+    native = _result(trial, node, None if trial.is_eager else bodies.native)
     return native is not None and native.shape == repaired.shape and bool(np.allclose(native, repaired, 0.05, 0.05))
 
 
-def _paired(node: Node, inputs: list[tf.Tensor], body: Any) -> list[tf.Tensor]:
-    layout = records.of(node.spec.name).running.layout
-    if not (layout and layout.forward):
-        return inputs
-    spec = registry.get(layout.forward)
-    return [inputs[0], *body(Node(spec, {name: node.attrs[name] for name in spec.attrs}), inputs[:1]), *inputs[2:]]
+def _result(trial: _Trial, node: Node, body: Any) -> Any:
+    """Of a body in a graph or, without one, of the eager kernel. None if it fails."""
+
+    def function(*inputs: tf.Tensor) -> tf.Tensor:
+        given = list(inputs)
+        if trial.follows_forward_op:
+            forward = registry.get(trial.layout.forward)
+            given[1:2] = body(Node(forward, {name: node.attrs[name] for name in forward.attrs}), given[:1])
+        output = body(node, given)[0]
+        return tf.nn.bias_add(output, tf.ones([_SIDE], output.dtype)) if trial.has_bias else output
+
+    def run() -> tf.Tensor:
+        inputs = [tf.constant(array) for array in _arrays(trial, node)]
+        if body:
+            return tf.function(function, autograph=False).get_concrete_function(*inputs)(*inputs)
+        attrs = attr_values.flat_for_eager(node.spec, node.attrs, node.attrs)
+        return _tf.without_callbacks(trial.op, len(node.output_dtypes), inputs, attrs, _tf.context.context())[0]
+
+    try:
+        with (
+            interrupts.held_back(),
+            _tf.outside_all_scopes(),
+            _tf.stop_recording(),
+            _tf.synchronously(),
+            tf.device(trial.device),
+        ):
+            return np.asarray(run()).astype(float)
+    except (tf.errors.OpError, ValueError):
+        return None
 
 
-def _arrays(node: Node, rank: int, groups: int) -> list[Any]:
-    known = records.of(node.spec.name).running
-    layout, convolution = known.layout or records.Layout(), known.convolution
-    taps = [2] * (rank - 2) + [_SIDE // groups, 1 if convolution and convolution.is_depthwise else _SIDE]
+def _arrays(trial: _Trial, node: Node) -> list[Any]:
+    layout, rank = trial.layout, layouts.rank_of(node.attrs)
     found = []
     for (arg, _), dtype in zip(node.places, node.dtypes):
-        is_filter = convolution is not None and arg.name == convolution.filter
-        shape = taps if is_filter else [_SIDE] if arg.name in layout.others else [_SIDE] * rank
+        shape = [_SIDE] * rank
+        if arg.name == layout.filter:
+            shape = [2] * (rank - 2) + [_SIDE // trial.groups, 1 if layout.is_depthwise else _SIDE]
+        elif arg.name in layout.others:
+            shape = [_SIDE]
+        elif arg.name == "out_backprop":
+            shape = [_SIDE // stride for stride in node.attrs["strides"]]
         array = np.arange(np.prod(shape)).reshape(shape) % 5 + 1
         if arg.name in layout.vectors:
             array = np.array([1] * rank if arg.name in ("ksize", "strides") else shape)

@@ -1,196 +1,91 @@
-"""A fallback traced as a function with the op's own flat inputs and outputs."""
+"""Rules put together around a kernel, as one function of a node and its flat inputs."""
 
-import contextvars
 import dataclasses
-import functools
-import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import tensorflow as tf
 
 from dynops._core import _tf
-from dynops._core._errors import CheckError
 from dynops._core.check.node import Node
-from dynops._core.check.plan import Plan
-from dynops._core.dispatch import failures, interrupts, results
-from dynops._core.schema import attrs as attr_values
-from dynops._core.schema.spec import Spec
-from dynops._repairs import corrections, gradient_states, gradients
-from dynops._repairs.fallbacks import FlatFunction
+from dynops._core.schema.spec import flatten, group
+from dynops._repairs import assertions, gradients, rules
 from dynops._repairs.kernel_call import KernelCall
-from dynops._repairs.terms.bound import Facts
+from dynops._repairs.requirements import NOTHING_KNOWN
+from dynops._repairs.rules import FlatFunction, Rule, Runs, Site
+from dynops._repairs.terms import bound
+from dynops._repairs.terms.bound import Facts, TermBinder
+from dynops._repairs.verdict import Judge
 
-SCOPE = "fallback"  # the name scope of a body's nodes
-
-Ranks = tuple[int | None, ...]
-Wrapper = Callable[..., list[tf.Tensor]]
-"""From a Node, its flat inputs and `inner`, which runs a Node, to its flat outputs. Equal ones share a function."""
-
-_under_way: contextvars.ContextVar[tuple["_Job", ...]] = contextvars.ContextVar("jobs", default=())
-_has_gradient: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionary()
-
-
-class _Job:
-    """What to trace. Jobs are equal if their functions would be, whatever calls they came from."""
-
-    def __init__(self, node: Node, body: FlatFunction, ranks: Ranks, for_gradients: bool) -> None:
-        self.node, self.body, self.ranks = node, body, ranks
-        self.key: Hashable = (node.spec, body, tuple(node.attrs.values()), ranks, for_gradients)
-
-    def __hash__(self) -> int:
-        return hash(self.key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Job) and self.key == other.key
-
-
-def traced(node: Node, body: FlatFunction, ranks: Ranks, for_gradients: bool = False) -> Any:
-    """The concrete function for inputs of these ranks and any sizes.
-
-    Taking a gradient rewrites a function's graph to return more, after which `tf.vectorized_map` may refuse it. So
-    gradients get a function of their own.
-    """
-    job = _Job(Node(node.spec, node.attrs), body, ranks, for_gradients)
-    return _trace(job) if holds_objects(node.spec) else _trace_once(job)
-
-
-def has_gradient(function: _tf.ConcreteFunction) -> bool:
-    """A tape makes a function's gradient before it calls it, and fails then. It asks for a kernel's only later."""
-    if function not in _has_gradient:
-        try:
-            with interrupts.held_back(), _tf.outside_all_scopes():
-                _tf.make_gradient(function)
-            _has_gradient[function] = True
-        except LookupError:
-            _has_gradient[function] = False
-    return _has_gradient[function]
-
-
-def keeps_registered_gradient(spec: Spec, body: FlatFunction) -> bool:
-    """Whether the program has given one of TensorFlow's ops a gradient, which then wins over that of its stand-in."""
-    return bool(spec.wrapper) and not isinstance(body, Wrapped) and gradient_states.is_the_programs(spec.name)
-
-
-def record_as_kernel(node: Node, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
-    """Tells tapes that the op itself ran. They look its gradient up by its name, if they ever need it."""
-    _tf.record_gradient(node.spec.name, inputs, attr_values.flat_for_eager(node.spec, node.attrs, node.attrs), outputs)
-
-
-def holds_objects(spec: Spec) -> bool:
-    """Whether an attr is a function or a tensor, which no shared cache may keep alive."""
-    return any(attr.kind in ("func", "tensor") for attr in spec.attrs.values())
-
-
-def _trace(job: _Job) -> Any:
-    node = job.node
-    if job in _under_way.get():
-        raise CheckError(f"{node.spec.name}: its fallback calls the op again with the same signature.")
-
-    def function(*inputs: tf.Tensor) -> list[tf.Tensor]:
-        # A kernel waits for all its inputs, and graphs order their effects by that. An inlined function does not.
-        # Inlined, its nodes also take the call's name for a prefix, which the call's constants and checks have too.
-        with tf.name_scope(SCOPE):
-            with tf.control_dependencies(inputs):
-                given = [tf.identity(tensor) if tensor.dtype == tf.resource else tensor for tensor in inputs]
-            return job.body(node, given)
-
-    function.__name__ = node.spec.name.replace(">", "_")
-    specs = [tf.TensorSpec(None if n is None else [None] * n, t) for n, t in zip(job.ranks, node.dtypes)]
-    within = contextvars.copy_context()  # which needs no restoring, so no interrupt can leave the job under way
-    within.run(_under_way.set, (*_under_way.get(), job))
-    # Outside the caller's scopes, the function suits all callers, and keeps none of them alive.
-    with interrupts.held_back(), _tf.outside_all_scopes():
-        return within.run(tf.function(function, autograph=False).get_concrete_function, *specs)
-
-
-_trace_once = functools.lru_cache(maxsize=256)(_trace)
+MENDED = "_dynops_mended"  # the attr that marks a kernel's node whose rules have run, so no check finds them again
 
 
 def native(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """The body that is just the op."""
-    return list(_tf.add_op(_tf.get_default_graph(), node.spec.name, inputs, "node", node.protos).outputs)
+    """The op's own node."""
+    attrs = node.protos | {MENDED: _tf.AttrValue(b=True)}
+    return list(_tf.add_op(_tf.get_default_graph(), node.spec.name, inputs, "node", attrs).outputs)
 
 
 def mended(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-    """The body that is the op with the gradients and the corrections in its record."""
+    """The same with the gradients in the op's record, and with the rules that run after it."""
     outputs = native(node, inputs)
-    if recorded := gradients.recorded(node):
+    recorded = gradients.recorded(node)
+    if recorded:
         _tf.set_gradient(outputs[0].op, gradients.Backward(node, recorded))
-    return corrected(node, inputs, outputs)
+    return corrected(node, inputs, outputs, is_program=False)
 
 
-def corrected(
-    node: Node, inputs: list[tf.Tensor], outputs: list[tf.Tensor], is_program: bool = False
+def corrected(node: Node, inputs: list[tf.Tensor], outputs: list[tf.Tensor], is_program: bool) -> list[tf.Tensor]:
+    """For a kernel within other rules, which may have given it other shapes and attrs than the call had."""
+    after = [rule for rule in rules.of(node.spec.name).rules if rule.runs is Runs.AFTER]
+    judge = Judge(node, Site(is_program=is_program, is_checked=False), after)
+    facts = Facts(lambda index: _tf.static_dims(inputs[index]), lambda index: None)
+    return after_the_kernel(judge.verdict(facts).after, node, inputs, outputs)
+
+
+def after_the_kernel(
+    after: tuple[Rule, ...], node: Node, inputs: list[tf.Tensor], outputs: list[tf.Tensor]
 ) -> list[tf.Tensor]:
-    """The outputs of a kernel's node within a body."""
-    if not (possible := corrections.of(node)):
-        return outputs
-    facts = Facts(lambda index: _tf.static_dims(inputs[index]), lambda _: None)
-    return corrections.applied(possible.needed(facts, is_program), node, inputs, outputs)
+    return Body(after, lambda node, inputs: outputs)(node, inputs)
 
 
 @dataclasses.dataclass(frozen=True)
-class Wrapped:
-    """The body that is another within some wrappers, the outermost first."""
-
-    wrappers: tuple[Wrapper, ...]
-    innermost: FlatFunction = native
+class Body:
+    rules: tuple[Rule, ...]  # from the outermost
+    kernel: FlatFunction = mended
 
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
-        if not self.wrappers:
-            return self.innermost(node, inputs)
-        return self.wrappers[0](node, inputs, inner=Wrapped(self.wrappers[1:], self.innermost))
+        if not self.rules:
+            return self.kernel(node, inputs)
+        rule, inner = self.rules[0], dataclasses.replace(self, rules=self.rules[1:])
+
+        def by_the_rule() -> list[tf.Tensor]:
+            assert rule.run
+            return rule.run(node, assertions.ensured(node, rule.requires, inputs), inner)
+
+        if rule.is_certain or rule.runs is not Runs.INSTEAD:
+            return by_the_rule()
+        condition = TermBinder(node).condition(rule.when, default=False)
+        holds = bound.holds_at_run_time(condition, inputs, NOTHING_KNOWN)
+        return list(tf.nest.flatten(tf.cond(holds, by_the_rule, lambda: inner(node, inputs))))
+
+    @property
+    def always_runs_kernel(self) -> bool:
+        return all(rule.runs is not Runs.INSTEAD for rule in self.rules)
+
+    @property
+    def infers_shapes(self) -> bool:
+        """Whether the op's shape function holds for its results."""
+        return all(rule.infers_shapes for rule in self.rules)
 
 
-def called_for_tapes(body: FlatFunction, call: KernelCall) -> list[tf.Tensor]:
-    """In any mode. A fallback's own function runs only while it is traced."""
-    ranks = tuple(tensor.shape.rank for tensor in call.inputs)
-    return list(traced(call.node, body, ranks, for_gradients=True)(*call.inputs))
+@dataclasses.dataclass(frozen=True)
+class Correcting:
+    """The `run` of a rule that replaces some outputs. The function takes a KernelCall, and gives those by name."""
 
+    function: Callable[[KernelCall], Mapping[str, tf.Tensor]]
 
-def is_needed(spec: Spec) -> bool:
-    """Whether even the kernel runs eagerly only inside a function, since the runtime takes no tensor attr."""
-    return any(attr.kind == "tensor" for attr in spec.attrs.values())
-
-
-def executor(plan: Plan, body: FlatFunction) -> Callable[[list[tf.Tensor], str | None], Any]:
-    """Returns what runs a traced function on flat eager inputs, and gives its result as the runtime would."""
-    trace: Callable[..., Any] = functools.partial(traced, plan, body)
-    if holds_objects(plan.spec):  # what no shared cache may keep lives as long as the builder
-        trace = functools.cache(trace)
-
-    def run(function: _tf.ConcreteFunction, inputs: list[tf.Tensor], name: str | None) -> list[tf.Tensor]:
-        try:
-            return list(_tf.call_flat(function, inputs) or ())
-        except tf.errors.OpError as error:
-            raise failures.of_fallback(plan, error, inputs, name) from None
-
-    def execute(inputs: list[tf.Tensor], name: str | None) -> Any:
-        ranks = tuple(map(_tf.rank, inputs))
-        function = trace(ranks)
-        if not _tf.is_recorded(function, inputs):
-            outputs = run(function, inputs, name)
-        elif not keeps_registered_gradient(plan.spec, body) and has_gradient(for_tapes := trace(ranks, True)):
-            outputs = run(for_tapes, inputs, name)
-        else:
-            with _tf.stop_recording():
-                outputs = run(function, inputs, name)
-            record_as_kernel(plan, inputs, outputs)
-        return results.as_runtime(plan, outputs)
-
-    return execute
-
-
-def call_node(node: Node, function: _tf.ConcreteFunction) -> tuple[str, dict[str, Any]]:
-    """The op type and the attrs of a node that calls a traced function in place of `node`."""
-
-    def types(items: Sequence[tf.DType]) -> Any:
-        return _tf.AttrValue(list={"type": [dtype.as_datatype_enum for dtype in items]})
-
-    stateful = any(op.op_def.is_stateful for op in function.graph.get_operations())
-    return "StatefulPartitionedCall" if stateful else "PartitionedCall", {
-        "Tin": types([*node.dtypes, *(tensor.dtype.base_dtype for tensor in function.captured_inputs)]),
-        "Tout": types(node.output_dtypes),
-        "f": _tf.AttrValue(func={"name": tf.compat.as_str(function.name)}),
-    }
+    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
+        outputs = inner(node, inputs)
+        replaced = self.function(KernelCall(node, inputs, outputs))
+        named = zip(node.spec.outputs, group(node.outputs, outputs))
+        return flatten(node.spec.outputs, [replaced.get(arg.name, output) for arg, output in named])

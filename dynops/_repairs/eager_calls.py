@@ -1,5 +1,6 @@
-"""Carrying out a choice eagerly. Each executor takes the runtime's arguments, and hands them to the next."""
+"""Carrying out the verdicts on eager calls. Each executor takes the runtime's arguments."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Sequence, Set
 from typing import Any
@@ -10,51 +11,88 @@ from dynops._core import _tf
 from dynops._core._tf import Context, EagerTensor, nothing_records
 from dynops._core.check.plan import Plan
 from dynops._core.dispatch import convert, results
-from dynops._core.schema.records import Cause
+from dynops._core.hook import Executor
 from dynops._core.schema.spec import flatten, group
-from dynops._repairs import bodies, corrections, stand_ins
+from dynops._repairs import bodies, gradients, remembering, rules, stand_ins, traces
+from dynops._repairs.bodies import Body
 from dynops._repairs.gradients import Backward
-from dynops._repairs.remembering import remembering
-from dynops._repairs.requirements import BoundRequirements
-from dynops._repairs.verdict import Choice
+from dynops._repairs.requirements import NOTHING_KNOWN
+from dynops._repairs.rules import Cause, Rule, Site
+from dynops._repairs.terms import bound
+from dynops._repairs.terms.bound import Facts
+from dynops._repairs.terms.term import VALUES
+from dynops._repairs.verdict import Judge, Verdict
 
-Executor = Callable[..., Any]
-_BODIES = 16  # for one cached call, which has another only for each number of groups
-
-
-def terms(chosen: Choice) -> list[Any]:
-    """What is asked of each call's inputs."""
-    return chosen.terms + (chosen.corrections.terms if chosen.corrections else [])
+_BODIES = 16  # for one plan, which has another only for each number of groups
 
 
-def executor(plan: Plan, chosen: Choice, execute: Executor, unconverted: Set[int], records_gradient: bool) -> Executor:
-    """`execute` runs the kernel. The flat inputs in `unconverted` may still be variables or Python numbers."""
-    if chosen.backward and records_gradient:
-        execute = _recording(plan, chosen.backward, execute)
-    if chosen.corrections:
-        execute = _correcting(plan, chosen.corrections, execute, unconverted)
-    if not (chosen.stand_in or chosen.is_conditional):
-        return execute
-    stand_in_for = remembering(plan, chosen.terms, lambda facts: chosen.stand_in_for(facts) or False, unconverted)
-    run = functools.lru_cache(_BODIES)(functools.partial(bodies.executor, plan))
-    required = BoundRequirements(plan, chosen.required)
-    check = remembering(plan, [each.term for each in required.remaining], required.check, unconverted)
+class EagerCall:
+    """For the calls with one plan. `hook.EagerRepair` explains its members."""
 
-    def execute_chosen(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
-        if stand_in := stand_in_for(arguments):
-            check(arguments)
-            for cause in stand_in.causes if plan.rules.is_program else ():
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._judge = Judge(plan, Site(is_eager=True, is_checked=plan.style.is_checked))
+        self._terms = self._judge.terms
+        self._traced = functools.lru_cache(_BODIES)(functools.partial(_traced, plan))
+        self.replaces_kernel = self._judge.always_stands_in or plan.spec.has_tensor_attr
+        self._backward = None if self._judge.always_stands_in else traces.backward_of(plan, plan.style.is_program)
+        # For any attrs, since later calls may have other dtypes and floats.
+        recorded = rules.of(plan.spec.name).gradients
+        if plan.style.is_program:
+            recorded = tuple(each for each in recorded if gradients.serves_programs(plan.spec, each))
+        self.may_have_gradient = bool(self._backward or recorded)
+        self.only_checks = not (self._judge.has_rules or self.may_have_gradient)
+        read = bound.reads(self._terms)
+        self.reads = {index: any(how.reads == VALUES for how in operators) for index, operators in read.items()}
+
+    def executor(self, execute: Executor, unconverted: Set[int], is_exact: bool) -> Executor:
+        if self._plan.spec.has_tensor_attr:  # which the runtime takes only inside a function
+            execute = self._standing_in(Body((), bodies.native), ())
+        if self._backward and is_exact:
+            execute = _recording(self._plan, self._backward, execute)
+
+        def executor_for(facts: Facts) -> Executor:
+            verdict = self._judge.verdict(facts)
+            if verdict.stand_in:
+                return self._standing_in(Body(verdict.stand_in), self._told(verdict))
+            if verdict.after:
+                return self._correcting(verdict.after, self._told(verdict), execute)
+            return execute
+
+        if not self._terms:
+            return executor_for(NOTHING_KNOWN)
+        return remembering.executor(self._plan, self._terms, executor_for, unconverted)
+
+    def _told(self, verdict: Verdict) -> list[Cause]:
+        return stand_ins.causes_to_log(verdict) if self._plan.style.is_program else []
+
+    def _standing_in(self, body: Body, causes: Sequence[Cause]) -> Executor:
+        plan = self._plan
+        run: Callable[..., Any] = self._traced(body)
+
+        def execute_body(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
+            for cause in causes:
                 stand_ins.report(op, cause)
-            return run(stand_in.body)(_tensors(plan, arguments), name)
-        return execute(context, op, name, *arguments)
+            return run(_tensors(plan, arguments), name)
 
-    return execute_chosen
+        return execute_body
+
+    def _correcting(self, after: tuple[Rule, ...], causes: Sequence[Cause], execute: Executor) -> Executor:
+        plan = self._plan
+
+        def execute_and_correct(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
+            outputs = results.as_flat(plan, execute(context, op, name, *arguments))
+            for cause in causes:
+                stand_ins.report(op, cause)
+            return results.as_runtime(plan, bodies.after_the_kernel(after, plan, _tensors(plan, arguments), outputs))
+
+        return execute_and_correct
 
 
-def in_a_function(plan: Plan) -> Executor:
-    """For a kernel that runs eagerly only inside one."""
-    run = bodies.executor(plan, bodies.native)
-    return lambda context, op, name, *arguments: run(_tensors(plan, arguments), name)
+def _traced(plan: Plan, body: Body) -> Callable[..., Any]:
+    """The verdict on an eager call has checked what the rules require, so their function need not."""
+    unchecked = tuple(dataclasses.replace(rule, requires=()) for rule in body.rules)
+    return traces.executor(plan, dataclasses.replace(body, rules=unchecked))
 
 
 def _tensors(plan: Plan, arguments: Sequence[Any]) -> list[tf.Tensor]:
@@ -68,7 +106,7 @@ def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
             return execute(context, op, name, *arguments)
         inputs = _tensors(plan, arguments)
         if backward.on_eager_tapes and any(_tf.is_watched(inputs[index]) for index in backward.sources):
-            if plan.rules.is_program:
+            if plan.style.is_program:
                 stand_ins.report(op, Cause("It has no gradient under an eager tape.", fails=True))
             return results.as_runtime(plan, backward.on_eager_tapes(plan, inputs))
         with _tf.stop_recording():
@@ -77,18 +115,3 @@ def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
         return result
 
     return execute_and_record
-
-
-def _correcting(plan: Plan, possible: corrections.Corrections, execute: Executor, unconverted: Set[int]) -> Executor:
-    needed_for = remembering(plan, possible.terms, possible.needed, unconverted)
-
-    def execute_and_correct(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
-        result = execute(context, op, name, *arguments)
-        if not (needed := needed_for(arguments)):
-            return result
-        if plan.rules.is_program:
-            corrections.report(op, needed)
-        outputs = corrections.applied(needed, plan, _tensors(plan, arguments), results.as_flat(plan, result))
-        return results.as_runtime(plan, outputs)
-
-    return execute_and_correct

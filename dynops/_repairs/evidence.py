@@ -4,7 +4,7 @@ import contextvars
 from collections.abc import Callable
 from typing import Any
 
-from dynops._core.schema.records import InPrograms
+from dynops._repairs.rules import InPrograms
 
 _in_gradient = contextvars.ContextVar("in_gradient", default=False)
 

@@ -1,8 +1,9 @@
-"""Adapts a fallback's function, which takes named arguments, to a node's flat inputs and outputs."""
+"""A fallback as a rule: when it is needed, and its function adapted to a node's flat inputs and outputs."""
 
+import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -11,29 +12,55 @@ from dynops._core import _text
 from dynops._core._errors import ArityError, CheckError, DTypeError
 from dynops._core.check.node import Node
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema import registry
+from dynops._core.schema import availability, kernels, registry
 from dynops._core.schema import spec as specs
-from dynops._core.schema.records import Fallback
 from dynops._core.schema.spec import Arg, Attr, Spec
-from dynops._repairs import assertions
-from dynops._repairs.terms.term import Requirement
+from dynops._repairs import rules
+from dynops._repairs.rules import NO_KERNEL, Case, Cause, FlatFunction, Need, Rule, Runs, Site
 
-FlatFunction = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
-"""From flat inputs to flat outputs."""
+FALLBACK = "fallback"  # an op's status, beside those of `availability`
+
+_MISSING = Cause("This machine has no kernel for it.", fails=True, kind=NO_KERNEL)
+_NOT_ON_A_CPU = _MISSING._replace(text="It runs here, but not on a machine that has only a CPU.")
 
 
-def as_fallback(op: str | Spec, function: Callable[..., Any], **options: Any) -> Fallback:
-    """`function` takes the op's inputs, and any of its attrs by name, and returns its outputs."""
-    requires = options.get("requires", ())
-    unchecked = Adapter(op, function) if requires else None
-    return Fallback(function, Adapter(op, function, requires), unchecked_body=unchecked, **options)
+def instead(op: str | Spec, function: Callable[..., Any], **options: Any) -> Rule:
+    """The rule that runs a function in the kernel's place. That takes the op's inputs, and any of its attrs by name."""
+    return Rule(Adapter(op, function), Runs.INSTEAD, **options)
+
+
+def as_fallback(op: str, function: Callable[..., Any], **options: Any) -> Rule:
+    """The same, for the calls that have no kernel."""
+    return instead(op, function, cause=_MISSING, narrow=_if_no_kernel, **options)
+
+
+def _if_no_kernel(rule: Rule, case: Case) -> Rule | None:
+    node, site = case.node, case.site
+    if status(node.spec, node.attrs, site) == FALLBACK:
+        return rule
+    if kernels.accepts(kernels.on(site.kernels_of(node.spec.name), kernels.CPU, site.label), node.attrs):
+        return None
+    return dataclasses.replace(rule, need=Need.ELSEWHERE, cause=_NOT_ON_A_CPU)
+
+
+def status(spec: Spec, attrs: Mapping[str, Any] | None = None, site: Site | None = None) -> str:
+    """How the op runs on this machine, with these attrs or, for None, with any."""
+    site, repairs = site or Site(), rules.of(spec.name)
+    found = availability.status(spec, attrs, site.kernels_of(spec.name), site.label, site.producer)
+    if repairs.fallback is None:
+        return found
+    devices = kernels.local_devices()
+    is_native = found in (availability.NATIVE, availability.GRAPH_ONLY)
+    if is_native and all(kernels.on(site.kernels_of(op), devices) for op in repairs.shares_resource_with):
+        return found
+    return FALLBACK
 
 
 class Adapter:
-    """A fallback's function, adapted to flat inputs and outputs, behind the checks of what it requires."""
+    """A function of named arguments, as the `run` of a rule."""
 
-    def __init__(self, op: str | Spec, function: Callable[..., Any], requires: Sequence[Requirement] = ()) -> None:
-        self._op, self.function, self._requires = op, function, requires
+    def __init__(self, op: str | Spec, function: Callable[..., Any]) -> None:
+        self._op, self.function = op, function
 
     @property
     def spec(self) -> Spec:
@@ -69,10 +96,9 @@ class Adapter:
             ) from None
         return names, attrs
 
-    def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
+    def __call__(self, node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
         names, taken = self.parameters
         attrs = {name: attr_values.plain(attr, node.attrs[attr.name]) for name, attr in taken.items()}
-        inputs = assertions.ensured(node, self._requires, inputs)
         try:
             return _checked_outputs(node, _invoke(self.function, names, specs.group(node.inputs, inputs), attrs))
         except CheckError as error:

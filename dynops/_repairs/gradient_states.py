@@ -7,8 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._core import _tf
-from dynops._core.schema import availability, records, registry
+from dynops._core.schema import records, registry
 from dynops._core.schema.spec import Arg, Spec
+from dynops._repairs import fallbacks, rules
 
 REGISTERED = "registered"  # a tape gives one
 NONE = "none"  # by design, there is none
@@ -43,20 +44,22 @@ def is_the_programs(op: str) -> bool:
     entry = _tf.gradient_entry(op)
     if entry is None:
         return False
-    is_declared_flat = records.of(op).running.is_declared_flat
+    is_declared_flat = rules.of(op).is_declared_flat
     if is_declared_flat or entry["type"] is None:
         return is_declared_flat != (entry["type"] is None)
     return not (getattr(entry["type"], "__module__", None) or "").startswith("tensorflow.python.")
 
 
 def state(spec: Spec) -> str:
-    running = records.of(spec.name).running
+    repairs = rules.of(spec.name)
     carries_floats = _may_be_floats(spec, spec.inputs) and _may_be_floats(spec, spec.outputs)
-    if carries_floats and running.fallback and running.fallback.has_gradient:
+    if carries_floats and repairs.fallback and repairs.fallback.has_gradient:
         return REGISTERED
-    if running.fallback and availability.status(spec) == availability.FALLBACK:
+    if repairs.fallback and fallbacks.status(spec) == fallbacks.FALLBACK:
         return NONE if in_registry(spec.name) == NONE else ABSENT
-    return (records.of(spec.name).docs.gradient or REGISTERED) if running.gradients else of_kernel(spec)
+    if repairs.gradients:
+        return records.of(spec.name).docs.gradient or REGISTERED
+    return of_kernel(spec)
 
 
 def of_kernel(spec: Spec) -> str:

@@ -16,11 +16,10 @@ import tensorflow as tf
 from dynops._core import _tf
 from dynops._core.check.node import Node
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema import records
-from dynops._core.schema.records import Cause, Gradient, Registered
 from dynops._core.schema.spec import Spec, group
-from dynops._repairs import gradient_states, stand_ins
+from dynops._repairs import gradient_states, rules, stand_ins
 from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.rules import Cause, Gradient, Registered
 from dynops._repairs.terms.bound import TermBinder
 
 Upstream = Sequence[tf.Tensor | None]  # for each flat output
@@ -33,7 +32,7 @@ _lock = threading.Lock()
 
 def recorded(node: Node) -> tuple[Gradient, ...]:
     """Those in the op's record that hold for these attrs."""
-    found = records.of(node.spec.name).running.gradients
+    found = rules.of(node.spec.name).gradients
     functions = tf.nest.flatten([node.attrs[name] for name, attr in node.spec.attrs.items() if attr.kind == "func"])
     if any(isinstance(function, bytes) for function in functions):  # only a name, by which it cannot be run again
         return ()
@@ -117,7 +116,7 @@ class Backward:
         self.on_eager_tapes = next((each.on_eager_tapes for each in gradients if each.on_eager_tapes), None)
         self.sources = [index for index, dtype in enumerate(node.dtypes) if is_differentiable(dtype)]
         self._results = [index for index, dtype in enumerate(node.output_dtypes) if is_differentiable(dtype)]
-        unkept = records.of(node.spec.name).running.unkept
+        unkept = rules.of(node.spec.name).unkept
         self._unkept_inputs = [index for index, (arg, _) in enumerate(node.places) if arg.name in unkept]
         self._unkept_outputs = [index for index, name in enumerate(node.output_names) if name in unkept]
 

@@ -1,4 +1,4 @@
-"""Asking requirements and conditions of an eager call's inputs, at the cost of reading what they name."""
+"""Remembering the verdicts on eager calls, so that a later one costs only the reading of what the terms name."""
 
 from collections.abc import Callable, Sequence, Set
 from typing import Any
@@ -11,12 +11,15 @@ from dynops._core._tf import EagerTensor, array_view, datatype_enum, shape_tuple
 from dynops._core.check import shapes
 from dynops._core.check.plan import Plan
 from dynops._core.check.tokens import KIND, SCALAR
+from dynops._core.hook import Executor
 from dynops._core.schema.spec import Shape, flatten
 from dynops._repairs.terms import bound
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.terms.on_arrays import InapplicableError
 from dynops._repairs.terms.term import VALUES, Operator
 from dynops._repairs.terms.vocabulary import bytes_in, held, rank, size, values
+
+FIRST_INPUT = 3  # among an executor's arguments
 
 _REMEMBERED = 64  # combinations of shapes and values, for each cached call
 _RESOURCE = tf.resource.as_datatype_enum
@@ -66,6 +69,12 @@ def _variable_key(handle: Any) -> Any:
     return _tf.held_enum(handle), _variable_shape(handle)
 
 
+def _variable_reader(what: Set[Operator]) -> Callable[[Any], Any]:
+    if held not in what:
+        return _variable_shape
+    return _tf.held_enum if len(what) == 1 else _variable_key
+
+
 def _shape(value: Any) -> Shape:
     if type(value) is not EagerTensor:
         return tuple(np.shape(value))
@@ -84,12 +93,15 @@ def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Cal
         return lambda texts: object()  # no key is cheaper than the answer
     if not is_tensor:
         is_scalar = plan.tokens[index] & KIND == SCALAR
-        if any(how.reads == VALUES for how in what):
-            return repr if is_scalar else lambda array: object()
-        return None if is_scalar else np.shape
+        reads_values = any(how.reads == VALUES for how in what)
+        if is_scalar:
+            return repr if reads_values else None
+        if reads_values:
+            return lambda array: object()
+        return np.shape
     read = _tensor_reader(what, plan.dtypes[index])
     if plan.places[index][0].dtype == _RESOURCE:
-        read = _variable_shape if held not in what else _tf.held_enum if len(what) == 1 else _variable_key
+        read = _variable_reader(what)
 
     def read_each(items: Sequence[Any]) -> Any:
         found = []
@@ -100,31 +112,34 @@ def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Cal
     return read_each if plan.places[index][0].is_list else read
 
 
-def remembering(
-    plan: Plan, terms: list[Any], decide: Callable[[Facts], Any], unconverted: Set[int] = frozenset()
-) -> Callable[[Sequence[Any]], Any]:
-    """Returns `decide` as a function of a call's arguments, which remembers its last answers by what the terms read.
+def executor(plan: Plan, terms: list[Any], decide: Callable[[Facts], Executor], unconverted: Set[int]) -> Executor:
+    """Hands each call to the executor that `decide` gives for it. It remembers those by what the terms read.
 
     The flat inputs in `unconverted` are still Python numbers or arrays. Of those that are read, none is in a list.
     """
     wanted: dict[int, tuple[int, set[Operator]]] = {}  # by argument: one of its flat inputs, and what is read of any
     for index, what in bound.reads(terms).items():
-        wanted.setdefault(plan.spec.inputs.index(plan.places[index][0]), (index, set()))[1].update(what)
-    readers = ((position, _reader(plan, i, what, i not in unconverted)) for position, (i, what) in wanted.items())
-    pairs = tuple((position, read) for position, read in readers if read)
-    answers: dict[Any, Any] = {}
+        position = FIRST_INPUT + plan.spec.inputs.index(plan.places[index][0])
+        wanted.setdefault(position, (index, set()))[1].update(what)
+    readers = []
+    for position, (index, what) in wanted.items():
+        read = _reader(plan, index, what, is_tensor=index not in unconverted)
+        if read:
+            readers.append((position, read))
+    remembered: dict[Any, Executor] = {}
 
-    def answer_for(arguments: Sequence[Any]) -> Any:
+    def decided(key: Any, arguments: Sequence[Any]) -> Executor:
+        flat = flatten(plan.spec.inputs, arguments[FIRST_INPUT:])
+        execute = decide(Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index])))
+        if len(remembered) >= _REMEMBERED:
+            remembered.clear()
+        remembered[key] = execute
+        return execute
+
+    def execute_as_decided(*arguments: Any) -> Any:
         key: Any = None
-        for position, read in pairs:
+        for position, read in readers:
             key = key, read(arguments[position])
-        answer = answers.get(key)
-        if answer is None:
-            flat = flatten(plan.spec.inputs, arguments)
-            answer = decide(Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index])))
-            if len(answers) >= _REMEMBERED:
-                answers.clear()
-            answers[key] = answer
-        return answer
+        return (remembered.get(key) or decided(key, arguments))(*arguments)
 
-    return answer_for
+    return execute_as_decided

@@ -1,25 +1,52 @@
 """An op's requirements, bound to the attrs of one node and tried on what is known of a call's inputs."""
 
 import contextlib
-import functools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from dynops._core import _text
-from dynops._core._errors import AttrError, CheckError, ShapeError
+from dynops._core._errors import ArityError, AttrError, CheckError, ShapeError
 from dynops._core.check.node import Node, label
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema.spec import Arg, Attr, Spec
+from dynops._core.schema import records
+from dynops._core.schema.spec import Arg, Attr, Spec, show_shape
 from dynops._repairs.terms import bound
 from dynops._repairs.terms.bound import Facts, TermBinder
 from dynops._repairs.terms.on_arrays import InapplicableError
 from dynops._repairs.terms.term import ATTRS, HELD, VALUES, Requirement, Term
-from dynops._repairs.terms.vocabulary import length, size
+from dynops._repairs.terms.vocabulary import attr, length, size, values
 
 NOTHING_KNOWN = Facts(lambda index: None, lambda index: None)
+
+
+def is_ordered(term: Any, facts: Facts) -> bool:
+    """Whether all that a bound term reads is known to belong to a sparse tensor in order."""
+    return all(facts.is_ordered(index) for index in bound.reads([term]))
+
+
+def of_relations(node: Node) -> Iterator[Requirement]:
+    """What the op's relations ask of the sizes of tensors. The core has compared the other lengths."""
+    spec = node.spec
+    tensors = {arg.name for arg in spec.inputs if not arg.is_list}
+    for names, spare in records.of(spec.name).checks.relations:
+        sizes = [size(name) for name in names if name in tensors]
+        others = sorted((name for name in names if name not in tensors), key=lambda name: name == spare)
+        numbers = [name for name in others if name in spec.attrs and not spec.attrs[name].is_list]
+        counts = [length(name) for name in others if name not in numbers] + [attr(name) for name in numbers]
+        first, *_ = counts or [sizes.pop(0)]
+        for term in sizes:
+            yield Requirement(term == first, "", wording="they must agree", error=ArityError)
+
+
+def names_read(spec: Spec, requirements: Iterable[Requirement]) -> set[str]:
+    """The inputs and attrs that they speak of. What they make of an input's numbers depends on its dtype too."""
+    leaves = [leaf for requirement in requirements for leaf in requirement.term.leaves()]
+    numbers = {leaf.operands[0] for leaf in leaves if leaf.operator is values}
+    dtypes = {arg.dtype_attr for arg in spec.inputs if arg.dtype_attr and arg.name in numbers}
+    return {leaf.operands[0] for leaf in leaves} | dtypes
 
 
 class BoundRequirement(NamedTuple):
@@ -43,12 +70,6 @@ class BoundRequirements:
             elif not check.term:
                 raise self._refusal(check, NOTHING_KNOWN)
 
-    @functools.cached_property
-    def values_read(self) -> list[int]:
-        """The flat inputs whose values are read."""
-        reads = bound.reads(check.term for check in self.remaining)
-        return [index for index, operators in reads.items() if any(how.reads == VALUES for how in operators)]
-
     def _bound(self, requirement: Requirement) -> Iterator[BoundRequirement]:
         binder = TermBinder(self._node)
         for position in bound.positions(requirement.term, self._node):
@@ -63,7 +84,7 @@ class BoundRequirements:
                 raise self._refusal(check, facts)
             if verdict is None and (not check.requirement.in_graphs or bound.knows_shapes(check.term, facts)):
                 undecided.append(check)
-        return undecided
+        return [check for check in undecided if not (check.requirement.of_sparse and is_ordered(check.term, facts))]
 
     def demand(self, check: BoundRequirement) -> str:
         """What a check asks for, in words."""
@@ -98,8 +119,8 @@ class BoundRequirements:
                 f"'{name}' has {_text.count(TermBinder(node).value(leaf), 'entry' if name in node.attrs else 'tensor')}"
             )
         if kind.reads == ATTRS:
-            attr = node.spec.attrs[name]
-            return f"'{attr.keyword}' is {_text.clip(attr_values.show(attr, node.attrs[name]), 60)}"
+            declared = node.spec.attrs[name]
+            return f"'{declared.keyword}' is {_text.clip(attr_values.show(declared, node.attrs[name]), 60)}"
         index = bound.flat_index(node, name, position)
         shape: Any = facts.shape(index)
         if kind.reads == HELD and (dtype := facts.values(index)) is not None:
@@ -125,5 +146,7 @@ def sentence(spec: Spec, term: Term) -> str:
     return text
 
 
-def show_shape(shape: Sequence[int | None] | None) -> str:
-    return "<unknown>" if shape is None else str(list(shape))
+def with_reason(spec: Spec, requirement: Requirement) -> str:
+    """A requirement as two sentences."""
+    text = (not requirement.shown and requirement.wording) or sentence(spec, requirement.term)
+    return f"{text[0].upper()}{text[1:]}. {requirement.why}"

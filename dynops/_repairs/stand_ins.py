@@ -4,13 +4,24 @@ import logging
 import threading
 
 from dynops._core import _frames, _text
-from dynops._core.schema.records import Cause
+from dynops._repairs.rules import Cause, InPrograms, Need, Runs
+from dynops._repairs.verdict import Verdict
 
 _MOST_LINES = 20  # that are kept for one op and cause
 
 _logger = logging.getLogger("dynops")
 _lock = threading.Lock()
 _lines: dict[tuple[str, Cause], dict[str, None]] = {}
+
+
+def causes_to_log(verdict: Verdict) -> list[Cause]:
+    """Of the rules that this machine needs. Most programs get some that only guard an output, and few need them."""
+    found = []
+    for rule, cause in verdict.causes():
+        is_guard = rule.runs is Runs.AFTER and (not rule.is_certain or rule.in_programs is InPrograms.WHEN_READ)
+        if rule.run and rule.need is Need.HERE and not is_guard:
+            found.append(cause)
+    return found
 
 
 def report(op: str, cause: Cause) -> None:

@@ -1,7 +1,6 @@
 """Importing the modules that bring ops' records."""
 
 import importlib
-import pkgutil
 from collections.abc import Iterable
 
 from dynops._core import _text
@@ -17,10 +16,3 @@ def import_modules(modules: Iterable[str]) -> None:
             raise
         except Exception as error:  # it is anyone's code
             raise CheckError(f"cannot import {module}: {_text.failure(error)}") from error
-
-
-def import_folder(package: str) -> None:
-    """Imports the modules of a package in the order of their names, but not its packages."""
-    for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}."):
-        if not module.ispkg:
-            importlib.import_module(module.name)

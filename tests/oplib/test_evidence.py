@@ -31,7 +31,8 @@ for row in evidence.recorded().values():
         by_op[row.op].append(row)
 for op, rows in list(by_op.items())[:: int(sys.argv[1])]:
     numbers = {int(row.example) for row in rows}
-    slips = evidence.slips_of(op, [jobs.taken_apart(e) for n, e in enumerate(records.examples(op), 1) if n in numbers])
+    examples = enumerate(records.docs(op).examples, 1)
+    slips = evidence.slips_of(op, [jobs.taken_apart(example) for number, example in examples if number in numbers])
     for row in rows:
         call = slips.get((row.example, row.slip.partition(evidence.AND)[0]))
         call = call and (evidence.with_second(call).get(row.slip) if evidence.AND in row.slip else call)

@@ -11,7 +11,7 @@ from helpers import ROOT, child, python, thorough
 import dynops
 from dynops import ops, raw_ops
 from dynops._core.schema import records, registry
-from dynops._repairs import gradient_states
+from dynops._repairs import gradient_states, rules
 
 IMAGE, TAPS = spread(1, 5, 6, 2), spread(2, 2, 2, 2, seed=1)
 PLACES, SHAPE = tf.constant([[0, 0], [0, 2], [1, 1]], tf.int64), tf.constant([2, 3], tf.int64)
@@ -151,13 +151,13 @@ def test_the_node_is_the_native_one_and_a_saved_model_needs_no_dynops(tmp_path):
 
 def supplied():
     """The ops that have a gradient only through dynops."""
-    specs = (registry.get(op) for op in sorted(registry.listed()) if records.of(op).running.gradients)
+    specs = (registry.get(op) for op in sorted(registry.listed()) if rules.of(op).gradients)
     lacking = (spec for spec in specs if gradient_states.of_kernel(spec) != gradient_states.REGISTERED)
     return [spec.name for spec in lacking if gradient_states.state(spec) == gradient_states.REGISTERED]
 
 
 def test_each_op_that_gains_one_has_an_example_for_the_survey():
-    assert len(supplied()) > 70 and [op for op in supplied() if not records.examples(op)] == []
+    assert len(supplied()) > 70 and [op for op in supplied() if not records.docs(op).examples] == []
 
 
 @pytest.mark.thorough

@@ -2,8 +2,8 @@
 
 The first call that looks a certain way is checked in full, and what was decided is cached for the later ones.
 
-Between two runs of the runtime, a bytecode costs several times what it does in a tight loop, and so does each local of
-a frame that is on the stack meanwhile. So `call` has few of both, and leaves the rest to helpers that return first.
+`call` leaves all that it can to helpers that return before the runtime is entered, since each of its bytecodes costs
+several times what it would in a tight loop.
 """
 
 import functools
@@ -11,20 +11,25 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+import wrapt
 
 from dynops._core import _cache, _frames
 from dynops._core._tf import eager_context
-from dynops._core.api import pending, scope, shorthand
+from dynops._core.api import shorthand
 from dynops._core.api.builder import Builder
 from dynops._core.api.inst import Inst, made
 from dynops._core.check import plan
 from dynops._core.check.binding import pick
-from dynops._core.dispatch import dispatchers, eager, graph
+from dynops._core.dispatch import dispatchers, eager
 from dynops._core.dispatch.cached import CachedCall, Place, Values, finder
 from dynops._core.dispatch.configured import Arguments, ConfiguredOp
-from dynops._core.schema import availability
+from dynops._core.schema import availability, records
 from dynops._core.schema.spec import Attr
-from dynops._repairs import program_nodes, verdict
+
+# A plain eager call needs none of these.
+_graph = wrapt.lazy_import("dynops._core.dispatch.graph")
+_pending = wrapt.lazy_import("dynops._core.api.pending")
+_scope = wrapt.lazy_import("dynops._core.api.scope")
 
 _AS_INST = object()  # the first key of a call that returns an Inst
 
@@ -43,28 +48,29 @@ def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
                 cached = cached[_AS_INST]
             if args:
                 values = args + tuple(kwargs.values()) if kwargs else args
-                for it in args:
-                    cached = cached[type(it)]
-            for it in kwargs:
-                cached = cached[it][type(kwargs[it])]
+                for value in args:
+                    cached = cached[type(value)]
+            for keyword in kwargs:
+                cached = cached[keyword][type(kwargs[keyword])]
             cached = cached[eager_context()]
-            if (it := cached.find) is not None:
-                cached = it(cached.calls, values)
+            if cached.find is not None:
+                cached = cached.find(cached.calls, values)
         except (KeyError, TypeError):  # a list within a list of ints has no hash
             cached = None
         try:
             if cached is None:
                 cached, values = _decide(self, args, kwargs, inst_class)
-            it = cached.arguments  # and then what that returns
+            arguments = None
             try:
-                it = it(values)
-                result = cached.execute(*it)
+                arguments = cached.arguments(values)
+                result = cached.execute(*arguments)
             except Exception as failure:
                 if inst_class is not None or not eager.was_declined(failure, self._configured, args, kwargs, cached):
-                    eager.reword(failure, self._configured, args, kwargs, cached, it)
+                    eager.reword(failure, self._configured, args, kwargs, cached, arguments)
                     raise
             else:
-                return result if (it := cached.wrap) is None else it(result)
+                wrap = cached.wrap
+                return result if wrap is None else wrap(result)
             return call_as_inst(self, *args, **kwargs)._result  # which reads and converts every value
         except tf.errors.OpError as failure:
             _frames.hide_ours(failure)
@@ -102,17 +108,17 @@ def _decide(
     again = new_method(inst_class) if inst_class else _call
 
     if builder._controls or kwargs.get("scope") is not None:
-        return _once(scope.call_within, again, builder, args, kwargs)
+        return _once(_scope.call_within, again, builder, args, kwargs)
     if spell_out := shorthand.of(configured, args, kwargs, places):
         if name is not None:
             return _once(functools.partial(again, builder, name=name), *spell_out(values))
         return configured.calls.keep(keys, CachedCall(spell_out, functools.partial(again, builder))), values
 
     given = configured.sorted(args, kwargs)
-    if pending.is_needed(configured):
-        return _once(pending.call, again, builder, given, name)
+    if configured.is_pending:
+        return _once(_pending.call, again, builder, given, name)
     if dispatchers.may_take(configured.spec, given.signature, given.inputs):
-        is_refused = bool(inst_class) or not configured.rules.delegates
+        is_refused = bool(inst_class) or not configured.style.delegates
         return _once(dispatchers.delegate, configured.spec, given.attrs, given.inputs, name, is_refused)
     if eager_context():
         availability.refuse_graph_only(configured.spec)
@@ -133,19 +139,25 @@ def _checked(
 ) -> CachedCall:
     """Makes the plan of a call that is spelt out, and caches how to carry it out."""
     is_eager = eager_context() is not None
-    checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.rules, not is_eager)
+    checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.style, not is_eager)
     make_inst = functools.partial(made, inst_class, checked) if inst_class else None
     inputs_at = pick(places, given.positions)
-    # A graph's node and an Inst hold every attr and dtype, so their calls read all of them.
-    unread = eager.unread(configured, given) if is_eager and not inst_class else set()
+    unread: set[str] = set()  # a graph's node and an Inst hold every attr and dtype, so their calls read all of them
     if is_eager:
-        chosen = verdict.of(checked, is_eager, configured.rules.is_program)
+        repair = records.of(checked.spec.name).repairs.for_eager(checked)
+        if repair is None:
+            availability.refuse_unusable(checked.spec)
+        elif repair.replaces_kernel and not configured.reads_all:
+            configured.start_reading_all()
+        read_all = configured.reads_all
+        if not inst_class:
+            unread = eager.unread(configured, given)
         attrs_at = {p.name: at for p, at in zip(given.parameters, places) if type(p) is Attr and p.name in unread}
-        cached = eager.cached_call(checked, chosen, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
-    elif configured.rules.is_program:
-        cached = program_nodes.cached_call(checked, inputs_at, name_at)
+        cached = eager.cached_call(checked, repair, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
     else:
-        cached = graph.cached_call(checked, verdict.of(checked, is_eager), inputs_at, name_at, make_inst)
-    if given.can_be_kept:
-        configured.calls.keep(keys, cached, checked.weight, *finder(given, places, unread))
+        read_all = configured.reads_all
+        cached = _graph.cached_call(checked, inputs_at, name_at, make_inst)
+    with _cache.lock:
+        if given.can_be_kept and configured.reads_all == read_all:  # or another thread has changed how calls are found
+            configured.calls.keep(keys, cached, checked.weight, *finder(given, places, unread))
     return cached

@@ -8,19 +8,12 @@ import tensorflow as tf
 from dynops._core import _text, _tf
 from dynops._core._errors import CheckError, DTypeError, ShapeError
 from dynops._core.api.inst import Input, Inst
-from dynops._core.schema import records
-from dynops._core.schema.spec import Spec
-from dynops._repairs.requirements import show_shape
+from dynops._core.dispatch.configured import makes_dataset
+from dynops._core.schema.spec import show_shape
 
 TYPES, SHAPES = "output_types", "output_shapes"
 _INFERRED_TYPES = "Toutput_types"
 _LABEL = "dynops_element_spec"  # on a handle that a builder made, since no op tells what is in a dataset
-
-
-def is_made_by(spec: Spec) -> bool:
-    """Whether the op's one output is a dataset."""
-    is_handle = [(arg.dtype, arg.is_list) for arg in spec.outputs] == [(tf.variant.as_datatype_enum, False)]
-    return is_handle and ("Dataset" in spec.name or records.of(spec.name).builders.elements is not None)
 
 
 def label(result: Any, elements: Any) -> None:
@@ -120,7 +113,7 @@ def dataset(inst: Any) -> tf.data.Dataset:
     [0, 4, 8]
     """
     is_inst = isinstance(inst, Inst)
-    if is_inst and not is_made_by(inst._spec):
+    if is_inst and not makes_dataset(inst._spec):
         raise CheckError(f"dataset takes the Inst of an op that makes a dataset, which {inst._spec.name} does not.")
     handle = inst._result if is_inst else inst
     if not tf.is_tensor(handle) or handle.dtype != tf.variant:

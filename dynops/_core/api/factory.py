@@ -57,7 +57,7 @@ def _doc(cls: Any) -> str:
     )
     if issubclass(cls, Inst):
         role = f"The result of ops.{name}().build_instance(...), with an accessor for each input and output."
-    return help.op_doc(spec, role, records.purpose(spec.name), help.example(spec))
+    return help.op_doc(spec, role, records.docs(spec.name).purpose, help.example(spec))
 
 
 def _class_signature(cls: Any) -> inspect.Signature:

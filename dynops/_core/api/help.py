@@ -17,7 +17,6 @@ from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import groups, prose, records
 from dynops._core.schema.groups import Group
 from dynops._core.schema.spec import Arg, Attr, Spec
-from dynops._repairs.requirements import sentence
 
 _P = inspect.Parameter
 SELF = _P("self", _P.POSITIONAL_ONLY)
@@ -73,12 +72,7 @@ def ties(spec: Spec) -> list[str]:
 
 def requirements(spec: Spec) -> list[str]:
     """What the op's record demands of shapes and values, each as a sentence, followed by the reason."""
-    record, found = records.of(spec.name), []
-    fallback = record.running.fallback
-    for requirement in record.checks.requirements + (fallback.requires if fallback else ()):
-        text = (not requirement.shown and requirement.wording) or sentence(spec, requirement.term)
-        found.append(f"{text[0].upper()}{text[1:]}. {requirement.why}")
-    return list(dict.fromkeys(found))
+    return records.of(spec.name).repairs.requirement_sentences(spec)
 
 
 def by_reason(requirements: Iterable[str]) -> Iterator[str]:
@@ -93,13 +87,11 @@ def notes(spec: Spec) -> list[str]:
     found = [record.running.unusable, *record.docs.notes, *dict.fromkeys(flaw.text for flaw in record.docs.flaws)]
     if record.running.waits:
         found.append("A call may wait, without end, for what another thread brings or takes.")
-    if fallback := record.running.fallback:
-        found += ["" if fallback.compiles else "XLA cannot compile its fallback.", fallback.unstorable]
-    return [note for note in found if note]
+    return [note for note in (*found, *record.repairs.notes()) if note]
 
 
 def example(spec: Spec) -> str | None:
-    found = records.examples(spec.name)
+    found = records.docs(spec.name).examples
     return found[0].text if found else None
 
 

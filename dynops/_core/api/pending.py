@@ -16,20 +16,11 @@ from dynops._core.api import datasets
 from dynops._core.api.builder import Builder
 from dynops._core.check import plan, shapes, tokens
 from dynops._core.dispatch import convert, interrupts, ownership
-from dynops._core.dispatch.configured import Arguments, ConfiguredOp
+from dynops._core.dispatch.configured import Arguments, ConfiguredOp, makes_dataset
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import records
 from dynops._core.schema.records import Callee
 from dynops._core.schema.spec import Spec, flatten
-
-
-def is_needed(configured: ConfiguredOp) -> bool:
-    """Whether some attrs must still be worked out from each call's values."""
-    if configured.is_complete or not configured.rules.derives:
-        return False
-    if records.of(configured.spec.name).builders.elements or datasets.is_made_by(configured.spec):
-        return True
-    return any(map(attr_values.is_plain, attr_values.functions(configured.spec, configured.attrs)))
 
 
 def call(again: Callable[..., Any], builder: Builder, given: Arguments, name: str | None) -> Any:
@@ -44,7 +35,7 @@ def call(again: Callable[..., Any], builder: Builder, given: Arguments, name: st
     if record.splits_rows:
         inputs[record.splits_rows] = datasets.with_rows_apart(inputs[record.splits_rows])
     result = again(builder._derive(configured.completed(attrs), ()), *inputs.values(), name=name)
-    if elements is not None and datasets.is_made_by(spec):
+    if elements is not None and makes_dataset(spec):
         datasets.label(result, elements)
     return result
 
@@ -69,7 +60,7 @@ class PendingCall:
         self._configured, self.op = configured, configured.spec.name
         self._record = records.of(self.op).builders
         self._plan = plan.of_inputs(
-            configured.spec, given.attrs, given.signature, given.inputs, configured.rules, not tf.executing_eagerly()
+            configured.spec, given.attrs, given.signature, given.inputs, configured.style, not tf.executing_eagerly()
         )
         self._inputs = {arg.name: (arg, value) for arg, value in zip(configured.spec.inputs, given.inputs)}
         self._flat = flatten(configured.spec.inputs, given.inputs)

@@ -11,18 +11,18 @@ from dynops._core._tf import no_autograph
 from dynops._core.api import help
 from dynops._core.api.call import new_method
 from dynops._core.check.binding import Binder
-from dynops._core.check.styles import RAW_OPS, CallRules
+from dynops._core.check.styles import RAW_OPS, CallStyle
 from dynops._core.dispatch.configured import ConfiguredOp
 from dynops._core.schema import registry
 from dynops._core.schema.spec import Spec
 
-_made: dict[tuple[Spec, CallRules], Callable[..., Any]] = {}
+_made: dict[tuple[Spec, CallStyle], Callable[..., Any]] = {}
 
 
-def named(name: str, rules: CallRules = RAW_OPS) -> Callable[..., Any]:
+def named(name: str, style: CallStyle = RAW_OPS) -> Callable[..., Any]:
     """The function that `raw_ops.<name>` stands for."""
     spec = registry.get(name)
-    return _made.get((spec, rules)) or _made.setdefault((spec, rules), _function(spec, rules))
+    return _made.get((spec, style)) or _made.setdefault((spec, style), _function(spec, style))
 
 
 def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
@@ -35,11 +35,11 @@ def _wrapper_defaults(spec: Spec) -> dict[str, Any]:
 class _RawBuilder:
     """What a raw_ops function is bound to: a lenient builder whose calls take attrs too."""
 
-    def __init__(self, spec: Spec, rules: CallRules) -> None:
+    def __init__(self, spec: Spec, style: CallStyle) -> None:
         required = len(spec.inputs) + sum(attr.default is None for attr in spec.explicit_attrs)
         binder = Binder(spec, (*spec.inputs, *spec.explicit_attrs), required)
         defaults = _wrapper_defaults(spec)
-        self._configured = ConfiguredOp(binder, rules).with_attrs(tuple(defaults), list(defaults.values()))
+        self._configured = ConfiguredOp(binder, style).with_attrs(tuple(defaults), list(defaults.values()))
         self._controls = ()
         self._calls = self._configured.calls.root
 
@@ -54,8 +54,8 @@ class _RawBuilder:
         return importlib.import_module, ("dynops.raw_ops",)
 
 
-def _function(spec: Spec, rules: CallRules) -> Callable[..., Any]:
-    builder = _RawBuilder(spec, rules)
+def _function(spec: Spec, style: CallStyle) -> Callable[..., Any]:
+    builder = _RawBuilder(spec, style)
     function: Any = no_autograph(new_method(None))
     attrs = help.attr_parameters(
         spec.explicit_attrs, inspect.Parameter.POSITIONAL_OR_KEYWORD, builder._configured.attrs

@@ -138,7 +138,7 @@ def call_within(again: Callable[..., Any], builder: Builder, args: tuple[Any, ..
     """Makes a Scope and the builder's control inputs the ambient state, then calls again without them."""
     op, controls = builder._configured.spec.name, builder._controls
     name, scope = (kwargs.pop(option, None) for option in OPTIONS)
-    if not builder._configured.rules.takes_scope:
+    if not builder._configured.style.takes_scope:
         raise ArityError(f"{op} has no argument 'scope' in raw_ops. Builders take one.")
     with contextlib.ExitStack() as stack:
         if isinstance(scope, Scope):

@@ -27,7 +27,7 @@ def of(
 ) -> Callable[[Any], Any] | None:
     """For a short call, returns what makes the op's inputs of its values, which are at `places`. None for any other."""
     spec = configured.spec
-    if not (configured.rules.derives and (groups.of_inputs(spec) or optional(spec))):
+    if not (configured.style.derives and (groups.of_inputs(spec) or optional(spec))):
         return None
     if len(args) < len(spec.inputs):
         _refuse_positional_groups(spec, args)
@@ -100,7 +100,7 @@ def unstacked(configured: ConfiguredOp, given: Arguments) -> list[Any] | None:
     """
     places = zip(configured.spec.inputs, given.positions, given.signature)
     stacked = {position: arg for arg, position, found in places if arg.is_list and not isinstance(found, tuple)}
-    if not (stacked and configured.rules.unstacks):
+    if not (stacked and configured.style.unstacks):
         return None
     values = list(given.values)
     for position in stacked:

@@ -9,7 +9,7 @@ from dynops._core import _text
 from dynops._core._errors import DTypeError
 from dynops._core.check import tokens
 from dynops._core.check.node import label
-from dynops._core.check.styles import CallRules
+from dynops._core.check.styles import CallStyle
 from dynops._core.check.tokens import KIND, Token, dtype_of, is_binding, is_variable
 from dynops._core.schema import attrs
 from dynops._core.schema.spec import Arg, Attr, Spec
@@ -56,7 +56,7 @@ class Policy(NamedTuple):
     that has three ways to convert: the eager fast path, the eager slow path, and graphs.
     """
 
-    rules: CallRules
+    style: CallStyle
     fast_path: bool
     graph: bool
 
@@ -95,7 +95,7 @@ def without_loss(token: Token, target: tf.DType | None) -> tf.DType | None:
     return None if is_narrow else tf.float64
 
 
-def _converts(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
+def _converts(token: Token, dtype: tf.DType, style: CallStyle) -> bool:
     kind, own = token & KIND, dtype_of(token)
     if own == dtype or is_binding(token):
         return bool(own == dtype or (dtype == tf.resource and is_variable(token)))
@@ -107,12 +107,12 @@ def _converts(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
         overflows = own == tf.int64 and dtype in _NARROW
         return _family(own) <= _family(dtype) and not overflows
     # tf.raw_ops casts an array to any dtype. So does raw_ops, if the values at hand survive it.
-    return (kind in tokens.ARRAYS and not rules.derives) or _family(own) <= _family(dtype)
+    return (kind in tokens.ARRAYS and style.converts_as_tensorflow) or _family(own) <= _family(dtype)
 
 
-def _may_convert(token: Token, dtype: tf.DType, rules: CallRules) -> bool:
+def _may_convert(token: Token, dtype: tf.DType, style: CallStyle) -> bool:
     """For a dtype that is settled. Whether a rare value takes it, raw_ops leaves to TensorFlow's conversion."""
-    return (token & KIND == tokens.OTHER and not rules.derives) or _converts(token, dtype, rules)
+    return (token & KIND == tokens.OTHER and style.converts_as_tensorflow) or _converts(token, dtype, style)
 
 
 def _handle_advice(*flat_inputs: FlatInput) -> str:
@@ -129,10 +129,10 @@ def _refuse(spec: Spec, item: FlatInput, dtype: tf.DType, why: str) -> DTypeErro
     return DTypeError(f"{spec.name}: {item} but must be {dtype.name}{why}.{_handle_advice(item) or advice}")
 
 
-def check_fixed(spec: Spec, item: FlatInput, rules: CallRules) -> None:
+def check_fixed(spec: Spec, item: FlatInput, style: CallStyle) -> None:
     """Checks a tensor of an input whose dtype the OpDef fixes."""
     dtype = tf.as_dtype(item.arg.dtype).base_dtype
-    if not _may_convert(item.token, dtype, rules):
+    if not _may_convert(item.token, dtype, style):
         raise _refuse(spec, item, dtype, "")
 
 
@@ -142,7 +142,7 @@ def resolve(
     """The one dtype of the tensors that share `attr`. `given` is None, or the dtype that `reason` has settled."""
     if given is not None:
         for item in flat_inputs:
-            if not _may_convert(item.token, given, policy.rules):
+            if not _may_convert(item.token, given, policy.style):
                 raise _refuse(spec, item, given, f", as {reason}")
         return given
 
@@ -152,13 +152,13 @@ def resolve(
     else:
         for dtype in _candidates(attr, flat_inputs, policy):
             allowed = not attr.allowed or dtype.as_datatype_enum in attr.allowed
-            if allowed and all(_converts(item.token, dtype, policy.rules) for item in flat_inputs):
+            if allowed and all(_converts(item.token, dtype, policy.style) for item in flat_inputs):
                 return dtype
         source = next((item for item in flat_inputs if item.token & KIND != tokens.EMPTY), flat_inputs[0])
         dtype = dtype_of(source.token)
 
     for item in flat_inputs:
-        if not _may_convert(item.token, dtype, policy.rules):
+        if not _may_convert(item.token, dtype, policy.style):
             advice = _handle_advice(source, item) or " Cast one with tf.cast."
             raise DTypeError(f"{spec.name}: {source} but {item}; both must have type {attr.name}.{advice}")
     if attr.allowed and dtype.as_datatype_enum not in attr.allowed:
@@ -183,7 +183,7 @@ def _quantized_advice(attr: Attr, item: FlatInput) -> str:
 def _candidates(attr: Attr, flat_inputs: Sequence[FlatInput], policy: Policy) -> Iterator[tf.DType]:
     """The dtypes to try, in order, when no tensor decides."""
     default = [] if attr.is_list or attr.default is None else [tf.as_dtype(attr.default.type)]
-    if not policy.rules.derives:
+    if policy.style.converts_as_tensorflow:
         has_no_dtype = flat_inputs[0].token & KIND == tokens.OBJECTS
         if policy.fast_path or has_no_dtype or not attr.allowed or (policy.graph and flat_inputs[0].arg.is_list):
             yield from default

@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 from dynops._core import _text
 from dynops._core._errors import ArityError, AttrError
-from dynops._core.check.styles import CallRules
 from dynops._core.schema import records
 from dynops._core.schema.spec import Spec
-from dynops._repairs.terms.term import Requirement
-from dynops._repairs.terms.vocabulary import attr, length, size
 
 
 class _Side(NamedTuple):
@@ -42,19 +39,16 @@ def _sides(spec: Spec, names: tuple[str, ...], attrs: Mapping[str, Any], lists: 
             yield _Side(name, attrs[name], f"'{name}' is {attrs[name]}", False)
 
 
-def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], rules: CallRules) -> list[Requirement]:
-    """Checks the relations, and adds to `attrs` the derivable ones that it lacks.
+def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], ignores_spare_entries: bool) -> None:
+    """Checks the relations but for the sizes of tensors, and adds to `attrs` the derivable ones that it lacks.
 
-    `lists` has the length of each list input. The result is what remains to be checked on each call,
-    because it depends on shapes.
+    `lists` has the length of each list input.
     """
     record = records.of(spec.name)
-    tensors = {arg.name for arg in spec.inputs if not arg.is_list}
     unset = derivable(spec) - attrs.keys()
-    remaining = []
     for names, spare in record.checks.relations:
         sides = list(_sides(spec, names, attrs, lists))
-        if not rules.derives:
+        if ignores_spare_entries:
             least = min((side.length for side in sides), default=0)
             sides = [side for side in sides if side.name != spare or side.length == least]
         for side in sides[:-1]:
@@ -64,9 +58,3 @@ def apply(spec: Spec, attrs: dict[str, Any], lists: Mapping[str, int], rules: Ca
         for name in unset.intersection(names):
             count = sides[-1].length
             attrs[name] = (record.builders.fillers[name],) * count if spec.attrs[name].is_list else count
-        sized = [size(name) for name in names if name in tensors]
-        counts = [length(side.name) for side in sides if side.is_input or spec.attrs[side.name].is_list]
-        counts += [attr(name) for name in names if name in spec.attrs and not spec.attrs[name].is_list]
-        for term in sized if counts else sized[1:]:
-            remaining.append(Requirement(term == (counts or sized)[0], "", wording="they must agree", error=ArityError))
-    return remaining

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,13 +12,11 @@ from dynops._core._errors import ArityError, AttrError, DTypeError
 from dynops._core.check import derive, dtypes, lengths, tokens
 from dynops._core.check.dtypes import FlatInput, Policy
 from dynops._core.check.node import Node, label
-from dynops._core.check.styles import CallRules
+from dynops._core.check.styles import CallStyle
 from dynops._core.check.tokens import Signature, Token
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import availability, groups, records
 from dynops._core.schema.spec import Arg, Attr, Spec, length
-from dynops._repairs.requirements import BoundRequirements
-from dynops._repairs.terms.term import Requirement
 
 MAX_OUTPUTS = 1_000_000
 
@@ -28,15 +25,8 @@ MAX_OUTPUTS = 1_000_000
 class Plan(Node):
     """The node of a call that passed the checks. It holds no tensor, so it serves every call with its signature."""
 
-    rules: CallRules
+    style: CallStyle
     tokens: list[Token]  # of each flat input
-    requirements: list[Requirement]
-
-    @functools.cached_property
-    def bound(self) -> BoundRequirements | None:
-        """The requirements that need shapes or values. Most ops have none."""
-        bound = BoundRequirements(self, self.requirements)
-        return bound if bound.remaining else None
 
     @property
     def weight(self) -> int:
@@ -45,16 +35,16 @@ class Plan(Node):
 
 
 def of_inputs(
-    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], rules: CallRules, graph: bool
+    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], style: CallStyle, graph: bool
 ) -> Plan:
     """The first half of `make`: it checks the inputs, and has only the attrs that are given or follow from those."""
     for arg, found, value in zip(spec.inputs, signature, inputs):
-        _check_kind(spec, arg, found, value, rules)
+        _check_kind(spec, arg, found, value, style)
     flat_inputs = _flat_inputs(spec, signature)
     flat = [item.token for item in flat_inputs]
-    policy = Policy(rules, not graph and dtypes.takes_fast_path(flat), graph)
+    policy = Policy(style, not graph and dtypes.takes_fast_path(flat), graph)
     lists = _list_lengths(spec, signature)
-    derived = derive.type_attrs(spec, given, signature) if rules.derives else {}
+    derived = derive.type_attrs(spec, given, signature) if style.derives else {}
 
     attrs = {name: value for name, (value, _) in derived.items()} | dict(given)
     for attr in spec.attrs.values():
@@ -65,26 +55,28 @@ def of_inputs(
             elif not count:
                 attrs[attr.name] = ()
     attrs |= _infer_dtypes(spec, flat_inputs, attrs, derived, policy)
-    return Plan(spec, attrs, rules, flat, [])
+    return Plan(spec, attrs, style, flat)
 
 
 def make(
-    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], rules: CallRules, graph: bool
+    spec: Spec, given: Mapping[str, Any], signature: Signature, inputs: Sequence[Any], style: CallStyle, graph: bool
 ) -> Plan:
     """Checks a call. `given` has the attrs that the caller set; `inputs` serves only to word errors."""
-    begun = of_inputs(spec, given, signature, inputs, rules, graph)
+    begun = of_inputs(spec, given, signature, inputs, style, graph)
     attrs = begun.attrs
-    _complete(spec, attrs, rules)
-    for name in records.of(spec.name).checks.strings:  # the record may be younger than the builder
-        attr_values.check_known(spec, spec.attrs[name], attrs[name])
-    requirements = lengths.apply(spec, attrs, _list_lengths(spec, signature), rules)
-    recorded = records.of(spec.name).checks.requirements if rules.is_checked else ()
-    requirements += [r for r in recorded if graph or not r.in_graphs]
+    _complete(spec, attrs, style)
+    check_strings(spec, attrs)  # again, since the record may be younger than the builder
+    lengths.apply(spec, attrs, _list_lengths(spec, signature), style.ignores_spare_entries)
 
     if (total := sum(length(arg, attrs) for arg in spec.outputs)) > MAX_OUTPUTS:
         names = _text.listing([repr(arg.number_attr) for arg in spec.outputs if arg.number_attr], "and")
         raise AttrError(f"{spec.name}: {names} would give {total:,} outputs; the limit is {MAX_OUTPUTS:,}.")
-    return Plan(spec, {name: attrs[name] for name in spec.attrs}, rules, begun.tokens, requirements)
+    return Plan(spec, {name: attrs[name] for name in spec.attrs}, style, begun.tokens)
+
+
+def check_strings(spec: Spec, attrs: Mapping[str, Any]) -> None:
+    for name in records.of(spec.name).checks.strings:
+        attr_values.check_known(spec, spec.attrs[name], attrs[name])
 
 
 def _list_lengths(spec: Spec, signature: Signature) -> dict[str, int]:
@@ -99,7 +91,7 @@ def _flat_inputs(spec: Spec, grouped: Sequence[Any]) -> list[FlatInput]:
     ]
 
 
-def _check_kind(spec: Spec, arg: Arg, found: Any, value: Any, rules: CallRules) -> None:
+def _check_kind(spec: Spec, arg: Arg, found: Any, value: Any, style: CallStyle) -> None:
     """An input is a tensor or converts to one, or is a list of such where the op takes one."""
     if arg.is_list and not isinstance(found, tuple):
         advice = _way_in(spec, arg, value) or " Put a single tensor in a list, or split it with tf.unstack."
@@ -107,7 +99,7 @@ def _check_kind(spec: Spec, arg: Arg, found: Any, value: Any, rules: CallRules) 
             f"{spec.name}: '{arg.keyword}' must be a list of tensors, not one {type(value).__name__}.{advice}"
         )
     for position, (token, item) in enumerate(zip(found, value) if arg.is_list else [(found, value)]):
-        if token == tokens.UNKNOWN or (token & tokens.KIND == tokens.DATASET and not rules.derives):
+        if token == tokens.UNKNOWN or (token & tokens.KIND == tokens.DATASET and not style.takes_datasets):
             got = _text.brief(item) if isinstance(item, list | tuple | None) else f"a {type(item).__name__}"
             raise DTypeError(
                 f"{spec.name}: {label(arg, position)} must be a tensor or convert to one, but is {got}."
@@ -162,7 +154,7 @@ def _infer_dtypes(
         elif item.arg.type_attr:
             shared[item.arg.type_attr, 0].append(item)
         else:
-            dtypes.check_fixed(spec, item, policy.rules)
+            dtypes.check_fixed(spec, item, policy.style)
 
     found = collections.defaultdict(list)
     for (name, position), group in shared.items():
@@ -175,10 +167,10 @@ def _infer_dtypes(
     return {name: tuple(chosen) if spec.attrs[name].is_list else chosen[0] for name, chosen in found.items()}
 
 
-def _complete(spec: Spec, attrs: dict[str, Any], rules: CallRules) -> None:
+def _complete(spec: Spec, attrs: dict[str, Any], style: CallStyle) -> None:
     """Adds the defaults, except those of the attrs that follow from a relation."""
     later, optional = (
-        (lengths.derivable(spec), records.of(spec.name).builders.optional) if rules.derives else (set(), {})
+        (lengths.derivable(spec), records.of(spec.name).builders.optional) if style.derives else (set(), {})
     )
     for name, attr in spec.attrs.items():
         if name in attrs or name in later:

@@ -1,7 +1,7 @@
 """An op's own shape function, run on a node in a graph that is then thrown away."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -9,9 +9,7 @@ import tensorflow as tf
 from dynops._core import _text, _tf
 from dynops._core._errors import ShapeError
 from dynops._core.check.node import Node
-from dynops._core.schema.spec import Shape, group
-from dynops._repairs.requirements import show_shape
-from dynops._repairs.terms.bound import Facts
+from dynops._core.schema.spec import Shape, group, show_shape
 
 _QUOTED_NODE = re.compile(r" for '\{\{node.*", re.DOTALL)
 
@@ -81,11 +79,3 @@ def of_variable(value: Any) -> tuple[Shape, tf.DType | None]:
         return None, None
     held = data.shape_and_type[0]
     return static(tf.TensorSpec(held.shape)), tf.as_dtype(held.dtype) if held.dtype else None
-
-
-def facts(node: Node, inputs: Sequence[Any], shape: Callable[[int], Shape], values: Callable[[int], Any]) -> Facts:
-    """For a call in a graph. Requirements see through a handle to its variable."""
-    return Facts(
-        lambda i: of_variable(inputs[i])[0] if node.dtypes[i] is tf.resource else shape(i),
-        lambda i: of_variable(inputs[i])[1] if node.dtypes[i] is tf.resource else values(i),
-    )

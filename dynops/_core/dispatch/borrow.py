@@ -12,14 +12,13 @@ from dynops._core.check.tokens import KIND, LARGE_ARRAY
 from dynops._core.dispatch import convert
 from dynops._core.schema import kernels, records
 from dynops._core.schema.spec import flatten
-from dynops._repairs import bodies
-from dynops._repairs.terms.term import VALUES
 
 
-def arrays(plan: Plan, checked: Mapping[int, Set[Any]], unread: Set[str]) -> set[int]:
+def arrays(plan: Plan, checked: Mapping[int, bool], unread: Set[str]) -> set[int]:
     """The flat inputs that may be borrowed. None may, unless the op can only read them, and return them.
 
-    `checked` has what requirements read, and `unread` the inputs whose tensors may have other dtypes in later calls.
+    `checked` has the inputs that requirements read, each with whether they read its values. `unread` has those whose
+    tensors may have other dtypes in later calls.
     """
     found = {i for i, token in enumerate(plan.tokens) if token & KIND == LARGE_ARRAY and plan.dtypes[i] != tf.string}
     spec = plan.spec
@@ -29,10 +28,10 @@ def arrays(plan: Plan, checked: Mapping[int, Set[Any]], unread: Set[str]) -> set
     if unread & {arg.name for arg in spec.inputs} - {plan.places[index][0].name for index in found}:
         return set()
     enums = {dtype.as_datatype_enum for dtype in (*plan.dtypes, *plan.output_dtypes) if dtype != tf.string}
-    if bodies.holds_objects(spec) or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
+    if spec.holds_objects or not enums <= convert.VIEWABLE or kernels.local_devices() != {"CPU"}:
         return set()
     # A requirement reads the values of a tensor, which may differ from those of the array.
-    read = {index for index, operators in checked.items() if any(how.reads == VALUES for how in operators)}
+    read = {index for index, reads_values in checked.items() if reads_values}
     return {index for index in found - read if not (checked and plan.places[index][0].is_list)}
 
 

@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from dynops._core import _text, _tf
+from dynops._core import _cache, _text, _tf
 from dynops._core._cache import Cache, Trie
 from dynops._core._errors import DTypeError
 from dynops._core.check import plan, tokens
 from dynops._core.check.binding import Binder, pick
 from dynops._core.check.plan import Plan
-from dynops._core.check.styles import CallRules
+from dynops._core.check.styles import CallStyle
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import records
-from dynops._core.schema.spec import Arg, Attr
+from dynops._core.schema.spec import Arg, Attr, Spec
 
 OPTIONS = ("name", "scope")  # as named parameters, Python would compare each keyword of a call with them
 
@@ -38,17 +38,24 @@ class Arguments(NamedTuple):
         return all(attr_values.token(v) is not attr_values.UNKEYED for p, v in pairs if isinstance(p, Attr))
 
 
+def makes_dataset(spec: Spec) -> bool:
+    """Whether the op's one output is a dataset."""
+    is_handle = [(arg.dtype, arg.is_list) for arg in spec.outputs] == [(tf.variant.as_datatype_enum, False)]
+    return is_handle and ("Dataset" in spec.name or records.of(spec.name).builders.elements is not None)
+
+
 class ConfiguredOp:
     """Immutable but for its caches."""
 
-    def __init__(self, binder: Binder, rules: CallRules, attrs: dict[str, Any] | None = None) -> None:
+    def __init__(self, binder: Binder, style: CallStyle, attrs: dict[str, Any] | None = None) -> None:
         self.spec = binder.spec
         self.binder = binder  # of the parameters of a call
-        self.rules = rules
+        self.style = style
         self.attrs = attrs or {}
         self.originals: dict[str, Any] = {}  # of tensor attrs, whose dtype may be set later
         self.is_complete = False  # by `completed`
         self.calls = Trie()
+        self.reads_all = False  # of every eager call's values, since one has needed a repair for its dtypes
         self._failed: Cache[Plan] = Cache()
         self.variants: Cache[ConfiguredOp] = Cache()
         # For each func attr, its functions as they were traced. This is no cache: a trace holds the Python values
@@ -60,9 +67,9 @@ class ConfiguredOp:
         key = (names, *map(attr_values.token, values))
         configured = self.variants.get(key)
         if configured is None:
-            configured = ConfiguredOp(self.binder, self.rules, self._merged(names, values))
+            configured = ConfiguredOp(self.binder, self.style, self._merged(names, values))
             configured.traces = self.traces | {name: {} for name in names if self.spec.attrs[name].kind == "func"}
-            if self.rules.derives:
+            if self.style.derives:
                 configured._retype(self.originals | dict(zip(names, values)))
             if attr_values.UNKEYED not in key:
                 self.variants.keep(key, configured, attr_values.weight(configured.attrs))
@@ -72,11 +79,26 @@ class ConfiguredOp:
         """The same op with the attrs, in normal form, that were worked out for a call."""
         key = tuple(attrs.items())
         if (configured := self.variants.get(key)) is None:
-            configured = ConfiguredOp(self.binder, self.rules, self.attrs | attrs)
+            configured = ConfiguredOp(self.binder, self.style, self.attrs | attrs)
             configured.is_complete = True
             if tf.executing_eagerly() or not attr_values.functions(self.spec, attrs):  # else they may hold a graph
                 self.variants.keep(key, configured, attr_values.weight(configured.attrs))
         return configured
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether some attrs must still be worked out from each call's values."""
+        if self.is_complete or not self.style.derives:
+            return False
+        if records.of(self.spec.name).builders.elements or makes_dataset(self.spec):
+            return True
+        return any(map(attr_values.is_plain, attr_values.functions(self.spec, self.attrs)))
+
+    def start_reading_all(self) -> None:
+        """Drops the cached calls, which are found without their dtypes."""
+        with _cache.lock:
+            self.calls.clear()
+            self.reads_all = True
 
     def sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
         """Checks the names of a call's arguments, and the values of its attrs."""
@@ -94,21 +116,21 @@ class ConfiguredOp:
         given = self.sorted(args, kwargs)
         key = given.signature, tuple(given.attrs.items())
         if (checked := self._failed.get(key)) is None:
-            checked = plan.make(self.spec, given.attrs, given.signature, given.inputs, self.rules, graph=False)
+            checked = plan.make(self.spec, given.attrs, given.signature, given.inputs, self.style, graph=False)
             if given.can_be_kept:
                 self._failed.keep(key, checked, checked.weight)
         return checked
 
     def _merged(self, names: Sequence[str], values: Sequence[Any]) -> dict[str, Any]:
         """The attrs that are set and these, checked and in normal form."""
-        spec, rules, attrs = self.spec, self.rules, dict(self.attrs)
+        spec, style, attrs = self.spec, self.style, dict(self.attrs)
         for name, value in zip(names, values):
             attr = spec.attrs[name]
             # None unsets an attr. For a required shape attr, it means a shape of unknown rank.
-            if value is not None or (attr.default is None and (attr.type == "shape" or not rules.derives)):
-                attrs[name] = attr_values.normalise(spec, attr, value, rules.attr_readers)
+            if value is not None or (attr.default is None and (attr.type == "shape" or not style.none_unsets)):
+                attrs[name] = attr_values.normalise(spec, attr, value, style.attr_readers)
                 attr_values.check_known(spec, attr, attrs[name])
-            elif rules.derives:
+            elif style.none_unsets:
                 attrs.pop(name, None)
         return {name: attrs[name] for name in spec.attrs if name in attrs}
 

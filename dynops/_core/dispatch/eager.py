@@ -18,12 +18,10 @@ from dynops._core.check.plan import Plan
 from dynops._core.dispatch import borrow, convert, failures, ownership, results
 from dynops._core.dispatch.cached import CachedCall, Place, Values
 from dynops._core.dispatch.configured import Arguments, ConfiguredOp
+from dynops._core.hook import EagerRepair
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import availability, records
 from dynops._core.schema.spec import Arg, Spec, flatten
-from dynops._repairs import bodies, eager_calls, gradients, remembering, verdict
-from dynops._repairs.terms import bound, vocabulary
-from dynops._repairs.verdict import Choice
 
 _REFUSALS = (_tf.NotOkStatusException, tf.errors.OpError, *tokens.CONVERSION_FAILURES)
 _RESOURCE = tf.resource.as_datatype_enum
@@ -44,14 +42,9 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
     """
     spec, record = configured.spec, records.of(configured.spec.name)
     kinds = {parameter.name: type(value) for parameter, value in zip(given.parameters, given.values) if parameter}
-    if _must_read_all(spec, kinds):
+    if configured.reads_all or _must_read_all(spec, kinds):
         return set()
-    needed = record.checks.names_read()
-    if not record.running.is_kernel_alone:  # what is chosen for the call depends on its attrs
-        needed |= spec.attrs.keys()
-    # What a requirement makes of an input's numbers depends on their dtype.
-    numbers_read = record.checks.names_read(vocabulary.values)
-    needed |= {arg.dtype_attr for arg in spec.inputs if arg.dtype_attr and arg.name in numbers_read}
+    needed = set(record.repairs.names_read(spec)).union(*(relation.names for relation in record.checks.relations))
 
     inputs = (arg for arg in spec.inputs if arg.dtype_attr not in needed and arg.dtype_attr not in configured.attrs)
     found = {arg.name for arg in inputs if _needs_no_conversion(spec, arg, kinds, arg.name in needed)}
@@ -62,8 +55,7 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
 
 def _must_read_all(spec: Spec, kinds: Mapping[str, type]) -> bool:
     """Whether the dtypes decide which function runs, or if an array is borrowed, or must fit a variable's."""
-    running = records.of(spec.name).running
-    if running.fallback or running.has_noop_kernels or bodies.holds_objects(spec):
+    if records.of(spec.name).running.has_noop_kernels or spec.holds_objects:
         return True
     return np.ndarray in kinds.values() or any(
         arg.dtype == _RESOURCE and kinds[arg.name] is not EagerTensor for arg in spec.inputs
@@ -82,42 +74,35 @@ def _needs_no_conversion(spec: Spec, arg: Arg, kinds: Mapping[str, type], is_che
 
 
 def cached_call(
-    plan: Plan, chosen: Choice | None, places: Places, unread: Set[str], make_inst: Callable[..., Any] | None
+    plan: Plan, repair: EagerRepair | None, places: Places, unread: Set[str], make_inst: Callable[..., Any] | None
 ) -> CachedCall:
     """Decides how to run the calls with this plan. With `make_inst`, they return an Inst."""
-    if not (chosen and chosen.stand_in):
+    is_replaced = repair is not None and repair.replaces_kernel
+    if not is_replaced:
         availability.refuse_noop(plan.spec, plan.attrs)
-    needs_function = bodies.is_needed(plan.spec)
-    terms = [each.term for each in plan.bound.remaining] if plan.bound else []
-    checked = bound.reads(terms + (eager_calls.terms(chosen) if chosen else []))
 
-    # The runtime reads variables and converts numbers faster than we do, and can borrow an array. But a function takes
-    # only tensors, and an Inst outlives the call.
-    needs_tensors = bool(make_inst or needs_function or (chosen and chosen.stand_in))
-    borrowed = set() if needs_tensors or chosen else borrow.arrays(plan, checked, unread)
-    unconverted = set() if needs_tensors else convert.left_to_the_runtime(plan, checked) | borrowed
-    prepare = convert.preparer(plan, {*range(len(plan.tokens))} - unconverted, keeps=bool(make_inst))
-    check = remembering.remembering(plan, terms, plan.bound.check, unconverted) if plan.bound else None
+    # The runtime reads variables and converts numbers faster than we do, and can borrow an array. But what replaces a
+    # kernel takes only tensors, and an Inst outlives the call.
+    borrowed: set[int] = set()
+    unconverted: set[int] = set()
+    if not (make_inst or is_replaced):
+        checked = repair.reads if repair else {}
+        if repair is None or repair.only_checks:
+            borrowed = borrow.arrays(plan, checked, unread)
+        unconverted = convert.left_to_the_runtime(plan, checked) | borrowed
+    prepare = convert.preparer(plan, set(range(len(plan.tokens))) - unconverted, keeps=bool(make_inst))
 
     execute = borrow.executor(plan, borrowed) if borrowed else _tf.fast_path_execute
-    if needs_function:
-        execute = eager_calls.in_a_function(plan)
-    if chosen:
-        execute = eager_calls.executor(plan, chosen, execute, unconverted, records_gradient=bool(make_inst))
-    execute, wrap = ownership.executor(plan, execute), results.wrapper(plan)
+    if repair:
+        execute = repair.executor(execute, unconverted, is_exact=bool(make_inst))
+    execute = ownership.executor(plan, execute)
+    wrap = results.wrapper(plan)
     if make_inst:
         execute, wrap = _returning_inst(execute, wrap, make_inst), None
-    # Only a call that has read and converted all its values can give a tape our gradient.
-    declines_tapes = not make_inst and bool((chosen and chosen.backward) or _may_have_our_gradient(plan))
-    cached = CachedCall(_runtime_arguments(plan, places, prepare, check, declines_tapes), execute, wrap)
+    declines_tapes = not make_inst and repair is not None and repair.may_have_gradient
+    cached = CachedCall(_runtime_arguments(plan, places, prepare, declines_tapes), execute, wrap)
     cached.plan, cached.is_exact = plan, not unread
     return cached
-
-
-def _may_have_our_gradient(plan: Plan) -> bool:
-    """For any attrs, since later calls may have other dtypes and floats."""
-    recorded = records.of(plan.spec.name).running.gradients
-    return any(not plan.rules.is_program or gradients.serves_programs(plan.spec, each) for each in recorded)
 
 
 def _returning_inst(
@@ -131,22 +116,21 @@ def _returning_inst(
 
 
 def _runtime_arguments(
-    plan: Plan,
-    places: Places,
-    prepare: Callable[..., Any] | None,
-    check: Callable[..., Any] | None,
-    declines_tapes: bool,
+    plan: Plan, places: Places, prepare: Callable[..., Any] | None, declines_tapes: bool
 ) -> Callable[[Values], tuple[Any, ...]]:
     """Returns what turns a call's values into the runtime's arguments: context, op, name, inputs and attrs."""
     context, op = _tf.context.context(), plan.spec.name
     context.ensure_initialized()
     inputs_at, name, unread_attrs = places
     attrs, few_attrs = _attrs_to_pass(plan, unread_attrs)
-    take, only = taker(inputs_at), inputs_at[0] if len(inputs_at) == 1 else None
+    take = taker(inputs_at)
     head = (context, op, None)
+    only = inputs_at[0] if len(inputs_at) == 1 else None
 
     def passed_on(values: Values) -> tuple[Any, ...]:
-        return (head + take(values) if only is None else (context, op, None, values[only])) + attrs
+        if only is None:
+            return head + take(values) + attrs
+        return (context, op, None, values[only]) + attrs  # noqa: RUF005  (this spares the call of `take`)
 
     def arguments(values: Values) -> tuple[Any, ...]:
         if declines_tapes and not nothing_records():
@@ -154,8 +138,6 @@ def _runtime_arguments(
         inputs = take(values)
         if prepare is not None:
             inputs = prepare(inputs, context)
-        if check is not None:
-            check(inputs)
         if unread_attrs:
             for attr in unread_attrs:
                 inputs += attr, values[unread_attrs[attr]]
@@ -164,7 +146,7 @@ def _runtime_arguments(
             return first + inputs + few_attrs
         return first + inputs + attrs
 
-    has_work = prepare or check or unread_attrs or declines_tapes or few_attrs is not None or name is not None
+    has_work = prepare or unread_attrs or declines_tapes or few_attrs is not None or name is not None
     return arguments if has_work else passed_on
 
 
@@ -196,9 +178,13 @@ def was_declined(failure: Exception, configured: ConfiguredOp, args: Any, kwargs
         return False
     try:
         plan = configured.exact_plan(args, kwargs)
+        repair = records.of(plan.spec.name).repairs.for_eager(plan)
     except tf.errors.OpError:
         return False
-    return verdict.note_halves(plan) or records.of(plan.spec.name).running.lacks_halves
+    if repair is None or not repair.replaces_kernel:
+        return False
+    configured.start_reading_all()
+    return True
 
 
 def reword(

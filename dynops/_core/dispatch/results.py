@@ -1,4 +1,4 @@
-"""A call's result, in the structure that its rules promise."""
+"""A call's result, in the structure that its style promises."""
 
 import collections
 import types
@@ -29,7 +29,7 @@ def as_flat(node: Node, result: Any) -> list[Any]:
 
 def wrapper(plan: Plan) -> Callable[[Any], Any] | None:
     """What makes a call's result of what the runtime gives; None if they are the same."""
-    outputs, sequence = plan.spec.outputs, plan.rules.sequence
+    outputs, sequence = plan.spec.outputs, plan.style.sequence
     if not outputs:
         return None
     if not plan.output_dtypes:  # the runtime gives None, though the op has lists

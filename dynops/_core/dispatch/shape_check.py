@@ -1,4 +1,4 @@
-"""What is known of a graph call's inputs, and its shape function tried before anything is added."""
+"""A graph call's shape function, tried before anything is added to the graph."""
 
 import math
 from collections.abc import Sequence
@@ -12,7 +12,6 @@ from dynops._core._errors import ShapeError
 from dynops._core.check import shapes
 from dynops._core.check.plan import Plan
 from dynops._core.dispatch.convert import Staged
-from dynops._core.schema import records, registry
 from dynops._core.schema.spec import Shape
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
@@ -29,40 +28,6 @@ def known_value(value: Any) -> Any:
         return tf.make_ndarray(value.op.get_attr("value"))
     # Elsewhere, this would forbid a session to feed the tensor.
     return tf.get_static_value(value) if value.graph.building_function else None
-
-
-def before_identities(value: Any) -> Any:
-    """The tensor that a chain of Identity nodes passes on, or else the value itself."""
-    while type(value) is _tf.SymbolicTensor and value.op.type == "Identity":
-        value = value.op.inputs[0]
-    return value
-
-
-def is_ordered(value: Any) -> bool:
-    """Whether an op made it as a part of a sparse tensor in order. Outside a function, a session may feed another."""
-    value = before_identities(value)
-    if type(value) is not _tf.SymbolicTensor or not value.graph.building_function:
-        return False
-    node, start = value.op, 0
-    if names := records.of(node.type).checks.ordered_outputs:
-        for arg in registry.get(node.type).outputs:
-            count = node.get_attr(arg.length_attr) if arg.is_list else 1
-            start += count if isinstance(count, int) else len(count)
-            if value.value_index < start:
-                return arg.name in names
-    return False
-
-
-def staged_value(item: Staged) -> Any:
-    return tf.make_ndarray(item.proto) if item.constant else known_value(item.value)
-
-
-def known_sizes(item: Staged) -> Any:
-    """The entries of a vector of sizes, with None for each that is not known while tracing."""
-    if type(item.value) is not _tf.SymbolicTensor or item.value.shape.rank != 1:
-        return staged_value(item)
-    sizes = _tf.constant_value_as_shape(item.value)
-    return None if sizes.rank is None else sizes.as_list()
 
 
 def _may_be_sizes(shape: Any, dtype: tf.DType) -> bool:

@@ -181,7 +181,7 @@ def _ops_with_it_as_input(spec: Spec, attr: Attr) -> str:
     """Which ops take an attr as an input: the first other version that does, and those in the record."""
     others = (other for other in registry.versions(spec) if attr.name in (arg.name for arg in other.inputs))
     found = [(other.name, attr.name) for other in others][:1]
-    recorded = records.of(spec.name).docs.attrs_as_inputs
+    recorded = records.docs(spec.name).attrs_as_inputs
     found += [(op, taken_as) for name, op, taken_as in recorded if name == attr.name and registry.known(op)]
     return "".join(
         f" {op} takes it as {'an input' if name == attr.name else f'the input {name!r}'}." for op, name in found

@@ -1,7 +1,7 @@
-"""Whether an op can run here, and what to use if it cannot. Dispatch, `describe` and models all ask `status`."""
+"""Whether an op's own kernel can run here, and what to use if it cannot."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -15,7 +15,6 @@ from dynops._core.schema.spec import Spec
 
 # From those that run best to those that do not run.
 NATIVE = "native"
-FALLBACK = "fallback"
 XLA_ONLY = "XLA only"
 GRAPH_ONLY = "graph only"
 NO_KERNEL = "no kernel"
@@ -31,24 +30,20 @@ def status(
     label: str = "",
     producer: int = tf.version.GRAPH_DEF_VERSION,
 ) -> str:
-    """How the op runs on this machine, with these attrs or, for None, with any.
+    """How the op runs on this machine without a fallback, with these attrs or, for None, with any.
 
     `registered` has the op's kernels, if they are at hand. `label` is a node's kernel label, and
     `producer` the version of its graph: one from before an op's removal may still use it.
     """
     registered = kernels.of(spec.name) if registered is None else registered
-    record = records.of(spec.name)
     is_removed = 0 < spec.op_def.deprecation.version <= producer
+    is_usable = not (is_removed or records.of(spec.name).running.unusable)
 
     def any_takes(usable: Sequence[Kernel]) -> bool:
         return bool(usable) if attrs is None else kernels.accepts(usable, attrs)
 
-    devices = kernels.local_devices()
-    is_native = not (is_removed or record.running.unusable) and any_takes(kernels.on(registered, devices, label))
-    if is_native and all(kernels.on(kernels.of(relative), devices) for relative in record.running.family):
+    if is_usable and any_takes(kernels.on(registered, kernels.local_devices(), label)):
         return GRAPH_ONLY if spec.ref_args else NATIVE
-    if record.running.fallback:
-        return FALLBACK
     if is_removed:
         return REMOVED
     return XLA_ONLY if any_takes(kernels.on_xla(registered)) else NO_KERNEL
@@ -70,10 +65,10 @@ def replacement(spec: Spec) -> str | None:
     return next((other.name for other in specs if other.removal is None and not other.ref_args), None)
 
 
-def compiles(spec: Spec, attrs: Mapping[str, Any]) -> bool:
+def compiles(spec: Spec, attrs: Mapping[str, Any], kernels_of: Callable[[str], Any] = kernels.of) -> bool:
     """Whether XLA has a kernel for it."""
     kernels.register_xla()
-    return kernels.accepts(kernels.on_xla(kernels.of(spec.name)), attrs)
+    return kernels.accepts(kernels.on_xla(kernels_of(spec.name)), attrs)
 
 
 def compiled_versions(spec: Spec) -> Iterator[Spec]:
@@ -88,8 +83,8 @@ def removal_advice(spec: Spec) -> str:
     return f"Use {other}." if other else _text.printable(_text.clip(spec.removal or "", 300)).rstrip(".") + "."
 
 
-def refuse_unusable(spec: Spec) -> None:
-    if spec.removal is not None:
+def refuse_unusable(spec: Spec, producer: int = tf.version.GRAPH_DEF_VERSION) -> None:
+    if 0 < spec.op_def.deprecation.version <= producer:
         raise RemovedError(f"{spec.name} was removed from TensorFlow. {removal_advice(spec)}")
     if reason := records.of(spec.name).running.unusable:
         raise NoKernelError(f"{spec.name} cannot run. {reason}")

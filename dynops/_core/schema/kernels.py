@@ -80,16 +80,22 @@ def on_xla(kernels: Iterable[Kernel]) -> list[Kernel]:
 
 def accepts(kernels: Iterable[Kernel], attrs: Mapping[str, Any]) -> bool:
     """Whether any of the kernels takes these attr values, which are in normal form."""
+    return any(all(_is_met(constraint, attrs) for constraint in kernel.constraint) for kernel in kernels)
 
-    def satisfied(constraint: Any) -> bool:
-        if constraint.name not in attrs:
-            return False
-        allowed, value = constraint.allowed_values.list, attrs[constraint.name]
-        pool = [*allowed.type, *allowed.s, *allowed.i, *allowed.b]
-        items = value if isinstance(value, tuple) else (value,)
-        return all(getattr(item, "as_datatype_enum", item) in pool for item in items)
 
-    return any(all(map(satisfied, kernel.constraint)) for kernel in kernels)
+def take_dtypes(kernels: Iterable[Kernel], attrs: Mapping[str, Any]) -> bool:
+    """The same for the dtypes alone."""
+    on_dtypes = ([each for each in kernel.constraint if each.allowed_values.list.type] for kernel in kernels)
+    return any(all(_is_met(constraint, attrs) for constraint in constraints) for constraints in on_dtypes)
+
+
+def _is_met(constraint: Any, attrs: Mapping[str, Any]) -> bool:
+    if constraint.name not in attrs:
+        return False
+    allowed, value = constraint.allowed_values.list, attrs[constraint.name]
+    pool = [*allowed.type, *allowed.s, *allowed.i, *allowed.b]
+    items = value if isinstance(value, tuple) else (value,)
+    return all(getattr(item, "as_datatype_enum", item) in pool for item in items)
 
 
 def dtypes(spec: Spec, kernels: Sequence[Kernel]) -> dict[str, list[str]]:

@@ -82,8 +82,8 @@ def unknown(name: str, suffix: str = "") -> UnknownOpError:
     """The error for a name that `find` missed. `suffix` is put back on each suggestion."""
 
     def hint() -> str:
-        if advice := records.origin(name).advice:
-            return f" {advice}"
+        if origin := records.docs(name).origin:
+            return f" {origin}"
         return _text.suggestion(name + suffix, (_text.python_name(op) + suffix for op in listed()))
 
     return UnknownOpError(f"No op named {_text.brief(name)} is registered.", hint)

@@ -83,6 +83,15 @@ class Spec:
         return bool(self.op_def.is_stateful)
 
     @property
+    def has_tensor_attr(self) -> bool:
+        return any(attr.kind == "tensor" for attr in self.attrs.values())
+
+    @property
+    def holds_objects(self) -> bool:
+        """Whether an attr is a function or a tensor, which no shared cache may keep alive."""
+        return any(attr.kind in ("func", "tensor") for attr in self.attrs.values())
+
+    @property
     def ref_args(self) -> list[Arg]:
         return [arg for arg in (*self.inputs, *self.outputs) if arg.is_ref]
 
@@ -178,3 +187,7 @@ def flatten(args: Iterable[Arg], grouped: Iterable[Any]) -> list[Any]:
 def group(where: Iterable[Span], flat: Sequence[Any]) -> list[Any]:
     """The inverse of `flatten`."""
     return [flat[span] for span in where]
+
+
+def show_shape(shape: Shape) -> str:
+    return "<unknown>" if shape is None else str(list(shape))

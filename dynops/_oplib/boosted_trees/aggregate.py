@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import ROWS, as_many, fitting, stateless_fallback
+from dynops._oplib.boosted_trees.checks import ROWS, as_many, fitting, tree_fallback
 from dynops._oplib.needs import between, laid_out, needs
 from dynops._repairs.terms.vocabulary import attr, dim, length, size, values
 
@@ -58,7 +58,7 @@ def _block_sums(slots: tf.Tensor, buckets: tf.Tensor, stats: tf.Tensor, size: in
     return tf.reshape(tf.transpose(blocks, [1, 0, 2]), [count, -1, size])[:, :dims]
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesAggregateStats",
     has_gradient=False,
     requires=(
@@ -93,7 +93,7 @@ def aggregate_stats(
     return tf.transpose(tf.cast(sums, tf.float32), [2, 1, 3, 0])
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesMakeStatsSummary",
     has_gradient=False,
     requires=(

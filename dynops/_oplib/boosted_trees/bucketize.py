@@ -2,12 +2,12 @@
 
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees.checks import stateless_fallback
+from dynops._oplib.boosted_trees.checks import tree_fallback
 from dynops._oplib.needs import laid_out, needs
 from dynops._repairs.terms.vocabulary import dim, rank, size
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesBucketize",
     compiles=True,
     requires=(

@@ -13,7 +13,7 @@ from dynops._repairs.terms.vocabulary import dim, same, shape, size, values
 
 MAX_ELEMENTS = 2**31 - 1  # of a summary, whose positions are int32
 
-stateless_fallback = functools.partial(fallback_for, compiles=False, is_final=True)
+tree_fallback = functools.partial(fallback_for, compiles=False)
 
 
 def alike(name: str) -> Needs:

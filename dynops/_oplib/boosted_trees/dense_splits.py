@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import scoring
-from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, alike, elements, stateless_fallback
+from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, alike, elements, tree_fallback
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.needs import Needs, laid_out, needs
 from dynops._repairs.terms.term import Term, leading
@@ -90,7 +90,7 @@ def _best_splits(
     return [node + first, gains, feature, dim, threshold, *contribs, direction]
 
 
-@stateless_fallback("BoostedTreesCalculateBestFeatureSplit", requires=_is_summary("stats_summary"))
+@tree_fallback("BoostedTreesCalculateBestFeatureSplit", requires=_is_summary("stats_summary"))
 def best_feature_split(
     node_id_range: tf.Tensor, stats_summary: tf.Tensor, *penalties: tf.Tensor, logits_dimension: int, split_type: str
 ) -> list[tf.Tensor]:
@@ -100,7 +100,7 @@ def best_feature_split(
     return outputs
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesCalculateBestFeatureSplitV2",
     requires=(
         *_is_summary("stats_summaries_list", is_list=True),
@@ -142,7 +142,7 @@ def _abort(reason: str, result: tf.Tensor) -> tf.Tensor:
         return tf.identity(result)
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesCalculateBestGainsPerFeature",
     requires=(
         *laid_out("stats_summary_list", "node, bucket, stat"),

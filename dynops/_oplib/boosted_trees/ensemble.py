@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops._core._tf import no_autograph
-from dynops._oplib.boosted_trees import messages, resources
-from dynops._oplib.boosted_trees.checks import scalar, single
-from dynops._oplib.boosted_trees.resources import changing_fallback, stateful_fallback
+from dynops._oplib.boosted_trees import handles, messages
+from dynops._oplib.boosted_trees.checks import scalar, single, tree_fallback
+from dynops._oplib.boosted_trees.handles import changing_fallback
 from dynops._oplib.needs import Assertions
 
 MAX_DEPTH = 4096
@@ -41,7 +41,7 @@ class Ensemble(NamedTuple):
 
 
 def read(handle: tf.Tensor) -> Ensemble:
-    return resources.read(handle, Ensemble())
+    return handles.read(handle, Ensemble())
 
 
 def _decoded(serialized: tf.Tensor, message: str, sanitize: bool = False, **fields: tf.DType) -> tuple[Any, Any]:
@@ -209,29 +209,29 @@ def _given(op: str, stamp: tf.Tensor, serialized: tf.Tensor) -> Ensemble:
 
 @changing_fallback("BoostedTreesCreateEnsemble", requires=single("stamp_token", "tree_ensemble_serialized"))
 def create(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> None:
-    resources.create(handle, _given("BoostedTreesCreateEnsemble", stamp, serialized))
+    handles.create(handle, _given("BoostedTreesCreateEnsemble", stamp, serialized))
 
 
 @changing_fallback("BoostedTreesDeserializeEnsemble", requires=single("stamp_token", "tree_ensemble_serialized"))
 def deserialize(handle: tf.Tensor, stamp: tf.Tensor, serialized: tf.Tensor) -> None:
     with tf.control_dependencies([read(handle).stamp]):  # a missing resource is the first complaint
-        resources.write(handle, _given("BoostedTreesDeserializeEnsemble", stamp, tf.identity(serialized)))
+        handles.write(handle, _given("BoostedTreesDeserializeEnsemble", stamp, tf.identity(serialized)))
 
 
-@stateful_fallback("BoostedTreesSerializeEnsemble")
+@tree_fallback("BoostedTreesSerializeEnsemble")
 def serialize(handle: tf.Tensor) -> Any:
     ensemble = read(handle)
     return ensemble.stamp, encoded(ensemble)
 
 
-@stateful_fallback("BoostedTreesGetEnsembleStates")
+@tree_fallback("BoostedTreesGetEnsembleStates")
 def states(handle: tf.Tensor) -> Any:
     ensemble = read(handle)
     layers, start, end, finalized = tf.unstack(ensemble.growth, 4)
     return ensemble.stamp, tf.size(ensemble.roots), finalized, layers, tf.stack([start, tf.maximum(end, 1)])
 
 
-resources.define(
+handles.define(
     "ensemble",
     "BoostedTreesEnsembleResourceHandleOp",
     "IsBoostedTreesEnsembleInitialized",

@@ -5,9 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import ensemble as ensembles
-from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS
+from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS, tree_fallback
 from dynops._oplib.boosted_trees.ensemble import Ensemble
-from dynops._oplib.boosted_trees.resources import stateful_fallback
 from dynops._oplib.needs import Assertions, needs
 from dynops._repairs.terms.vocabulary import attr, rank
 
@@ -66,7 +65,7 @@ def _leaves(ensemble: Ensemble, buckets: tf.Tensor) -> tf.Tensor:
     return tf.while_loop(lambda level, _: level < ensemble.depth, descend, start, shapes, parallel_iterations=1)[1]
 
 
-@stateful_fallback(
+@tree_fallback(
     "BoostedTreesPredict", requires=FEATURES + needs(attr("logits_dimension") >= 0, why="It is a dim of the result.")
 )
 def predict(handle: tf.Tensor, features: list[tf.Tensor], logits_dimension: int) -> tf.Tensor:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from dynops._oplib.boosted_trees import resources, summaries
-from dynops._oplib.boosted_trees.checks import scalar, single
-from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
+from dynops._oplib.boosted_trees import handles, summaries
+from dynops._oplib.boosted_trees.checks import scalar, single, tree_fallback
+from dynops._oplib.boosted_trees.handles import RefusalError, changing_fallback
 from dynops._oplib.boosted_trees.summaries import Array
 from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._repairs.terms.vocabulary import attr, values
@@ -28,7 +28,7 @@ class Streams(NamedTuple):
 
 
 def _read(checks: Assertions, handle: tf.Tensor, count: int, name: str) -> Streams:
-    state = resources.read(handle, Streams())
+    state = handles.read(handle, Streams())
     found = tf.size(state.counts)
     checks.require(tf.equal(found, count), f"'{name}' is for {count} streams, but the resource has", found)
     return Streams(*checks.after(*state))
@@ -50,7 +50,7 @@ def _emptied(state: Streams) -> Streams:
 def create(handle: tf.Tensor, epsilon: tf.Tensor, num_streams: tf.Tensor, max_elements: int) -> None:
     epsilon, counts = scalar(epsilon), tf.zeros([scalar(num_streams)], tf.int32)
     state = Streams(epsilon, tf.constant(np.int64(max_elements)), None, None, tf.zeros([0]), counts)
-    resources.create(handle, _emptied(state))
+    handles.create(handle, _emptied(state))
 
 
 # Its shape function wrongly wants a scalar for the first stream.
@@ -59,10 +59,10 @@ def deserialize(handle: tf.Tensor, boundaries: list[tf.Tensor]) -> None:
     checks = Assertions(f"{_RESOURCE}Deserialize")
     state = _read(checks, handle, len(boundaries), "bucket_boundaries")
     counts = tf.concat(tf.shape_n(boundaries), 0)
-    resources.write(handle, state._replace(boundaries=tf.concat(boundaries, 0), counts=counts))
+    handles.write(handle, state._replace(boundaries=tf.concat(boundaries, 0), counts=counts))
 
 
-@stateful_fallback(f"{_RESOURCE}GetBucketBoundaries")
+@tree_fallback(f"{_RESOURCE}GetBucketBoundaries")
 def get_boundaries(handle: tf.Tensor, num_features: int) -> list[tf.Tensor]:
     state = _read(Assertions(f"{_RESOURCE}GetBucketBoundaries"), handle, num_features, "num_features")
     return _split(state.boundaries, state.counts, num_features)
@@ -93,15 +93,15 @@ def _batch_summaries(weights: Array, epsilon: Array, *features: Array) -> list[A
     return found
 
 
-@stateful_fallback(
+@tree_fallback(
     "BoostedTreesMakeQuantileSummaries",
     has_gradient=False,
-    unstorable=resources.IN_PYTHON,
+    unstorable=handles.IN_PYTHON,
     requires=(*single("epsilon"), *needs((_EPSILON >= 0) & (_EPSILON < 1), why=_IS_SHARE)),
 )
 def make_summaries(features: list[tf.Tensor], weights: tf.Tensor, epsilon: tf.Tensor) -> list[tf.Tensor]:
     inputs = [weights, scalar(epsilon), *features]
-    made = resources.in_python("BoostedTreesMakeQuantileSummaries", _batch_summaries, inputs, [_MATRIX] * len(features))
+    made = handles.in_python("BoostedTreesMakeQuantileSummaries", _batch_summaries, inputs, [_MATRIX] * len(features))
     return [tf.raw_ops.PreventGradient(input=summary) for summary in made]  # or it would be None, in silence
 
 
@@ -117,25 +117,25 @@ def _added(epsilon: Array, max_elements: Array, rows: Array, sizes: Array, *give
     return [rows, sizes.reshape(len(streams), levels)]
 
 
-@changing_fallback(f"{_RESOURCE}AddSummaries", unstorable=resources.IN_PYTHON)
+@changing_fallback(f"{_RESOURCE}AddSummaries", unstorable=handles.IN_PYTHON)
 def add_summaries(handle: tf.Tensor, given: list[tf.Tensor]) -> None:
     checks = Assertions(f"{_RESOURCE}AddSummaries")
     state = _read(checks, handle, len(given), "summaries")
-    rows, sizes = resources.in_python(checks.op, _added, [*state[:4], *given], [_MATRIX, (tf.int32, 2)])
-    resources.write(handle, state._replace(rows=rows, sizes=sizes))
+    rows, sizes = handles.in_python(checks.op, _added, [*state[:4], *given], [_MATRIX, (tf.int32, 2)])
+    handles.write(handle, state._replace(rows=rows, sizes=sizes))
 
 
 def _totals(rows: Array, sizes: Array) -> list[Array]:
     return _joined(list(map(summaries.total, _unpacked(rows, sizes))), summaries.EMPTY)
 
 
-@changing_fallback("BoostedTreesFlushQuantileSummaries", unstorable=resources.IN_PYTHON)
+@changing_fallback("BoostedTreesFlushQuantileSummaries", unstorable=handles.IN_PYTHON)
 def flush_summaries(handle: tf.Tensor, num_features: int) -> list[tf.Tensor]:
     checks = Assertions("BoostedTreesFlushQuantileSummaries")
     state = _read(checks, handle, num_features, "num_features")
-    rows, counts = resources.in_python(checks.op, _totals, [state.rows, state.sizes], [_MATRIX, (tf.int32, 1)])
+    rows, counts = handles.in_python(checks.op, _totals, [state.rows, state.sizes], [_MATRIX, (tf.int32, 1)])
     with tf.control_dependencies([rows]):
-        resources.write(handle, _emptied(state))
+        handles.write(handle, _emptied(state))
     return _split(rows, counts, num_features)
 
 
@@ -146,15 +146,15 @@ def _boundaries(rows: Array, sizes: Array, count: Array, are_quantiles: Array) -
     return _joined([choose(summaries.total(s), int(count)) for s in _unpacked(rows, sizes)], np.zeros(0, np.float32))
 
 
-@changing_fallback(f"{_RESOURCE}Flush", unstorable=resources.IN_PYTHON, requires=single("num_buckets"))
+@changing_fallback(f"{_RESOURCE}Flush", unstorable=handles.IN_PYTHON, requires=single("num_buckets"))
 def flush(handle: tf.Tensor, num_buckets: tf.Tensor, generate_quantiles: bool) -> None:
-    checks, state = Assertions(f"{_RESOURCE}Flush"), resources.read(handle, Streams())
+    checks, state = Assertions(f"{_RESOURCE}Flush"), handles.read(handle, Streams())
     inputs = [state.rows, state.sizes, scalar(num_buckets), tf.constant(generate_quantiles)]
-    boundaries, counts = resources.in_python(checks.op, _boundaries, inputs, [(tf.float32, 1), (tf.int32, 1)])
-    resources.write(handle, _emptied(state)._replace(boundaries=boundaries, counts=counts))
+    boundaries, counts = handles.in_python(checks.op, _boundaries, inputs, [(tf.float32, 1), (tf.int32, 1)])
+    handles.write(handle, _emptied(state)._replace(boundaries=boundaries, counts=counts))
 
 
-resources.define(
+handles.define(
     "quantiles",
     f"{_RESOURCE}HandleOp",
     "IsBoostedTreesQuantileStreamResourceInitialized",

@@ -3,14 +3,14 @@
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import sequences
-from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS, ROWS, as_many, elements, fitting, stateless_fallback
+from dynops._oplib.boosted_trees.checks import MAX_ELEMENTS, ROWS, as_many, elements, fitting, tree_fallback
 from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._repairs.terms.vocabulary import attr, column, dim, most, size, values
 
 _INDICES, _DIMS = values("feature_indices"), values("feature_shape")[1]
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesSparseAggregateStats",
     requires=(
         *fitting(attr("max_splits")),

@@ -7,7 +7,7 @@ stored bucket of a group. Nothing here has the size of the declared shape.
 import tensorflow as tf
 
 from dynops._oplib.boosted_trees import scoring, sequences
-from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, as_many, elements, stateless_fallback
+from dynops._oplib.boosted_trees.checks import FIRST, LAST, NODE_RANGE, PENALTIES, as_many, elements, tree_fallback
 from dynops._oplib.boosted_trees.scoring import LOGITS, STATS, Scorer, is_count_of_stats
 from dynops._oplib.needs import between, laid_out, needs
 from dynops._repairs.terms.vocabulary import column, dim, size, values, when
@@ -15,7 +15,7 @@ from dynops._repairs.terms.vocabulary import column, dim, size, values, when
 _INDICES, _COUNT = values("stats_summary_indices"), values("stats_summary_shape")[3]
 
 
-@stateless_fallback(
+@tree_fallback(
     "BoostedTreesSparseCalculateBestFeatureSplit",
     has_gradient=False,
     requires=(

@@ -8,9 +8,9 @@ import tensorflow as tf
 from google.protobuf.message import Message
 
 from dynops._oplib.boosted_trees import ensemble as ensembles
-from dynops._oplib.boosted_trees import messages, predict, resources, trees
-from dynops._oplib.boosted_trees.checks import scalar, single
-from dynops._oplib.boosted_trees.resources import RefusalError, changing_fallback, stateful_fallback
+from dynops._oplib.boosted_trees import handles, messages, predict, trees
+from dynops._oplib.boosted_trees.checks import scalar, single, tree_fallback
+from dynops._oplib.boosted_trees.handles import RefusalError, changing_fallback
 from dynops._oplib.boosted_trees.scoring import Scorer
 from dynops._oplib.boosted_trees.summaries import Array
 from dynops._oplib.needs import Assertions, laid_out, needs
@@ -31,8 +31,8 @@ def _change(
     (count,) = checks.after(tf.size(old.trees))
     start = tf.zeros_like(count) if last is None else tf.maximum(count - last, 0)
     given = [ensembles.encoded(old, start), *inputs]
-    serialized, *results = resources.in_python(checks.op, function, given, [(tf.string, 0), *outputs])
-    resources.write(handle, ensembles.spliced(old, start, ensembles.parsed(old.stamp + 1, serialized)))
+    serialized, *results = handles.in_python(checks.op, function, given, [(tf.string, 0), *outputs])
+    handles.write(handle, ensembles.spliced(old, start, ensembles.parsed(old.stamp + 1, serialized)))
     return results
 
 
@@ -53,7 +53,7 @@ def _centred(serialized: Array, weights: Array) -> list[Any]:
 
 @changing_fallback(
     "BoostedTreesCenterBias",
-    unstorable=resources.IN_PYTHON,
+    unstorable=handles.IN_PYTHON,
     requires=(
         *laid_out("mean_gradients", "row, logit"),
         *laid_out("mean_hessians", "row, hessian"),
@@ -101,7 +101,7 @@ _HAS_LOGITS = needs(attr("logits_dimension") >= 1, why="A leaf has a value for e
 
 @changing_fallback(
     "BoostedTreesUpdateEnsemble",
-    unstorable=resources.IN_PYTHON,
+    unstorable=handles.IN_PYTHON,
     requires=(
         *needs(size("feature_ids") >= length("node_ids"), why=_BY_FEATURE),
         *single("max_depth", "learning_rate"),
@@ -120,7 +120,7 @@ def update(handle: tf.Tensor, feature_ids: tf.Tensor, *inputs: Any, pruning_mode
 
 @changing_fallback(
     "BoostedTreesUpdateEnsembleV2",
-    unstorable=resources.IN_PYTHON,
+    unstorable=handles.IN_PYTHON,
     requires=(
         *needs(length("node_ids") >= length("feature_ids"), why=_BY_FEATURE),
         *_HAS_LOGITS,
@@ -142,7 +142,7 @@ def _walk(
     start = tf.maximum(tf.minimum(first, tf.size(ensemble.trees) - 1), 0)
     with tf.control_dependencies([predict.used_columns(checks, ensemble, counts)]):
         given = [ensembles.encoded(ensemble, start), start, buckets, counts, *inputs]
-        return resources.in_python(op, function, given, outputs)
+        return handles.in_python(op, function, given, outputs)
 
 
 def _column_reader(buckets: Array, counts: Array) -> Callable[[Any], Any]:
@@ -207,9 +207,7 @@ def _predicted(
     return [sums, np.full(count, first + len(ensemble.trees) - 1, np.int32), leaves]
 
 
-@stateful_fallback(
-    "BoostedTreesTrainingPredict", unstorable=resources.IN_PYTHON, requires=(*predict.FEATURES, *_HAS_LOGITS)
-)
+@tree_fallback("BoostedTreesTrainingPredict", unstorable=handles.IN_PYTHON, requires=(*predict.FEATURES, *_HAS_LOGITS))
 def training_predict(
     handle: tf.Tensor, tree_ids: tf.Tensor, node_ids: tf.Tensor, features: Any, logits_dimension: int
 ) -> Any:
@@ -242,9 +240,9 @@ def _explained(serialized: Array, first: Any, buckets: Array, counts: Array) -> 
     return [np.array([output.SerializeToString() for output in outputs], object)]
 
 
-@stateful_fallback(
+@tree_fallback(
     "BoostedTreesExampleDebugOutputs",
-    unstorable=resources.IN_PYTHON,
+    unstorable=handles.IN_PYTHON,
     requires=(*predict.FEATURES, *needs(attr("logits_dimension") == 1, why="A path has one logit at each node.")),
 )
 def debug_outputs(handle: tf.Tensor, features: Any, logits_dimension: int) -> tf.Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from dynops._oplib.boosted_trees import messages
-from dynops._oplib.boosted_trees.resources import RefusalError
+from dynops._oplib.boosted_trees.handles import RefusalError
 from dynops._oplib.boosted_trees.summaries import Array
 
 PRE_PRUNING, POST_PRUNING = 1, 2

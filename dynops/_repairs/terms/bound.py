@@ -8,7 +8,7 @@ works out from known values and `holds_at_run_time` turns into nodes.
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +48,12 @@ class Facts(NamedTuple):
 
     shape: Callable[[int], Sequence[int | None] | None]
     values: Callable[[int], Any]
+    # No term reads the others, which tell of the graph around a node.
+    sizes: Callable[[int], Any] | None = None  # the entries of a vector of sizes, with None for each that is unknown
+    is_ordered: Callable[[int], bool] = lambda index: False  # an op has made it as a part of a sparse tensor in order
+    is_read: Callable[[str], bool] = lambda output: True  # or it may yet be
+    # The ops that read the node's outputs, past any of the given ops. None stands for one that is not known.
+    readers: Callable[[Collection[str]], Sequence[str | None]] = lambda past: [None]
 
 
 def flat_index(node: Any, name: str, position: int) -> int:

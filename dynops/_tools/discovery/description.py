@@ -13,11 +13,13 @@ from dynops._core.api.inspection import builder_of
 from dynops._core.check import derive
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import availability, groups, kernels, prose, records
-from dynops._core.schema.availability import FALLBACK, GRAPH_ONLY, NO_KERNEL, XLA_ONLY
+from dynops._core.schema.availability import GRAPH_ONLY, NO_KERNEL, XLA_ONLY
 from dynops._core.schema.kernels import Kernel
 from dynops._core.schema.spec import Arg, Attr, Spec
 from dynops._oplib.scripts.example import Example
-from dynops._repairs import gradient_states
+from dynops._repairs import fallbacks, gradient_states
+from dynops._repairs.fallbacks import FALLBACK
+from dynops._repairs.rules import Site
 from dynops._tools.discovery import public
 from dynops._tools.display import Block, Code, Displayable, Documentation, Grid, Title
 
@@ -161,9 +163,9 @@ def names_of_example(op: Any) -> dict[str, Any]:
 
 def examples_of(spec: Spec) -> tuple[Example, ...]:
     """One or more."""
-    if found := records.examples(spec.name):
+    if found := records.docs(spec.name).examples:
         return found
-    status = availability.status(spec)
+    status = fallbacks.status(spec)
     reason = "" if status in (availability.NATIVE, FALLBACK) else f" Its status here is {status!r}."
     raise CheckError(f"{spec.name} has no example.{reason} dynops.library({spec.name!r}).example(...) adds one.")
 
@@ -173,8 +175,8 @@ def briefly(spec: Spec, registered: Sequence[Kernel]) -> Description:
     found = object.__new__(Description)
     vars(found).update(
         name=spec.name,
-        purpose=records.purpose(spec.name),
-        status=availability.status(spec, None, registered),
+        purpose=records.docs(spec.name).purpose,
+        status=fallbacks.status(spec, None, _with_kernels(spec, registered)),
         _whole=functools.partial(described, spec, {}, registered),
     )
     return found
@@ -201,7 +203,7 @@ def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]
         outputs=fields(spec.outputs),
         attrs=tuple(map(attr_field, spec.attrs.values())),
         ties=tuple(help.ties(spec)),
-        status=availability.status(spec, None, registered),
+        status=fallbacks.status(spec, None, _with_kernels(spec, registered)),
         replacement=availability.replacement(spec),
         kernels={device: kernels.dtypes(spec, found) for device, found in by_device(registered).items()},
         stateful=spec.is_stateful,
@@ -212,7 +214,7 @@ def described(spec: Spec, attrs: Mapping[str, Any], registered: Sequence[Kernel]
         notes=tuple(help.notes(spec)),
         example=help.example(spec),
         public=public.users(spec.name),
-        purpose=records.purpose(spec.name),
+        purpose=records.docs(spec.name).purpose,
     )
 
 
@@ -246,3 +248,8 @@ def _skeleton(spec: Spec, attrs: Mapping[str, Any]) -> str:
     names = {(grouped[arg].name if arg in grouped else arg.keyword): arg for arg in spec.inputs}
     inputs = [f"{name}={'[...]' if arg.is_list else '...'}" for name, arg in names.items()]
     return call(call(f"ops.{_text.python_name(spec.name)}", settings), inputs)
+
+
+def _with_kernels(spec: Spec, registered: Any) -> Site:
+    """To ask the registry takes milliseconds, and a search has asked it for all ops at once."""
+    return Site(kernels_of=lambda op: registered if op == spec.name else kernels.of(op))

@@ -56,7 +56,7 @@ class Index:
             self._add(op, spec)
             family, version = self._families[op]
             factor = 1 if public.users(op) else _SUPERSEDED if version < newest[family] else _NO_FUNCTION
-            self._factors[op] = factor * (1 if records.purpose(op) else _NO_PURPOSE)
+            self._factors[op] = factor * (1 if records.docs(op).purpose else _NO_PURPOSE)
 
     def _add(self, op: str, spec: Spec) -> None:
         summary, description = prose.overview(spec)
@@ -66,7 +66,7 @@ class Index:
             first, _, rest = (function.__doc__ or "").strip().partition("\n\n")
             summaries.append(first)
             descriptions.append(rest)
-        purpose = words.of(records.purpose(op))
+        purpose = words.of(records.docs(op).purpose)
         places = [
             (_NAME, [*self._names[op], *words.joined_parts(op)]),
             (_START_OF_PURPOSE, purpose[:_FIRST_WORDS]),

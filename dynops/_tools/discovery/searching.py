@@ -10,11 +10,12 @@ import tensorflow as tf
 from dynops._core import _text
 from dynops._core._errors import CheckError, DTypeError
 from dynops._core._tf import no_autograph
-from dynops._core.schema import availability, records, registry
+from dynops._core.schema import availability, registry
 from dynops._core.schema import kernels as kernel_registry
 from dynops._core.schema.kernels import Kernel
 from dynops._core.schema.spec import Arg, Spec
-from dynops._repairs import gradient_states
+from dynops._oplib import index, store
+from dynops._repairs import fallbacks, gradient_states, rules
 from dynops._tools.discovery import description, public, ranking
 from dynops._tools.discovery.description import Description
 from dynops._tools.display import Block, Displayable, Documentation, Grid
@@ -22,7 +23,7 @@ from dynops._tools.display import Block, Displayable, Documentation, Grid
 MAX_RESULTS = 20
 MAX_QUERY = 500  # characters
 _CUT_OFF = 0.25  # of the best score
-_TIERS = {availability.NATIVE: 0, availability.FALLBACK: 0, availability.XLA_ONLY: 1, availability.GRAPH_ONLY: 1}
+_TIERS = {availability.NATIVE: 0, fallbacks.FALLBACK: 0, availability.XLA_ONLY: 1, availability.GRAPH_ONLY: 1}
 
 
 class SearchResults(Displayable, list[Description]):
@@ -83,7 +84,8 @@ def search(
     if used := [name for name in public.likeliest_first(public.named(text)) if name in specs]:
         best = [*filter(passes, used)][:MAX_RESULTS]
         return SearchResults(description.briefly(specs[name], kernels[name]) for name in best)
-    scores = _index(version, records.purposes_added()).scores(text) if text else dict.fromkeys(specs, 1.0)
+    index.load_docs()
+    scores = _index(version, store.purposes_added).scores(text) if text else dict.fromkeys(specs, 1.0)
     ranked = sorted(scores, key=lambda name: (name != text, -scores[name], name))
     best = list(itertools.islice(filter(passes, ranked), MAX_RESULTS))
     found = [description.briefly(specs[n], kernels[n]) for n in best if scores[n] >= _CUT_OFF * scores[best[0]]]
@@ -113,7 +115,7 @@ def _runs(spec: Spec, kernels: Sequence[Kernel], dtype: str | None, device: str 
     usable = [kernel for place in places for kernel in by_device.get(place, ())]
     if usable:
         taken = kernel_registry.dtypes(spec, usable)
-    elif device in (None, "CPU") and records.of(spec.name).running.fallback:
+    elif device in (None, "CPU") and rules.of(spec.name).fallback:
         taken = {a.name: [tf.as_dtype(e).name for e in a.allowed] for a in spec.attrs.values() if a.kind == "type"}
     else:
         return False

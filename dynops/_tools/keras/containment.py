@@ -9,6 +9,7 @@ import tensorflow as tf
 from dynops._core import _text
 from dynops._core.schema import records
 from dynops._core.schema.spec import Spec
+from dynops._oplib.contained import CONTAINED, HARMLESS_ATTRS
 
 _STRING, _RESOURCE = tf.string.as_datatype_enum, tf.resource.as_datatype_enum
 
@@ -16,12 +17,12 @@ _STRING, _RESOURCE = tf.string.as_datatype_enum, tf.resource.as_datatype_enum
 def doubt(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
     """Why the op with these attrs set might do more, as a clause; None if it cannot."""
     record = records.of(spec.name)
-    for name, pattern in record.layers.harmless.items():
+    for name, pattern in HARMLESS_ATTRS.get(spec.name, {}).items():
         attr = spec.attrs[name]
         for item in attrs.get(name, ()) if attr.is_list else [attrs.get(name, b"")]:  # their defaults are harmless
             if not re.fullmatch(pattern.encode(), item, re.DOTALL):
                 return f"'{attr.keyword}' has {_text.brief(item.decode(errors='replace'))}"
-    if record.layers.is_contained:
+    if spec.name in CONTAINED:
         return None
     if spec.is_stateful or any(arg.is_ref or arg.dtype == _RESOURCE for arg in (*spec.inputs, *spec.outputs)):
         return "it has state"

@@ -15,8 +15,9 @@ from dynops._core.api.inspection import builder_of
 from dynops._core.check import tokens
 from dynops._core.check.node import stored_attrs
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema import availability, groups, kernels, records, registry
+from dynops._core.schema import groups, kernels, records, registry
 from dynops._core.schema.spec import Arg, spellings
+from dynops._repairs import fallbacks, rules
 from dynops._tools import op_layer
 from dynops._tools.keras import containment, dense_shapes
 
@@ -136,7 +137,7 @@ class BoundOp:
             result = self.builder(**self.keywords(inputs))
             return tuple(result) if isinstance(result, tuple) else result  # Keras cannot save a namedtuple
         result = self._returned(inputs)
-        if records.of(self.name).layers.shapes_follow and not tf.executing_eagerly():
+        if records.of(self.name).running.shapes_follow and not tf.executing_eagerly():
             dense_shapes.infer(self._returned, inputs, result)
         return result
 
@@ -152,12 +153,12 @@ class BoundOp:
     def compiles(self, graph: tf.Graph | None = None) -> bool:
         """Whether XLA can compile the op: with any attrs, or with those that it has in a graph."""
         spec = self.builder._configured.spec
-        fallback = records.of(self.name).running.fallback
+        fallback = rules.of(self.name).fallback
         nodes = [node for node in (graph.get_operations() if graph else ()) if node.type == self.name]
         attrs = stored_attrs(spec, nodes[-1].node_def.attr) if nodes else None
         kernels.register_xla()
         registered = kernels.of(self.name)
-        if fallback and availability.status(spec, attrs, registered) == availability.FALLBACK:
+        if fallback and fallbacks.status(spec, attrs) == fallbacks.FALLBACK:
             return fallback.compiles
         compiled = kernels.on_xla(registered)
         return bool(compiled) if attrs is None else kernels.accepts(compiled, attrs)

@@ -18,7 +18,7 @@ from dynops._tools.models.report import ModelReport, grouped
 _SHOW_PROGRESS_FROM = 20_000  # nodes
 
 
-class Verdict(NamedTuple):
+class Judgement(NamedTuple):
     """On one meta graph."""
 
     file: GraphFile
@@ -51,7 +51,7 @@ def check_model(path: paths.PathLike, *, inputs: Names = (), outputs: Names = ()
     """
     with forms.opened(path, with_data=False) as model:
         cutting.cut(model, inputs, outputs)
-        found = verdicts(model)
+        found = judgements(model)
     problems, notes = grouped(f for v in found for f in v.problems), grouped(f for v in found for f in v.notes)
     return ModelReport(str(model.location), tf.__version__, not problems, problems, notes, model.form)
 
@@ -60,7 +60,7 @@ def _size(graph: Any) -> int:
     return len(graph.node) + sum(len(function.node_def) for function in graph.library.function)
 
 
-def verdicts(model: Model, with_import: bool = True) -> list[Verdict]:
+def judgements(model: Model, with_import: bool = True) -> list[Judgement]:
     registry.version()  # takes in the ops of libraries that were loaded meanwhile
     graphs = [
         (file, meta_graph, _size(meta_graph.graph_def)) for file in model.files for meta_graph in file.meta_graphs
@@ -78,11 +78,11 @@ def verdicts(model: Model, with_import: bool = True) -> list[Verdict]:
                     progress.update(task, description=f"Importing {total:,} nodes", refresh=True)
                     faults += list(importing.refusals(graph, faults))
                     progress.advance(task, size)
-            found.append(_verdict(graph, faults))
+            found.append(_judgement(graph, faults))
     return found
 
 
-def _verdict(graph: ModelGraph, faults: list[Fault]) -> Verdict:
+def _judgement(graph: ModelGraph, faults: list[Fault]) -> Judgement:
     file, meta_graph = graph.file, graph.meta_graph
     label = file.label + (f"[{','.join(meta_graph.meta_info_def.tags)}] " if len(file.meta_graphs) > 1 else "")
     # What nothing reaches is only a note, unless no loader gets past the notes.
@@ -91,8 +91,8 @@ def _verdict(graph: ModelGraph, faults: list[Fault]) -> Verdict:
     others = graph.walker.for_other_devices() if any(fault.body.function for fault in faults) else set()
     faults = [fault for fault in faults if fault.body.name not in others or fault.stage in (IMPORT, OUTDATED)]
     faults = [fault._replace(location=label + fault.location) for fault in faults] if label else faults
-    verdict = Verdict(file, meta_graph, graph.loaders, faults, [], [])
+    judgement = Judgement(file, meta_graph, graph.loaders, faults, [], [])
     for fault in faults:
         is_problem = fault.loaders and (fault.is_reached or is_hopeless)
-        (verdict.problems if is_problem else verdict.notes).append(fault)
-    return verdict
+        (judgement.problems if is_problem else judgement.notes).append(fault)
+    return judgement

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 V2, V1 = "tf.saved_model.load", "tf.compat.v1.saved_model.load"
 EXPORT = "Export the model again from its code"
+BAD_CALL = "bad call"  # the kind of a node that a live call would refuse
 DROP_OPTIMIZER, CLEAR_DEVICES = "drop_optimizer", "clear_devices"
 
 # When a node's fault shows, which decides the loaders that it stops.
@@ -47,19 +48,6 @@ def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **
     return Fault("", kind, detail, location=location, loaders=loaders, **{"at_load": loaders, **more})
 
 
-def replacing(replacement: Any) -> Repair | None:
-    """The repair that puts a Fallback or a Renaming in a node's place, if there is one."""
-    return replacement and (lambda rewriter, fault: rewriter.replace(fault.body, fault.node, replacement))
-
-
-def wrapping(wrapper: Any) -> Repair:
-    """The repair that runs a node's op within a `functions.Wrapper`."""
-    return lambda rewriter, fault: rewriter.wrap(fault.body, fault.node, wrapper)
-
-
-def of_trial(op: str, kind: str, what: str, stage: str, runs: bool | None, wrapper: Any) -> Fault | None:
-    """For a node that TensorFlow's own CPU kernel does not run. `what` says why, and `runs` is what probing found."""
-    if runs is None:
-        return None
-    where = "It runs here, but not on CPU builds without oneDNN" if runs else "No CPU kernel of this build runs it"
-    return Fault(op, kind, f"{what} {where}.", NEVER if runs else stage, wrapping(wrapper), is_local=True)
+def replacing(*replacement: Any) -> Repair:
+    """The repair that puts a Renaming, or some rules around the node's kernel, in a node's place."""
+    return lambda rewriter, fault: rewriter.replace(fault.body, fault.node, replacement)

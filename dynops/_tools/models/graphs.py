@@ -294,6 +294,12 @@ class Walker:
         if body.function and name in map(source, body.function.ret.values()):
             yield from ((*call, True) for call in self.callers.get(body.name, ()))
 
+    def read_outputs(self, body: Body, name: str) -> list[str]:
+        """Those of a node's outputs that another node reads, or that its function returns."""
+        tensors = [tensor for where, user, _ in self.users(body, name) if where is body for tensor in data_inputs(user)]
+        tensors += body.function.ret.values() if body.function else []
+        return [tensor for tensor in tensors if source(tensor) == name]
+
     def reach(self, nodes: Iterable[str] = (), functions: Iterable[str] = (), fed: Iterable[str] = ()) -> Reach:
         """What running these top-level nodes and these functions takes, short of the nodes that are fed."""
         found: Reach = {}

@@ -6,9 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._core import _tf
-from dynops._core.schema.records import Fallback
 from dynops._core.schema.spec import Spec, parse
-from dynops._repairs.fallbacks import as_fallback
+from dynops._repairs.fallbacks import instead
+from dynops._repairs.rules import Rule
 from dynops._tools.models.rewrite import Renaming
 
 _UNBATCHED = (
@@ -16,14 +16,14 @@ _UNBATCHED = (
     "BatchMatrixBandPart BatchMatrixDeterminant BatchMatrixDiag BatchMatrixDiagPart BatchMatrixInverse "
     "BatchMatrixSetDiag BatchMatrixSolve BatchMatrixSolveLs BatchMatrixTriangularSolve BatchSelfAdjointEigV2 BatchSvd"
 )
-BY_OP: dict[str, Fallback | Renaming] = {op: Renaming(op.removeprefix("Batch")) for op in _UNBATCHED.split()}
+BY_OP: dict[str, Rule | Renaming] = {op: Renaming(op.removeprefix("Batch")) for op in _UNBATCHED.split()}
 BY_OP["PlaceholderV2"] = Renaming("Placeholder")
 UNREGISTERED: dict[str, Spec] = {}  # as their libraries last declared them
 
 
 def _for_removed(*ops: str) -> Callable[[Any], Any]:
     def enter(function: Any) -> Any:
-        BY_OP.update({op: as_fallback(op, function) for op in ops})
+        BY_OP.update({op: instead(op, function) for op in ops})
         return function
 
     return enter
@@ -40,7 +40,7 @@ def _in_place_of(ops: str, inputs: str, outputs: str) -> Callable[[Any], Any]:
         for op in ops.split():
             sides = {"input_arg": declared(inputs), "output_arg": declared(outputs)}
             UNREGISTERED[op] = parse(_tf.OpDef(name=op, attr=[{"name": "T", "type": "type"}], **sides), None)
-            BY_OP[op] = as_fallback(UNREGISTERED[op], function)
+            BY_OP[op] = instead(UNREGISTERED[op], function)
         return function
 
     return enter

@@ -8,7 +8,12 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._core._tf import MetaGraphDef, NodeDef
-from dynops._core.schema import kernels, records, registry
+from dynops._core.check.node import Node
+from dynops._core.schema import kernels, registry
+from dynops._oplib import packages
+from dynops._repairs import rules
+from dynops._repairs.bodies import MENDED
+from dynops._repairs.terms.bound import Facts
 from dynops._tools.models import forms, graphs, imported
 from dynops._tools.models.faults import IMPORT, NEVER, OUTDATED, PLACEMENT, SESSION, V1, V2, Fault
 from dynops._tools.models.forms import GraphFile
@@ -26,7 +31,7 @@ _TRAINING_OPS = {
 
 
 def only_trains(op: str) -> bool:
-    return op in _TRAINING_OPS or records.origin(op).only_trains
+    return op in _TRAINING_OPS or packages.origin(op).only_trains
 
 
 def merged(reaches: Iterable[Reach]) -> Reach:
@@ -79,6 +84,18 @@ class ModelGraph:
                 found[node.op].append((body, node))
         # Old graphs call a function by using its name as an op.
         return {op: nodes for op, nodes in found.items() if not (op and op in self.walker.bodies)}
+
+    @functools.cached_property
+    def alike(self) -> list[list[tuple[Body, Any]]]:
+        """All nodes, in groups that have the same op and attrs, and as many inputs."""
+        found = collections.defaultdict(list)
+        for body, node in self.nodes():
+            # Of a tensor, which may be large, only the presence matters. Few private attrs do.
+            protos = node.attr
+            names = sorted([name for name in protos if name[:1] != "_" or name in ("_kernel", MENDED)])
+            values = [b"" if protos[name].HasField("tensor") else protos[name].SerializeToString() for name in names]
+            found[(node.op, len(graphs.data_inputs(node)), *names, *values)].append((body, node))
+        return list(found.values())
 
     @functools.cached_property
     def likely_outputs(self) -> set[str]:
@@ -149,22 +166,66 @@ class ModelGraph:
         )
 
     def shape(self, body: Body, tensor: str) -> graphs.Dims:
-        """That of a tensor: as the model records it, or else as TensorFlow infers it."""
-        if (key := (body.name, tensor)) not in self._shapes:
-            recorded = graphs.recorded_shape(body, tensor)
-            self._shapes[key] = self.built.shape(body, tensor) if recorded is None else recorded
+        """That of a tensor as the model records it, and as TensorFlow infers what it does not."""
+        key = body.name, tensor
+        if key not in self._shapes:
+            found = graphs.recorded_shape(body, tensor)
+            inferred = self.built.shape(body, tensor) if found is None or None in found else None
+            if found is None:
+                found = inferred
+            elif inferred is not None and len(inferred) == len(found):
+                found = tuple(other if size is None else size for size, other in zip(found, inferred))
+            self._shapes[key] = found
         return self._shapes[key]
-
-    def dim(self, body: Body, tensor: str, axis: int) -> int | None:
-        for find in (graphs.recorded_shape, self.built.shape):
-            if (shape := find(body, tensor)) and -len(shape) <= axis < len(shape) and shape[axis] is not None:
-                return shape[axis]
-        return None
 
     def constant(self, body: Body, tensor: str) -> Any:
         """The array of a tensor that is a small constant, or None."""
         node = body.nodes.get(graphs.source(self.walker.unchanged(body, tensor)))
         return None if node is None else graphs.small_constant(node)
+
+    def facts(self, body: Body, stored: NodeDef, node: Node) -> Facts:
+        """What the graph tells of a node's inputs, and of what reads it. It tells nothing of variables."""
+        inputs = graphs.data_inputs(stored)
+
+        def shape(index: int) -> graphs.Dims:
+            return None if node.dtypes[index] == tf.resource else self.shape(body, inputs[index])
+
+        def sizes(index: int) -> Any:
+            """An op that is given sizes has a result of that shape."""
+            output = f"{stored.name}:{node.spec.outputs[0].name}:0" if body.function else stored.name
+            return self.shape(body, output)
+
+        def is_read(name: str) -> bool:
+            read = {graphs.position(body, tensor) for tensor in self.walker.read_outputs(body, stored.name)}
+            is_fetched = not body.function and stored.name in (self.named_outputs or self.likely_outputs)
+            return is_fetched or any(own == name and at in read for at, own in enumerate(node.output_names))
+
+        return Facts(
+            shape,
+            lambda index: self.constant(body, inputs[index]),
+            sizes,
+            lambda index: self._is_ordered(body, inputs[index]),
+            is_read,
+            lambda past: list(self._readers(body, stored.name, past)),
+        )
+
+    def _is_ordered(self, body: Body, tensor: str) -> bool:
+        tensor = self.walker.unchanged(body, tensor)
+        maker = body.nodes.get(graphs.source(tensor))
+        names = () if maker is None else rules.of(maker.op).ordered_outputs
+        outputs = graphs.flat_args(maker, "outputs")[graphs.position(body, tensor) :] if names else []
+        return bool(outputs) and outputs[0][0].name in names
+
+    def _readers(self, body: Body, name: str, past: Collection[str]) -> Iterator[str | None]:
+        """What a function does with an argument is not followed."""
+        pending, seen = [(body, name)], set()
+        while pending:
+            for where, user, is_return in self.walker.users(*pending.pop()):
+                if user.op not in past and not is_return:
+                    yield None if any(graphs.called(user)) else user.op
+                elif (where.name, user.name) not in seen:
+                    seen.add((where.name, user.name))
+                    pending.append((where, user.name))
 
 
 def _is_result(op: str) -> bool:

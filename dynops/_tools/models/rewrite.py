@@ -14,10 +14,9 @@ from dynops._core._tf import MetaGraphDef, NodeDef
 from dynops._core.check.node import Node, stored
 from dynops._core.schema import registry
 from dynops._core.schema import spec as specs
-from dynops._repairs import bodies
-from dynops._repairs.bodies import Wrapped, Wrapper
+from dynops._repairs import bodies, traces
 from dynops._repairs.fallbacks import Adapter
-from dynops._repairs.verdict import ordered
+from dynops._repairs.rules import Rule, Runs
 from dynops._tools.models import graphs
 from dynops._tools.models.faults import Fault
 from dynops._tools.models.graphs import Body
@@ -46,19 +45,14 @@ class Rewriter:
         self._prefix = next(prefix for prefix in prefixes if not any(name.startswith(prefix) for name in names))
         self._calls: dict[Any, tuple[Node, str, dict[str, Any]]] = {}
         self._added: dict[str, Any] = {}
-        self._wanted: dict[str, tuple[Body, dict[str, Any]]] = {}  # for each body, by node: a Renaming or a body
+        self._wanted: dict[str, tuple[Body, dict[str, Any]]] = {}  # for each body, by node
         self._together: dict[Any, list[Any]] = collections.defaultdict(list)
         self._new_nodes: dict[str, Any] = {}
         self.removed: list[Fault] = []  # what repairs took away, besides their own nodes
 
-    def replace(self, body: Body, node: NodeDef, replacement: Any) -> None:
-        """With a Renaming or a Fallback. The node's name, inputs and device stay."""
-        self._wanted.setdefault(body.name, (body, {}))[1][node.name] = getattr(replacement, "body", replacement)
-
-    def wrap(self, body: Body, node: NodeDef, wrapper: Wrapper) -> None:
-        wanted = self._wanted.setdefault(body.name, (body, {}))[1]
-        if isinstance(earlier := wanted.get(node.name, Wrapped(())), Wrapped):
-            wanted[node.name] = Wrapped(ordered(*earlier.wrappers, wrapper))
+    def replace(self, body: Body, node: NodeDef, replacement: tuple[Renaming] | tuple[Rule, ...]) -> None:
+        """With another op, or with some rules around the kernel. The node's name, inputs and device stay."""
+        self._wanted.setdefault(body.name, (body, {}))[1].setdefault(node.name, replacement)
 
     def together(self, repair: Callable[["Rewriter", list[Fault]], None], fault: Fault) -> None:
         """For a repair that is made last, and once for all its faults."""
@@ -92,12 +86,14 @@ class Rewriter:
         shape = functools.cache(functools.partial(graphs.recorded_shape, body))
         calls = []
         for node, replacement in ((body.nodes[name], replacement) for name, replacement in wanted.items()):
-            if isinstance(replacement, Renaming):
-                _rename(node, replacement)
+            if isinstance(replacement[0], Renaming):
+                _rename(node, replacement[0])
                 continue
-            ranks = tuple(None if dims is None else len(dims) for dims in map(shape, graphs.data_inputs(node)))
+            shapes = tuple(map(shape, graphs.data_inputs(node)))
+            if all(rule.runs is not Runs.AFTER for rule in replacement):  # the others serve for any sizes
+                shapes = traces.of_any_size(None if dims is None else len(dims) for dims in shapes)
             try:
-                calls.append((node, self._call(node, replacement, ranks, stays_whole)))
+                calls.append((node, self._call(node, replacement, shapes, stays_whole)))
             except (CheckError, ValueError) as error:
                 raise CheckError(f"{node.op} ({_text.clip(str(error), 400).rstrip('.')})") from error
         moved: dict[str, list[str]] = {}
@@ -122,17 +118,18 @@ class Rewriter:
                 body.function.ret[key] = moved.get(name, [name])[0]
 
     def _call(
-        self, node: NodeDef, body: Any, ranks: bodies.Ranks, stays_whole: bool
+        self, node: NodeDef, rules: tuple[Rule, ...], shapes: traces.Shapes, stays_whole: bool
     ) -> tuple[Node, str, dict[str, Any]]:
-        plan = stored(body.spec if isinstance(body, Adapter) else registry.get(node.op), node)
-        key = (plan.spec, tuple(plan.attrs.items()), body, ranks, stays_whole)
+        run = rules[0].run
+        plan = stored(run.spec if isinstance(run, Adapter) else registry.get(node.op), node)
+        key = (plan.spec, tuple(plan.attrs.items()), rules, shapes, stays_whole)
         if key not in self._calls:
-            if len(ranks) != len(plan.dtypes):
+            if len(shapes) != len(plan.dtypes):
                 raise CheckError(f"node {_text.brief(node.name)} has the wrong number of inputs")
-            concrete = bodies.traced(plan, body, ranks)
+            concrete = traces.traced(plan, bodies.Body(rules, bodies.native), shapes)
             if concrete.captured_inputs:
                 raise CheckError("its fallback uses tensors or variables from outside, which no model can hold")
-            op_type, call_attrs = bodies.call_node(plan, concrete)
+            op_type, call_attrs = traces.call_node(plan, concrete)
             call_attrs["f"].func.name = self._prefix + call_attrs["f"].func.name
             self._take(concrete)
             if stays_whole:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dynops._core import _text
 from dynops._core._errors import CheckError, UnrepairableError
 from dynops._tools.models import check_model, cutting, forms, paths
-from dynops._tools.models.check_model import Verdict
+from dynops._tools.models.check_model import Judgement
 from dynops._tools.models.cutting import Names
 from dynops._tools.models.faults import CLEAR_DEVICES, DROP_OPTIMIZER, Fault
 from dynops._tools.models.forms import Model
@@ -61,59 +61,59 @@ def upgrade_model(
         paths.check_free(model.location, *drafts.values())
         forms.check_loadable(model, target)
         done = cutting.cut(model, inputs, outputs)
-        found = check_model.verdicts(model, with_import=False)
-        _refuse(model, (fault for verdict in found for fault in _blocking(verdict) if not fault.repair))
+        found = check_model.judgements(model, with_import=False)
+        _refuse(model, (fault for judgement in found for fault in _blocking(judgement) if not fault.repair))
         for number in range(_ROUNDS):
-            repaired = [fault for verdict in found for fault in _repair(model, verdict, asked)]
+            repaired = [fault for judgement in found for fault in _repair(model, judgement, asked)]
             if number and not repaired:
                 break
             done += repaired
-            found = check_model.verdicts(model)  # a user's fallback may itself use an op that cannot run
-        _refuse(model, (fault for verdict in found for fault in _blocking(verdict)))
+            found = check_model.judgements(model)  # a user's fallback may itself use an op that cannot run
+        _refuse(model, (fault for judgement in found for fault in _blocking(judgement)))
         _refuse(model, _newly_refused(source, found) if done else _keeping_from_loading(found))
         with paths.staged(model.location, drafts) as folder:
             forms.write(model, folder)
     replaced, removed = [fault for fault in done if not fault.option], [fault for fault in done if fault.option]
-    remaining = (fault for verdict in found for fault in verdict.problems)
+    remaining = (fault for judgement in found for fault in judgement.problems)
     return Upgrade(str(target), grouped(replaced), grouped(removed), grouped(remaining))
 
 
-def _repair(model: Model, verdict: Verdict, asked: Mapping[str, bool]) -> list[Fault]:
+def _repair(model: Model, judgement: Judgement, asked: Mapping[str, bool]) -> list[Fault]:
     """Makes the repairs that need no option, or have theirs. Returns their faults, and all else that they removed."""
-    chosen = [fault for fault in verdict.faults if fault.repair and asked.get(fault.option, True)]
+    chosen = [fault for fault in judgement.faults if fault.repair and asked.get(fault.option, True)]
     if not chosen:
         return []
-    rewriter = Rewriter(verdict.meta_graph)
+    rewriter = Rewriter(judgement.meta_graph)
     for fault in chosen:
         fault.repair(rewriter, fault)  # type: ignore[misc]
     try:
         rewriter.finish()
     except CheckError as error:
         raise _unrepairable(model, str(error)) from error
-    verdict.file.is_changed = True
-    return chosen + [fault._replace(location=verdict.file.label + fault.location) for fault in rewriter.removed]
+    judgement.file.is_changed = True
+    return chosen + [fault._replace(location=judgement.file.label + fault.location) for fault in rewriter.removed]
 
 
-def _blocking(verdict: Verdict) -> list[Fault]:
+def _blocking(judgement: Judgement) -> list[Fault]:
     """The problems that would stop every loader on any machine."""
-    return [fault for fault in verdict.problems if fault.loaders == verdict.loaders and not fault.is_local]
+    return [fault for fault in judgement.problems if fault.loaders == judgement.loaders and not fault.is_local]
 
 
-def _keeping_from_loading(verdicts: Sequence[Verdict]) -> list[Fault]:
+def _keeping_from_loading(judgements: Sequence[Judgement]) -> list[Fault]:
     """Where nothing was repaired, these would make the copy as useless here as the source."""
-    return [fault for one in verdicts for fault in one.problems if fault.at_load == one.loaders and not fault.repair]
+    return [fault for one in judgements for fault in one.problems if fault.at_load == one.loaders and not fault.repair]
 
 
-def _newly_refused(source: paths.PathLike, after: Sequence[Verdict]) -> list[Fault]:
+def _newly_refused(source: paths.PathLike, after: Sequence[Judgement]) -> list[Fault]:
     """What a loader refuses to import now, though it did not in the source."""
 
-    def refusals(verdicts: Iterable[Verdict]) -> dict[str, Fault]:
-        return {fault.location: fault for one in verdicts for fault in one.problems if fault.kind == INVALID}
+    def refusals(judgements: Iterable[Judgement]) -> dict[str, Fault]:
+        return {fault.location: fault for one in judgements for fault in one.problems if fault.kind == INVALID}
 
     if not (found := refusals(after)):
         return []
     with forms.opened(source, with_data=False) as original:
-        old = refusals(check_model.verdicts(original))
+        old = refusals(check_model.judgements(original))
     return [fault for location, fault in found.items() if location not in old]
 
 

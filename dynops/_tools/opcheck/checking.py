@@ -16,14 +16,13 @@ from dynops._core import _text
 from dynops._core._errors import CheckError
 from dynops._core._tf import no_autograph
 from dynops._core.api.inspection import builder_of
-from dynops._core.schema import records
-from dynops._core.schema.spec import Spec
+from dynops._core.schema.spec import Spec, show_shape
 from dynops._oplib.scripts import source
 from dynops._oplib.scripts.example import Example
 from dynops._oplib.scripts.script import Script
 from dynops._oplib.scripts.source import Local, let
+from dynops._repairs import rules
 from dynops._repairs.gradient_states import ABSENT, in_registry
-from dynops._repairs.requirements import show_shape
 from dynops._tools import user_modules
 from dynops._tools.discovery import public
 from dynops._tools.discovery.description import examples_of
@@ -73,7 +72,7 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
     user_modules.import_modules(modules)
     spec = builder_of(public.resolved(op))._spec
     setting = Setting.here(modules, examples_of(spec))
-    with children.started(functools.partial(jobs.prepare, setting, spec.name, records.of(spec.name).checks)) as child:
+    with children.started(functools.partial(jobs.prepare, setting, spec.name, jobs.checks_of(spec.name))) as child:
         theirs = child.call(jobs.gradient_state, spec.name)
         if theirs is None:
             raise CheckError(
@@ -248,7 +247,7 @@ class OpChecker:
 
     def _try_gradients(self, call: ExampleCall, outcome: Outcome, steady: list[int]) -> None:
         """To the second order and in forward mode on an example, and to the first on a slip."""
-        tensors, running = dict(call.tensors()), records.of(self._spec.name).running
+        tensors, repairs = dict(call.tensors()), rules.of(self._spec.name)
         names = [name for name, tensor in tensors.items() if tensor.dtype.is_floating or tensor.dtype.is_complex]
         outputs = [at for at in steady if outcome.arrays[at] is not None and outcome.arrays[at].dtype.kind in "fc"]
         unchecked = [] if call.slip else self._unchecked
@@ -256,7 +255,7 @@ class OpChecker:
         has_handles = any(tensor.dtype in jobs.HANDLES for tensor in tensors.values())  # which no trace takes
         if not (outputs and names):
             return
-        if in_registry(self._spec.name) == ABSENT and not (running.fallback or running.gradients):
+        if in_registry(self._spec.name) == ABSENT and not (repairs.fallback or repairs.gradients):
             unchecked.append("the gradient, since none is registered.")
             return
         if any(tensor.variable or tensor.dtype == tf.resource for tensor in tensors.values()):

@@ -14,7 +14,8 @@ import signal
 import tempfile
 from multiprocessing.connection import Connection, wait
 
-from dynops._core.schema import kernels, records
+from dynops._core.schema import kernels
+from dynops._oplib import index
 
 _FATAL = (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGILL, signal.SIGBUS)
 
@@ -63,7 +64,7 @@ def _keep_one(parent: Connection, memory: int, folder: str) -> None:
 
 
 def main(descriptor: str, memory: str, folder: str) -> None:
-    records.examples("")
+    index.load_all()
     kernels.register_xla()  # as each child would, at a cost
     gc.freeze()  # or each child's first collection would copy all that was imported
     gc.enable()

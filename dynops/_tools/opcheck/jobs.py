@@ -12,11 +12,14 @@ from dynops._core._errors import CheckError, Error
 from dynops._core.check import derive
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import records, registry
-from dynops._core.schema.records import Checks
+from dynops._oplib import store
 from dynops._oplib.scripts import source
 from dynops._oplib.scripts.example import MAX_ELEMENTS, Example, written
 from dynops._oplib.scripts.script import Script
+from dynops._oplib.store import Part
+from dynops._repairs import rules
 from dynops._repairs.gradient_states import in_registry
+from dynops._repairs.rules import Repairs
 from dynops._tools.opcheck.calls import ExampleCall, TensorInput
 from dynops._tools.opcheck.child import OutOfMemoryError
 from dynops._tools.opcheck.setting import Setting
@@ -33,16 +36,22 @@ class Outcome(NamedTuple):
     arrays: Sequence[Any] = ()  # None for a handle
 
 
-def prepare(setting: Setting | None = None, op: str = "", checks: Checks | None = None) -> None:
+def prepare(setting: Setting | None = None, op: str = "", checks: Sequence[Part] = ()) -> None:
     """`checks` are the parent's, which may come from no module."""
     tf.get_logger().setLevel("ERROR")
     if setting:
         setting.enter()
     if checks and registry.find(op):
-        records.add(op, checks)
+        for part in checks:
+            store.add(op, part)
         _cache.records_changed()
     tf.add(0, 0)  # the first op starts the runtime, which is no time of the op under test
     gc.freeze()
+
+
+def checks_of(op: str) -> list[Part]:
+    """All that the op's record demands of a call."""
+    return [records.of(op).checks, Repairs(requirements=rules.of(op).requirements)]
 
 
 def gradient_state(op: str) -> str | None:
@@ -86,51 +95,61 @@ def taken_apart(example: Example) -> ExampleCall:
     except Exception as error:
         raise CheckError(f"{spec.name}: an example does not run. {_text.failure(error, 600)}") from None
     inst = names["inst"]
+    takes_datasets = any(isinstance(value, tf.data.Dataset) for value in tf.nest.flatten(given))
+    needs_builder = bool(example.after) or _has_functions(example) or takes_datasets
+    attrs, plain = _attrs_of(example, inst, needs_builder)
+    later = list(names)[list(names).index("inst") :]
+    datasets = tuple(name for name in later if isinstance(names[name], tf.data.Dataset))
+    return ExampleCall(example, _inputs_of(example, inst, given, variables), attrs, plain, needs_builder, datasets)
 
-    def described(name: str, tensor: tf.Tensor, expression: Any, value: Any) -> TensorInput:
-        if tensor.dtype == tf.resource and _is_variable(value):
-            return TensorInput(
-                value.dtype, variables[id(value)], variable=source.name_of(expression) or f"{name}_variable"
-            )
-        array = None if tensor.dtype in HANDLES else _array(tensor)
-        if array is None or (array.size > MAX_ELEMENTS and expression is not None):
-            return TensorInput(tensor.dtype, None, expression)
-        if any(map(source.is_assigned, source.within(expression))):  # such as the name of a resource, new in each run
-            return TensorInput(
-                tensor.dtype, array, source.tf.convert_to_tensor(expression, written(tensor.dtype, name))
-            )
-        return TensorInput(tensor.dtype, array)
 
+def _inputs_of(example: Example, inst: Any, given: Any, variables: Any) -> dict[str, TensorInput | list[TensorInput]]:
+    """`given` has the values of the example's expressions, and `variables` what each variable held before the call."""
     inputs: dict[str, TensorInput | list[TensorInput]] = {}
-    for arg in spec.inputs:
+    for arg in inst._node.spec.inputs:
         name, tensors = arg.keyword, list(inst.op.inputs)[inst._node.input_spans[arg.name]]
         expression: Any = example.inputs.get(name)
         value = given.get(name)
         if not arg.is_list:
-            inputs[name] = described(name, tensors, expression, None if tf.nest.is_nested(value) else value)
+            inputs[name] = _described(name, tensors, expression, variables.get(id(value)), value)
             continue
         values = value if isinstance(value, list | tuple) else []
-        del tensors[len(values) if _has_functions(example) else len(tensors) :]  # a builder adds what they capture
-        inputs[name] = [
-            described(f"{name}_{at}", tensor, *((expression[at], values[at]) if at < len(values) else (None, None)))
-            for at, tensor in enumerate(tensors)
-        ]
+        if _has_functions(example):
+            del tensors[len(values) :]  # a builder adds what they capture
+        items = []
+        for at, tensor in enumerate(tensors):
+            item_expression, item = (expression[at], values[at]) if at < len(values) else (None, None)
+            items.append(_described(f"{name}_{at}", tensor, item_expression, variables.get(id(item)), item))
+        inputs[name] = items
+    return inputs
 
-    needs_builder = bool(example.after) or _has_functions(example)
-    needs_builder |= any(isinstance(value, tf.data.Dataset) for value in tf.nest.flatten(given))
+
+def _described(name: str, tensor: tf.Tensor, expression: Any, held: Any, value: Any) -> TensorInput:
+    if tensor.dtype == tf.resource and _is_variable(value):
+        return TensorInput(value.dtype, held, variable=source.name_of(expression) or f"{name}_variable")
+    array = None if tensor.dtype in HANDLES else _array(tensor)
+    if array is None or (array.size > MAX_ELEMENTS and expression is not None):
+        return TensorInput(tensor.dtype, None, expression)
+    if any(map(source.is_assigned, source.within(expression))):  # such as the name of a resource, new in each run
+        return TensorInput(tensor.dtype, array, source.tf.convert_to_tensor(expression, written(tensor.dtype, name)))
+    return TensorInput(tensor.dtype, array)
+
+
+def _attrs_of(example: Example, inst: Any, needs_builder: bool) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The expressions of the attrs that a call must state, and the plain values of those that a slip may change."""
+    spec = inst._node.spec
     derived = derive.derivable(spec) if needs_builder else set()
     attrs, plain = dict(example.attrs), {}
     for attr in spec.explicit_attrs:
-        if attr.kind not in ("func", "tensor") and (attr.keyword in attrs or attr.name not in derived):
-            normal = inst._node.attrs[attr.name]
-            plain[attr.keyword] = attr_values.plain(attr, normal)
-            if attr.default is None or normal != attr_values.from_proto(attr, attr.default):
-                attrs.setdefault(attr.keyword, written(plain[attr.keyword], attr.keyword))
+        if attr.kind in ("func", "tensor") or (attr.name in derived and attr.keyword not in attrs):
+            continue
+        normal = inst._node.attrs[attr.name]
+        plain[attr.keyword] = attr_values.plain(attr, normal)
+        if attr.default is None or normal != attr_values.from_proto(attr, attr.default):
+            attrs.setdefault(attr.keyword, written(plain[attr.keyword], attr.keyword))
     if not needs_builder:
         attrs = {attr.keyword: attrs[attr.keyword] for attr in spec.explicit_attrs if attr.keyword in attrs}
-    later = list(names)[list(names).index("inst") :]
-    datasets = tuple(name for name in later if isinstance(names[name], tf.data.Dataset))
-    return ExampleCall(example, inputs, attrs, plain, needs_builder, datasets)
+    return attrs, plain
 
 
 def _is_variable(value: Any) -> bool:

@@ -13,7 +13,7 @@ from dynops._core import _text, _tf
 from dynops._core.check import shapes
 from dynops._core.check.node import stored
 from dynops._core.schema import records, registry
-from dynops._repairs import gradient_states, gradients, verdict
+from dynops._repairs import gradient_states, gradients, traces
 from dynops._repairs.kernel_call import KernelCall
 from dynops._tools.models import graphs
 from dynops._tools.models.faults import Fault
@@ -223,7 +223,7 @@ def _mended(operation: tf.Operation, given: list[bool], asked: list[int]) -> lis
         or gradient_states.is_the_programs(op)
     ):
         return []
-    backward = verdict.backward_of(stored(spec, operation.node_def), is_program=True)
+    backward = traces.backward_of(stored(spec, operation.node_def), is_program=True)
     if backward is None:
         return []
     call = KernelCall(backward.node, list(operation.inputs), operation.outputs, asked)

@@ -68,17 +68,17 @@ def _checked(function: Callable[..., Any], inputs: Sequence[Any], target: str, g
         backward.follow(_sources(traced, arguments), gradients, blame, is_compiled)
     visits += backward.visits
 
-    found = list(backward.problems)
+    found, notes = list(backward.problems), list(backward.notes)
     if target == "tflite":
         has_gradient = gradients and not any(fault.kind == "no gradient" for fault in found)
         whole = _traced(_differentiated(traced, gradients), inputs, False)[0] if has_gradient else traced
         found += targets.of_tflite(whole, visits)
     else:
-        judge = targets.TargetJudge(target)
-        found += (fault for visit in visits for fault in judge.faults(visit))
+        of_nodes = targets.TargetFaults(target, visits)
+        found += of_nodes.problems
+        notes += of_nodes.notes
     name = getattr(function, "__name__", None) or getattr(function, "name", type(function).__name__)
-    problems, notes = _reported(found), _reported(backward.notes)
-    return FunctionReport(str(name), target, tf.__version__, not problems, problems, notes)
+    return FunctionReport(str(name), target, tf.__version__, not found, _reported(found), _reported(notes))
 
 
 def _reported(faults: Sequence[Fault]) -> Any:

@@ -132,8 +132,11 @@ def _eagerly(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs
         try:
             return wrapped(*args)
         except (_tf.NotOkStatusException, _tf.FallbackException):
-            if not ((half := _half_among(args)) and reaches(args[1]) and (route := _routes.for_half(args[1], half))):
+            half = _half_among(args)
+            route = half and reaches(args[1]) and _routes.for_half(args[1], half)
+            if not route:
                 raise
+        _eager_routes.keep(args[1], route)  # so that the next call does not fail first
     try:
         result = route.run(args[2], args[3:]) if reaches(args[1]) else NotImplemented
     except tf.errors.OpError as error:

@@ -9,8 +9,8 @@ import tensorflow as tf
 from dynops._core import _cache
 from dynops._core.check import node as nodes
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema import records, registry
-from dynops._repairs import evidence, gradient_states, verdict
+from dynops._core.schema import registry
+from dynops._repairs import evidence, gradient_states, rules, traces
 from dynops._repairs.gradients import Backward, serves_programs
 
 _backwards: _cache.Cache[Backward | None] = _cache.Cache()
@@ -18,10 +18,10 @@ _backwards: _cache.Cache[Backward | None] = _cache.Cache()
 
 def may_be_ours(op: str) -> bool:
     """If and While are not: in a graph they are those of tf.cond and tf.while_loop, which have their gradients."""
-    running = records.of(op).running
-    if any(gradient.on_eager_tapes for gradient in running.gradients):
+    repairs = rules.of(op)
+    if any(gradient.on_eager_tapes for gradient in repairs.gradients):
         return False
-    return bool(running.gradients or (running.fallback and running.fallback.has_gradient))
+    return bool(repairs.gradients or (repairs.fallback and repairs.fallback.has_gradient))
 
 
 @_cache.deciding()
@@ -33,7 +33,7 @@ def may_differ(op: str) -> bool:
     """Whether one of ours may take the place of TensorFlow's. If not, ours are its own formulas."""
     if not may_be_ours(op) or (spec := registry.find(op)) is None:
         return False
-    recorded = records.of(op).running.gradients
+    recorded = rules.of(op).gradients
     return not recorded or any(serves_programs(spec, gradient) for gradient in recorded)
 
 
@@ -48,7 +48,7 @@ def _gradient(theirs: Callable[..., Any], operation: Any, *upstream: Any) -> Any
     """A tape comes here only for a call that needs none of ours. Any other it has recorded through its Backward."""
     if isinstance(operation, tf.Operation) and may_differ(operation.type):
         node = nodes.stored(registry.get(operation.type), operation.node_def)
-        backward = verdict.backward_of(node, is_program=True)
+        backward = traces.backward_of(node, is_program=True)
         if backward:
             return backward.in_place_of(theirs, operation, *upstream)
     return theirs(operation, *upstream)
@@ -63,4 +63,4 @@ def backward_of(op: str, attrs: Sequence[Any]) -> Backward | None:
     try:
         return _backwards[key]
     except KeyError:
-        return _backwards.keep(key, verdict.backward_of(node, is_program=True), attr_values.weight(node.attrs))
+        return _backwards.keep(key, traces.backward_of(node, is_program=True), attr_values.weight(node.attrs))

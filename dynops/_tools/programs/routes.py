@@ -13,7 +13,8 @@ from dynops._core.check.styles import INSTALLED
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import kernels, records, registry
 from dynops._core.schema.spec import Arg, Attr, Spec, length
-from dynops._repairs import gradients
+from dynops._oplib import store
+from dynops._repairs import gradients, rules
 
 
 class Route:
@@ -61,26 +62,28 @@ class Route:
 
 def _is_special(spec: Spec, is_eager: bool) -> bool:
     """In a graph, gradients need no route: they are looked up."""
-    checks, running = records.of(spec.name).checks, records.of(spec.name).running
-    if not is_eager and any(gradient.on_eager_tapes for gradient in running.gradients):
+    record, repairs = records.of(spec.name), rules.of(spec.name)
+    if not is_eager and any(gradient.on_eager_tapes for gradient in repairs.gradients):
         return False  # tf.cond and tf.while_loop make these nodes, and go on to rewrite them
-    if is_eager and any(gradients.serves_programs(spec, gradient) for gradient in running.gradients):
+    if is_eager and any(gradients.serves_programs(spec, gradient) for gradient in repairs.gradients):
         return True
-    is_checked = checks.relations or checks.strings or any(not (is_eager and r.in_graphs) for r in checks.requirements)
-    return bool(is_checked or not running.is_kernel_alone or running.unusable or running.has_noop_kernels)
+    has_requirements = any(not (is_eager and each.in_graphs) for each in repairs.requirements)
+    is_checked = has_requirements or record.checks.relations or record.checks.strings
+    return bool(is_checked or repairs.has_rules or record.running.unusable or record.running.has_noop_kernels)
 
 
 @_cache.deciding()
 def remembered(routes: _cache.Cache[Any], op: str, is_eager: bool) -> Route | bool:
     """The op's route, or False."""
-    spec = registry.find(op) if records.has(op) else None
+    spec = None if records.of(op) is store.BLANK else registry.find(op)
     return routes.keep(op, Route(spec) if spec and _is_special(spec, is_eager) else False)
 
 
 @functools.lru_cache(maxsize=1024)
 def for_half(op: str, dtype: tf.DType) -> Route | None:
     """For an op that has no other reason to take one: its route, if no CPU kernel takes this dtype."""
-    if (spec := registry.find(op)) is None or not (usable := kernels.on(kernels.of(op), kernels.CPU)):
+    spec, usable = registry.find(op), kernels.on(kernels.of(op), kernels.CPU)
+    if spec is None or not usable:
         return None
     of_inputs = {arg.type_attr for arg in spec.inputs}
     taken = (names for attr, names in kernels.dtypes(spec, usable).items() if attr in of_inputs)

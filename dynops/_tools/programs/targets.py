@@ -1,23 +1,22 @@
-"""What keeps a node from a CPU, from XLA, from tf.vectorized_map or from TFLite. TensorFlow itself is asked."""
+"""What keeps a node from a CPU, from XLA, from tf.vectorized_map or from TFLite."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from dynops._core import _text, _tf
 from dynops._core._errors import CheckError, NoKernelError
-from dynops._core.check import shapes
 from dynops._core.check.node import Node, stored
-from dynops._core.dispatch import shape_check
 from dynops._core.dispatch.convert import Staged
-from dynops._core.schema import availability, kernels, records, registry
-from dynops._oplib import halves, layouts_
-from dynops._repairs import bodies, verdict
-from dynops._repairs.requirements import BoundRequirements
-from dynops._tools.models.faults import Fault
-from dynops._tools.models.kinds.ops import REWRITTEN
+from dynops._core.schema import availability, kernels, registry
+from dynops._repairs import bodies, graph_facts, rules
+from dynops._repairs.rules import NO_KERNEL, Site
+from dynops._repairs.terms.bound import Facts
+from dynops._repairs.verdict import Judge
+from dynops._tools.models.faults import BAD_CALL, Fault
+from dynops._tools.models.kinds.verdicts import REWRITTEN
 from dynops._tools.programs import hooks
 from dynops._tools.programs.walk import INPUTS, Visit
 
@@ -28,64 +27,96 @@ def fault(op: str, kind: str, detail: str, location: str, is_mended: bool = Fals
     return Fault(op, kind, detail, repair=repair, location=location)
 
 
-class TargetJudge:
-    """Asks each registry once for each op."""
+class TargetFaults:
+    """Finds the problems and the notes of a function's nodes."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, visits: Sequence[Visit]) -> None:
         kernels.register_xla()
-        self._kernels = functools.cache(kernels.of)
+        ops = {visit.node.type for visit in visits}
+        self._site = Site(is_program=True, ops=ops, kernels_of=functools.cache(kernels.of))
         self._vectorized = _tf.vectorized_ops() if target == "vectorized_map" else None
+        self.problems: list[Fault] = []
+        self.notes: list[Fault] = []
+        for visit in visits:
+            self._visit(visit)
 
-    def faults(self, visit: Visit) -> Iterator[Fault]:
+    def _visit(self, visit: Visit) -> None:
         op = visit.node.type
-        if (spec := registry.find(op)) is None or op in REWRITTEN:
+        spec = registry.find(op)
+        if spec is None or op in REWRITTEN or op == "Placeholder":
             return
         node = stored(spec, visit.node.node_def)
         # What depends on nothing is folded with the CPU's kernels before XLA sees it.
-        found = self._under_xla(node) if visit.is_compiled and visit.depends else self._on_a_cpu(node, visit)
-        yield from (fault(op, kind, detail, visit.location, is_mended) for kind, detail, is_mended in found)
-        if self._vectorized is not None and op not in self._vectorized and self._needs_converter(visit):
+        if visit.is_compiled and visit.depends:
+            self._under_xla(node, visit)
+        else:
+            self._on_a_cpu(node, visit)
+        is_batched = visit.depends & INPUTS or spec.is_stateful
+        if self._vectorized is not None and op not in self._vectorized and is_batched:
             detail = "tf.vectorized_map has no converter for it, and runs it in a loop. Call it on the batch outside."
-            yield fault(op, "not vectorized", detail, visit.location)
+            self.problems.append(fault(op, "not vectorized", detail, visit.location))
 
-    @staticmethod
-    def _needs_converter(visit: Visit) -> bool:
-        is_reached = visit.depends & INPUTS or visit.node.op_def.is_stateful
-        return bool(is_reached and visit.node.type != "Placeholder")
-
-    def _under_xla(self, node: Node) -> Iterator[tuple[str, str, bool]]:
-        spec, fallback = node.spec, records.of(node.spec.name).running.fallback
-        compiled = kernels.on_xla(self._kernels(spec.name))
-        if spec.name == "Placeholder" or kernels.accepts(compiled, node.attrs):
+    def _under_xla(self, node: Node, visit: Visit) -> None:
+        spec, fallback = node.spec, rules.of(node.spec.name).fallback
+        if availability.compiles(spec, node.attrs, self._site.kernels_of):
             return
         is_mended = bool(fallback and fallback.compiles)
-        others = "".join(f"use {other.name}, " for other in availability.compiled_versions(spec))
-        advice = f" Call it outside the compiled function, {others}or write a fallback for it."
-        what = "XLA cannot compile it for these dtypes." if compiled else "XLA cannot compile it."
-        yield "no XLA kernel", what + ("" if is_mended else advice), is_mended
+        detail = "XLA cannot compile it."
+        if kernels.on_xla(self._site.kernels_of(spec.name)):
+            detail = "XLA cannot compile it for these dtypes."
+        if not is_mended:
+            others = "".join(f"use {other.name}, " for other in availability.compiled_versions(spec))
+            detail += f" Call it outside the compiled function, {others}or write a fallback for it."
+        self.problems.append(fault(spec.name, "no XLA kernel", detail, visit.location, is_mended))
 
-    def _on_a_cpu(self, node: Node, visit: Visit) -> Iterator[tuple[str, str, bool]]:
-        spec, record, inputs = node.spec, records.of(node.spec.name), list(visit.node.inputs)
-        registered = self._kernels(spec.name)
-        has_kernel = kernels.accepts(kernels.on(registered, ["CPU"]), layouts_.as_repaired(spec.name, node.attrs))
-        facts = shapes.facts(
-            node, inputs, lambda i: shapes.static(inputs[i]), lambda i: shape_check.known_value(inputs[i])
-        )
+    def _on_a_cpu(self, node: Node, visit: Visit) -> None:
+        spec, operation = node.spec, visit.node
+        is_settled = visit.is_compiled or bodies.MENDED in operation.node_def.attr
         try:
-            BoundRequirements(node, record.checks.requirements).check(facts)
-            is_ours = bodies.SCOPE in visit.node.name.split("/")[:-1]
-            needs_choice = not record.running.is_kernel_alone or halves.is_needed(spec, node.attrs, registered)
-            is_chosen = needs_choice and not (is_ours or visit.is_compiled)
-            chosen = verdict.of(node, is_eager=False, is_program=True) if is_chosen else None
+            verdict = Judge(node, self._site, () if is_settled else None).verdict(_facts(node, operation))
         except (CheckError, NoKernelError) as error:
-            yield "bad call", str(error).removeprefix(f"{spec.name}: "), False
+            detail = str(error).removeprefix(f"{spec.name}: ")
+            self.problems.append(fault(spec.name, BAD_CALL, detail, visit.location))
             return
-        stand_in = chosen and chosen.stand_in_for(facts, [Staged(tensor, None) for tensor in inputs])
-        if causes := [cause.text for cause in (stand_in.causes if stand_in else ()) if cause.is_certain]:
-            is_left_alone = tf.DeviceSpec.from_string(visit.node.device).device_type not in (None, "CPU")
-            yield "unfit kernel" if has_kernel else "no kernel", " ".join(causes), not is_left_alone
-        elif not (has_kernel or (visit.is_compiled and kernels.accepts(kernels.on_xla(registered), node.attrs))):
-            yield "no kernel", availability.missing(spec, node.attrs) or "It has a kernel, but not for a CPU.", False
+        is_for_the_cpu = tf.DeviceSpec.from_string(operation.device).device_type in (None, "CPU")
+        fails = False
+        for rule, cause in verdict.causes():
+            kind = NO_KERNEL if cause.kind == NO_KERNEL else "unfit kernel"
+            is_mended = is_for_the_cpu and rule in (*verdict.stand_in, *verdict.after)
+            found = self.problems if cause.is_certain else self.notes
+            found.append(fault(spec.name, kind, cause.text, visit.location, is_mended))
+            fails = fails or cause.is_certain
+        if not (fails or self._has_kernel(node, visit.is_compiled)):
+            detail = availability.missing(spec, node.attrs) or "It has a kernel, but not for a CPU."
+            self.problems.append(fault(spec.name, NO_KERNEL, detail, visit.location))
+
+    def _has_kernel(self, node: Node, is_compiled: bool) -> bool:
+        """oneDNN takes over some layouts for which the registry has no kernel, so only the dtypes count."""
+        devices = [*kernels.CPU, kernels.XLA] if is_compiled else kernels.CPU
+        return kernels.take_dtypes(kernels.on(self._site.kernels_of(node.spec.name), devices), node.attrs)
+
+
+def _facts(node: Node, operation: tf.Operation) -> Facts:
+    """Those that a live call has, and what reads the node."""
+
+    def is_read(name: str) -> bool:
+        return any(output.consumers() for output, own in zip(operation.outputs, node.output_names) if own == name)
+
+    known = graph_facts.of(node, [Staged(tensor, _tf.static_dims(tensor)) for tensor in operation.inputs])
+    return known._replace(is_read=is_read, readers=lambda past: list(_readers(operation, past)))
+
+
+def _readers(operation: tf.Operation, past: Collection[str]) -> Iterator[str | None]:
+    """What a function does with an argument, or its caller with a result, is not followed."""
+    graph = operation.graph
+    for output in operation.outputs:
+        if graph.outer_graph.building_function and any(output is result for result in graph.outputs):
+            yield None
+        for reader in output.consumers():
+            if reader.type in past:
+                yield from _readers(reader, past)
+            else:
+                yield None if registry.get(reader.type).holds_objects else reader.type
 
 
 def of_tflite(function: _tf.ConcreteFunction, visits: Sequence[Visit]) -> Iterator[Fault]:

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from dynops._core import _frames, _tf
-from dynops._core.dispatch.shape_check import before_identities
 from dynops._core.schema import records, registry
+from dynops._repairs.graph_facts import before_identities
 from dynops._tools.models import graphs
 
 # What a tensor depends on, as bits: on anything that is no constant, and on the function's inputs.

@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from dynops._core import _text, _tf
 from dynops._core.schema import registry
-from dynops._repairs.fallbacks import as_fallback
+from dynops._repairs.fallbacks import instead
 from dynops._tools.models import dropping, graphs
 from dynops._tools.models.faults import EXPORT, IMPORT, Fault, Repair, replacing
 from dynops._tools.models.model_graph import ModelGraph
@@ -48,7 +48,7 @@ def _scattering(op: str, scatter: Callable[..., tf.Tensor]) -> Repair | None:
         updates = tf.broadcast_to(updates, tf.concat([tf.shape(indices), tf.shape(ref)[1:]], 0))  # it may be a scalar
         return scatter(ref, indices[..., tf.newaxis], updates)
 
-    return replacing(as_fallback(op, function))
+    return replacing(instead(op, function))
 
 
 _RENAMED = {"AssignAdd": "AddV2", "AssignSub": "Sub", "CountUpTo": "Identity", **_FORWARDS}
@@ -56,7 +56,7 @@ _REPAIRS: dict[str, Repair | None] = {
     **{op: replacing(Renaming(other)) for op, other in _RENAMED.items()},
     "Assign": _assign,
     "StridedSliceAssign": replacing(Renaming("TensorStridedSliceUpdate")),
-    "IsVariableInitialized": replacing(as_fallback("IsVariableInitialized", lambda ref: tf.constant(True))),
+    "IsVariableInitialized": replacing(instead("IsVariableInitialized", lambda ref: tf.constant(True))),
     **{op: _scattering(op, tf.tensor_scatter_nd_update) for op in ("ScatterUpdate", "ScatterNdUpdate")},
     **{op: _scattering(op, tf.tensor_scatter_nd_add) for op in ("ScatterAdd", "ScatterNdAdd")},
     **{op: _scattering(op, tf.tensor_scatter_nd_sub) for op in ("ScatterSub", "ScatterNdSub")},

@@ -1,0 +1,1 @@
+"""The ops whose only kernels are for a GPU, a TPU or XLA."""

@@ -1,1 +1,0 @@
-"""Gradients in place of those that TensorFlow gets wrong, or lacks."""

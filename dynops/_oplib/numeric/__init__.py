@@ -1,0 +1,1 @@
+"""Arrays, elementwise functions, random numbers and matrices."""

@@ -1,0 +1,142 @@
+"""Ops on matrices."""
+
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from dynops._core.check.node import Node
+from dynops._oplib.builds import ASSUMES_RANK, MISSHAPES, before
+from dynops._oplib.entry import after, around, library
+from dynops._oplib.gradient_kit import as_that_of, give, gradient_for, moved, run, with_control_flow
+from dynops._oplib.outputs import without_meaning, zero_unless
+from dynops._repairs.gradients import Upstream
+from dynops._repairs.kernel_call import KernelCall
+from dynops._repairs.rules import FlatFunction, InPrograms, Registered
+from dynops._repairs.terms.vocabulary import attr, dim, matches, rank, values, when
+
+library("Einsum").require(
+    matches(attr("equation"), r"([^.]|\.\.\.)*"),
+    why="The kernel takes any dot for the start of an ellipsis, and can end the process.",
+    wording="the dots in 'equation' must come in threes",
+)
+
+
+@around("MatrixLogarithm", when=dim("input", -1) > 2, in_programs=InPrograms.NEVER)
+def _logarithm(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
+    """A singular matrix has none, and gives NaN.
+
+    The kernel gives that too, unless three eigenvalues lie close together. Then it takes square roots until they are
+    near 1, which for 0 is never. Eig finds the eigenvalues that it does, since both use one Schur decomposition.
+    """
+    (matrices,) = inputs
+    identity = tf.eye(tf.shape(matrices)[-1], dtype=matrices.dtype)
+    is_finite = tf.reduce_all(tf.math.is_finite(abs(matrices)), [-2, -1], keepdims=True)
+    finite = tf.where(is_finite, matrices, identity)
+    eigenvalues = tf.raw_ops.Eig(input=tf.stop_gradient(finite), Tout=finite.dtype, compute_v=False).e
+    is_regular = is_finite & tf.reduce_all(tf.not_equal(eigenvalues, 0), -1)[..., None, None]
+    (result,) = inner(node, [tf.where(is_regular, matrices, identity)])
+    return [tf.where(is_regular, result, tf.constant(complex("nan+nanj"), result.dtype))]
+
+
+if before("2.22"):
+    library("MatrixDiagV2 MatrixDiagV3 MatrixSetDiagV2 MatrixSetDiagV3").require(
+        when(values("k")[0] != values("k")[-1], rank("diagonal") >= 2), why=ASSUMES_RANK
+    )
+
+
+without_meaning("Svd", "u v", attr("compute_uv") == 0)
+without_meaning("Eig SelfAdjointEigV2", "v", attr("compute_v") == 0)
+
+
+@after("MatrixSolveLs", when=dim("matrix", -2) == 0, cause=MISSHAPES)
+def _without_equations(call: KernelCall) -> Any:
+    """Every vector is a solution, and zero is the shortest."""
+    return zero_unless(tf.shape(call["matrix"])[-2] > 0, call, "output")
+
+
+def _is_band(call: KernelCall, upstream: Upstream) -> bool | None:
+    diagonals = tf.get_static_value(call["k"])
+    return None if diagonals is None else bool(np.ptp(diagonals))
+
+
+give("MatrixDiagV2 MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3", moved, "padding_value")
+for _op in ("MatrixDiag", "MatrixDiagPart", "MatrixSetDiag"):
+    # The registered gradients align a band as V3 does by default.
+    give(f"{_op}V2", as_that_of(f"{_op}V3", align=b"LEFT_LEFT"), is_needed=_is_band)
+
+
+@gradient_for("Lu")
+def _lu(call: KernelCall, upstream: tf.Tensor, _: None) -> Any:
+    upper = tf.linalg.band_part(call["lu"], 0, -1)
+    lower = call["lu"] - upper + tf.eye(tf.shape(upper)[-1], dtype=upper.dtype)
+    of_upper = tf.linalg.band_part(upstream, 0, -1)
+    by_lower = tf.matmul(lower, upstream - of_upper, adjoint_a=True)
+    middle = by_lower + tf.linalg.band_part(tf.matmul(of_upper, upper, adjoint_b=True) - by_lower, 0, -1)
+    left = tf.linalg.triangular_solve(lower, middle, lower=True, adjoint=True)
+    permuted = tf.linalg.adjoint(tf.linalg.triangular_solve(upper, tf.linalg.adjoint(left), lower=False))
+    chosen_rows = tf.cast(tf.one_hot(call["p"], tf.shape(upper)[-1]), upper.dtype)
+    return {"input": tf.matmul(chosen_rows, permuted, transpose_a=True)}
+
+
+@gradient_for("MatrixLogarithm")
+def _of_logarithm(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """A function of the block matrix [[A, E], [0, A]] has its derivative at A along E in the upper right."""
+    adjoint, size = tf.linalg.adjoint(call["input"]), tf.shape(upstream)[-1]
+    blocks = tf.concat([tf.concat([adjoint, upstream], -1), tf.concat([tf.zeros_like(adjoint), adjoint], -1)], -2)
+    return {"input": run("MatrixLogarithm", input=blocks)[..., :size, size:]}
+
+
+@gradient_for("MatrixSolveLs", when=attr("fast") == 0, registered=Registered.RAISES)
+def _least_squares(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """The derivative of the pseudoinverse, for as long as the rank stays.
+
+    The op itself applies each pseudoinverse, since the normal equations would square the condition number.
+    """
+    matrix, solution = call["matrix"], call["output"]
+    adjoint = tf.linalg.adjoint(matrix)
+
+    def solved(side: tf.Tensor, rhs: tf.Tensor) -> tf.Tensor:
+        return run("MatrixSolveLs", call, matrix=side, rhs=rhs)
+
+    of_rhs = solved(adjoint, upstream)
+    found = {"rhs": of_rhs, "l2_regularizer": tf.zeros_like(call["l2_regularizer"])}
+    if call.wants("matrix"):
+        residual, unreached = call["rhs"] - matrix @ solution, upstream - adjoint @ of_rhs
+        found["matrix"] = (
+            tf.matmul(residual, solved(matrix, of_rhs), adjoint_b=True)
+            + tf.matmul(solved(adjoint, solution), unreached, adjoint_b=True)
+            - tf.matmul(of_rhs, solution, adjoint_b=True)
+        )
+    return found
+
+
+@gradient_for("MatrixSolveLs", "l2_regularizer")
+def _regularizer(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """The solution changes by itself, negated and solved for the smaller Gram matrix, as in the kernel."""
+    matrix, l2 = call["matrix"], call["l2_regularizer"]
+
+    def solved(gram: tf.Tensor, sides: tf.Tensor) -> tf.Tensor:
+        return tf.linalg.solve(gram + tf.cast(l2, gram.dtype) * tf.eye(tf.shape(gram)[-1], dtype=gram.dtype), sides)
+
+    def of_tall() -> tf.Tensor:
+        return solved(tf.matmul(matrix, matrix, adjoint_a=True), call["output"])
+
+    def of_wide() -> tf.Tensor:
+        gram = tf.matmul(matrix, matrix, adjoint_b=True)
+        return tf.matmul(matrix, solved(gram, solved(gram, call["rhs"])), adjoint_a=True)
+
+    rows, columns = matrix.shape[-2:].as_list() if matrix.shape.rank else (None, None)
+    if rows is None or columns is None:
+        change = with_control_flow(tf.cond, tf.shape(matrix)[-2] >= tf.shape(matrix)[-1], of_tall, of_wide)
+    else:
+        change = of_tall() if rows >= columns else of_wide()
+    return {"l2_regularizer": -tf.cast(tf.math.real(tf.reduce_sum(tf.math.conj(upstream) * change)), l2.dtype)}
+
+
+library("Cholesky").flaw(
+    "gradient", "Its gradient is that for a symmetric matrix, though the kernel reads only the lower triangle."
+)
+library("Eig").flaw(
+    "gradient", "The phases of the vectors are arbitrary, so the gradient of 'v' holds for a loss that ignores them."
+)

@@ -1,0 +1,1 @@
+"""Control flow, and what outlives a call."""
