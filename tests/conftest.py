@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import dynops
 from dynops import Scope
-from dynops._repairs import stand_ins
+from dynops._repairs import log
 
 
 def pytest_collection_modifyitems(items):
@@ -46,7 +46,7 @@ def run(request):
 
 @pytest.fixture
 def installed(monkeypatch):
-    monkeypatch.setattr(stand_ins, "_lines", {})
+    monkeypatch.setattr(log, "_lines", {})
     dynops.install()
     yield
     dynops.uninstall()

@@ -3,6 +3,8 @@
 import contextlib
 import multiprocessing
 import os
+import resource
+import signal
 import sys
 import types
 from pathlib import Path
@@ -10,6 +12,16 @@ from pathlib import Path
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["preloaded"])
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.environ.get("PYTHONPATH")]))
+
+
+def run_script(source, arguments, paths):
+    """In a child, with 8 GiB of memory. `paths` take what it prints, and its errors."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    resource.setrlimit(resource.RLIMIT_DATA, (8 << 30, 8 << 30))
+    for descriptor, path in enumerate(paths, 1):
+        os.dup2(os.open(path, os.O_WRONLY), descriptor)
+    sys.argv = arguments
+    exec(source, {"__name__": "__main__"})
 
 
 def _serve(connection, folder, log, cwd, path):

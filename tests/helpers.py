@@ -1,5 +1,7 @@
+import ast
 import contextlib
 import ctypes
+import inspect
 import io
 import os
 import signal
@@ -13,7 +15,7 @@ import hypothesis
 import numpy as np
 import pytest
 import tensorflow as tf
-from forks import FORKS
+from forks import FORKS, run_script
 
 import dynops
 from dynops._oplib.builds import ONEDNN
@@ -98,32 +100,26 @@ def command(*arguments):
     return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
 
 
-_START = """
-import os, resource, signal, sys
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
-resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
-for descriptor, path in enumerate(PATHS, 1):
-    os.dup2(os.open(path, os.O_WRONLY), descriptor)
-sys.argv = ARGUMENTS
-exec(SOURCE, {"__name__": "__main__"})
-"""
+def source_of(program):
+    """The body of a function, as a script. It sees nothing of the file that it stands in."""
+    text = textwrap.dedent(inspect.getsource(program))
+    return ast.unparse(ast.parse(text).body[0].body)
 
 
-def child(source, *arguments, onednn=ONEDNN, fresh=False):
-    """Runs source in a new process, which must succeed, and returns what it printed.
+def child(program, *arguments, onednn=ONEDNN, fresh=False):
+    """Runs a function's body, or a script, in a new process, which must succeed. Returns what it printed.
 
     Importing TensorFlow takes most of such a test's time. So the process is forked from one that has done that and
     nothing else, unless it needs the other setting of `onednn`. A `fresh` one has imported nothing.
     """
-    source = textwrap.dedent(source)
+    source = program if isinstance(program, str) else source_of(program)
     if fresh or onednn != ONEDNN:
         start = "" if fresh else "import preloaded\n"
         result = python("-c", start + source, *arguments, TF_ENABLE_ONEDNN_OPTS=str(int(onednn)))
         assert result.returncode == 0, result.stdout[-200:] + result.stderr[-3000:]
         return result.stdout
     with tempfile.NamedTemporaryFile("r") as out, tempfile.NamedTemporaryFile("r") as err:
-        names = {"SOURCE": source, "ARGUMENTS": ["-c", *map(str, arguments)], "PATHS": [out.name, err.name]}
-        process = FORKS.Process(target=exec, args=(_START, names | {"MEMORY": 8 << 30}))
+        process = FORKS.Process(target=run_script, args=(source, ["-c", *map(str, arguments)], [out.name, err.name]))
         process.start()
         process.join(300)
         process.kill()
@@ -133,15 +129,19 @@ def child(source, *arguments, onednn=ONEDNN, fresh=False):
 
 def command_in_a_child(*arguments, cwd="."):
     """As `python -m dynops` in a new process. Returns the exit status and what was printed."""
-    source = """
-        import os, runpy, sys
+
+    def program():
+        import os
+        import runpy
+        import sys
+
         os.chdir(sys.argv.pop(1))
         try:
             runpy.run_module("dynops", run_name="__main__")
         except SystemExit as stop:
             print(stop.code)
-    """
-    *lines, status = child(source, cwd, *arguments).splitlines()
+
+    *lines, status = child(program, cwd, *arguments).splitlines()
     return int(status), "\n".join(lines)
 
 

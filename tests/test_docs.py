@@ -80,15 +80,22 @@ def run_docstring(name):
 
 def test_the_examples_in_docstrings(tmp_path):
     """In a child, since some add to the records. That of `load` runs with the page that has its source."""
-    source = """
-        import forks; forks.make_opcheck_start_quickly()
-        import os, sys, test_docs
+
+    def program():
+        import forks
+
+        forks.make_opcheck_start_quickly()
+        import os
+        import sys
+
+        import test_docs
+
         os.chdir(sys.argv[1])
         for name in test_docs.documented():
             if name != "load":
                 test_docs.run_docstring(name)
-    """
-    child(source, tmp_path)
+
+    child(program, tmp_path)
 
 
 def test_docstrings_name_every_argument():

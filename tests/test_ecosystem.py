@@ -19,9 +19,13 @@ SCALAR = tf.TensorSpec([])
 
 @pytest.mark.skipif(not importlib.util.find_spec("tensorflow_text"), reason="no tensorflow-text for this platform")
 def test_custom_ops_appear_once_loaded():
-    printed = child("""
-        import json, pathlib, pickle
+    def program():
+        import json
+        import pathlib
+        import pickle
+
         import tensorflow as tf
+
         import dynops
         from dynops import ops
 
@@ -43,7 +47,8 @@ def test_custom_ops_appear_once_loaded():
 
         (library,) = pathlib.Path(text.__file__).parent.rglob("_wordpiece_tokenizer.so")
         print(json.dumps([str(library), summary]))
-    """)
+
+    printed = child(program)
     library, summary = json.loads(printed)
     status, shown = command_in_a_child("show", "WordpieceTokenizeWithOffsets", "--json", "--load", library)
     assert (status, json.loads(shown)["summary"]) == (0, summary)
@@ -124,19 +129,23 @@ def test_a_saved_model_with_a_fallback_runs_without_dynops(tmp_path):
         input_signature=[tf.TensorSpec([None])],
     )
     tf.saved_model.save(module, str(tmp_path))
-    source = """
+
+    def program():
         import sys
+
         sys.modules["dynops"] = None
         import tensorflow as tf
+
         model = tf.saved_model.load(sys.argv[1])
         print(model.serve([0.0, 1.0, 7.0]).numpy())
-    """
-    assert child(source, tmp_path) == "[0 1 2]\n"
+
+    assert child(program, tmp_path) == "[0 1 2]\n"
 
 
 def test_mirrored_strategy():
-    child("""
+    def program():
         import tensorflow as tf
+
         from dynops import ops
 
         cpu = tf.config.list_physical_devices("CPU")[0]
@@ -155,18 +164,22 @@ def test_mirrored_strategy():
         assert [y.device[-5:] for y in eager[0].values] == ["CPU:0", "CPU:1"]
         for results in (eager, tf.function(lambda: strategy.run(step, (values,)))()):
             assert [[v.numpy() for v in r.values] for r in results] == [[3, 6], [1, 2], [0, 1]]
-    """)
+
+    child(program)
 
 
 def test_ops_run_on_a_server_in_another_process():
-    child("""
-        import multiprocessing, socket
+    def program():
+        import multiprocessing
+        import socket
+
         import tensorflow as tf
+
         from dynops import Scope, ops
 
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
-            address = "127.0.0.1:%d" % probe.getsockname()[1]
+            address = f"127.0.0.1:{probe.getsockname()[1]}"
         forks = multiprocessing.get_context("fork")  # no op has run here yet
         started = forks.Event()
 
@@ -191,7 +204,8 @@ def test_ops_run_on_a_server_in_another_process():
             assert product.device == device and product.numpy().tolist() == [[3]]
         finally:
             server.kill()
-    """)
+
+    child(program)
 
 
 def test_a_builder_goes_to_another_process():
@@ -200,10 +214,13 @@ def test_a_builder_goes_to_another_process():
 
 
 def test_threads_agree_on_first_accesses():
-    child("""
-        import concurrent.futures, sys, threading
+    def program():
+        import concurrent.futures
+        import sys
+        import threading
+
         import tensorflow as tf
-        import dynops
+
         from dynops import ops, raw_ops
 
         sys.setswitchinterval(1e-5)
@@ -216,7 +233,10 @@ def test_threads_agree_on_first_accesses():
             found = []
             for name in names * 3:
                 cls = getattr(ops, name)
-                call = lambda: (cls()(x, y), getattr(raw_ops, name)(x=x, y=[2, 3]))
+
+                def call(cls=cls, name=name):
+                    return cls()(x, y), getattr(raw_ops, name)(x=x, y=[2, 3])
+
                 results = tf.function(call, autograph=False)() if number % 2 else call()
                 want = getattr(tf.raw_ops, name)(x=x, y=y).numpy().tolist()
                 assert [result.numpy().tolist() for result in results] == [want, want]
@@ -226,4 +246,5 @@ def test_threads_agree_on_first_accesses():
 
         with concurrent.futures.ThreadPoolExecutor(8) as pool:
             assert len({cls for found in pool.map(work, range(8)) for cls in found}) == 2 * len(names)
-    """)
+
+    child(program)

@@ -50,7 +50,6 @@ try:
     from tensorflow.python.eager.record import record_operation, stop_recording
     from tensorflow.python.framework import op_def_library
     from tensorflow.python.framework.composite_tensor import CompositeTensor
-    from tensorflow.python.framework.cpp_shape_inference_pb2 import CppShapeInferenceResult
     from tensorflow.python.framework.func_graph import FuncGraph
     from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
     from tensorflow.python.framework.kernels import get_all_registered_kernels, get_registered_kernels_for_op
@@ -84,7 +83,6 @@ try:
     from tensorflow.python.util.tf_stack import extract_stack as mapped_stack
 
     ConcreteFunction: TypeAlias = tf.types.experimental.ConcreteFunction
-    HandleData = CppShapeInferenceResult.HandleData
     python_token = _py_funcs.insert  # for a PyFunc node; the function is held weakly
     ANONYMOUS_NAME = context.anonymous_name()
     # Of an eager tensor. Calling these is cheaper than looking the methods up.

@@ -12,7 +12,7 @@ from dynops._oplib import store
 from dynops._oplib.additions import Entry, relation
 from dynops._oplib.store import Part
 from dynops._repairs import fallbacks
-from dynops._repairs.bodies import Correcting
+from dynops._repairs.chains import Correcting
 from dynops._repairs.rules import Repairs, Rule, Runs
 from dynops._repairs.terms.term import Term
 

@@ -15,8 +15,8 @@ from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import kernels, registry
 from dynops._oplib import aside, halves, layouts
 from dynops._oplib.layouts import Layout, Transposing
-from dynops._repairs import bodies
-from dynops._repairs.bodies import Body
+from dynops._repairs import chains
+from dynops._repairs.chains import Chain
 from dynops._repairs.rules import Case, Cause, Need, Rule
 
 _SIDE = 4  # of each axis of each image, so that its layout does not matter
@@ -102,27 +102,27 @@ def _agrees(trial: _Trial) -> bool | None:
     """The results are compared, since some kernels run and ignore an attr."""
     spec = registry.get(trial.op)
     node = Node(spec, stored_attrs(spec, {}) | dict(trial.attrs))
-    repaired = _result(trial, node, Body((Rule(trial.repair),), bodies.native))
+    repaired = _result(trial, node, Chain((Rule(trial.repair),), chains.native))
     if repaired is None:
         return None
-    native = _result(trial, node, None if trial.is_eager else bodies.native)
+    native = _result(trial, node, None if trial.is_eager else chains.native)
     return native is not None and native.shape == repaired.shape and bool(np.allclose(native, repaired, 0.05, 0.05))
 
 
-def _result(trial: _Trial, node: Node, body: Any) -> Any:
-    """Of a body in a graph or, without one, of the eager kernel. None if it fails."""
+def _result(trial: _Trial, node: Node, chain: Any) -> Any:
+    """Of a chain in a graph or, without one, of the eager kernel. None if it fails."""
 
     def function(*inputs: tf.Tensor) -> tf.Tensor:
         given = list(inputs)
         if trial.follows_forward_op:
             forward = registry.get(trial.layout.forward)
-            given[1:2] = body(Node(forward, {name: node.attrs[name] for name in forward.attrs}), given[:1])
-        output = body(node, given)[0]
+            given[1:2] = chain(Node(forward, {name: node.attrs[name] for name in forward.attrs}), given[:1])
+        output = chain(node, given)[0]
         return tf.nn.bias_add(output, tf.ones([_SIDE], output.dtype)) if trial.has_bias else output
 
     def run() -> tf.Tensor:
         inputs = [tf.constant(array) for array in _arrays(trial, node)]
-        if body:
+        if chain:
             return tf.function(function, autograph=False).get_concrete_function(*inputs)(*inputs)
         attrs = attr_values.flat_for_eager(node.spec, node.attrs, node.attrs)
         return _tf.without_callbacks(trial.op, len(node.output_dtypes), inputs, attrs, _tf.context.context())[0]

@@ -13,8 +13,8 @@ from dynops._core.check.plan import Plan
 from dynops._core.dispatch import convert, results
 from dynops._core.hook import Executor
 from dynops._core.schema.spec import flatten, group
-from dynops._repairs import bodies, gradients, remembering, rules, stand_ins, traces
-from dynops._repairs.bodies import Body
+from dynops._repairs import chains, gradients, log, remembering, rules, traces
+from dynops._repairs.chains import Chain
 from dynops._repairs.gradients import Backward
 from dynops._repairs.requirements import NOTHING_KNOWN
 from dynops._repairs.rules import Cause, Rule, Site
@@ -23,7 +23,7 @@ from dynops._repairs.terms.bound import Facts
 from dynops._repairs.terms.term import VALUES
 from dynops._repairs.verdict import Judge, Verdict
 
-_BODIES = 16  # for one plan, which has another only for each number of groups
+_CHAINS = 16  # for one plan, which has another only for each number of groups
 
 
 class EagerCall:
@@ -33,7 +33,7 @@ class EagerCall:
         self._plan = plan
         self._judge = Judge(plan, Site(is_eager=True, is_checked=plan.style.is_checked))
         self._terms = self._judge.terms
-        self._traced = functools.lru_cache(_BODIES)(functools.partial(_traced, plan))
+        self._traced = functools.lru_cache(_CHAINS)(functools.partial(_traced, plan))
         self.replaces_kernel = self._judge.always_stands_in or plan.spec.has_tensor_attr
         self._backward = None if self._judge.always_stands_in else traces.backward_of(plan, plan.style.is_program)
         # For any attrs, since later calls may have other dtypes and floats.
@@ -47,14 +47,14 @@ class EagerCall:
 
     def executor(self, execute: Executor, unconverted: Set[int], is_exact: bool) -> Executor:
         if self._plan.spec.has_tensor_attr:  # which the runtime takes only inside a function
-            execute = self._standing_in(Body((), bodies.native), ())
+            execute = self._standing_in(Chain((), chains.native), ())
         if self._backward and is_exact:
             execute = _recording(self._plan, self._backward, execute)
 
         def executor_for(facts: Facts) -> Executor:
             verdict = self._judge.verdict(facts)
             if verdict.stand_in:
-                return self._standing_in(Body(verdict.stand_in), self._told(verdict))
+                return self._standing_in(Chain(verdict.stand_in), self._told(verdict))
             if verdict.after:
                 return self._correcting(verdict.after, self._told(verdict), execute)
             return execute
@@ -64,18 +64,18 @@ class EagerCall:
         return remembering.executor(self._plan, self._terms, executor_for, unconverted)
 
     def _told(self, verdict: Verdict) -> list[Cause]:
-        return stand_ins.causes_to_log(verdict) if self._plan.style.is_program else []
+        return log.causes_to_log(verdict) if self._plan.style.is_program else []
 
-    def _standing_in(self, body: Body, causes: Sequence[Cause]) -> Executor:
+    def _standing_in(self, chain: Chain, causes: Sequence[Cause]) -> Executor:
         plan = self._plan
-        run: Callable[..., Any] = self._traced(body)
+        run: Callable[..., Any] = self._traced(chain)
 
-        def execute_body(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
+        def execute_chain(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
             for cause in causes:
-                stand_ins.report(op, cause)
+                log.report(op, cause)
             return run(_tensors(plan, arguments), name)
 
-        return execute_body
+        return execute_chain
 
     def _correcting(self, after: tuple[Rule, ...], causes: Sequence[Cause], execute: Executor) -> Executor:
         plan = self._plan
@@ -83,16 +83,16 @@ class EagerCall:
         def execute_and_correct(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
             outputs = results.as_flat(plan, execute(context, op, name, *arguments))
             for cause in causes:
-                stand_ins.report(op, cause)
-            return results.as_runtime(plan, bodies.after_the_kernel(after, plan, _tensors(plan, arguments), outputs))
+                log.report(op, cause)
+            return results.as_runtime(plan, chains.after_the_kernel(after, plan, _tensors(plan, arguments), outputs))
 
         return execute_and_correct
 
 
-def _traced(plan: Plan, body: Body) -> Callable[..., Any]:
+def _traced(plan: Plan, chain: Chain) -> Callable[..., Any]:
     """The verdict on an eager call has checked what the rules require, so their function need not."""
-    unchecked = tuple(dataclasses.replace(rule, requires=()) for rule in body.rules)
-    return traces.executor(plan, dataclasses.replace(body, rules=unchecked))
+    unchecked = tuple(dataclasses.replace(rule, requires=()) for rule in chain.rules)
+    return traces.executor(plan, dataclasses.replace(chain, rules=unchecked))
 
 
 def _tensors(plan: Plan, arguments: Sequence[Any]) -> list[tf.Tensor]:
@@ -107,7 +107,7 @@ def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
         inputs = _tensors(plan, arguments)
         if backward.on_eager_tapes and any(_tf.is_watched(inputs[index]) for index in backward.sources):
             if plan.style.is_program:
-                stand_ins.report(op, Cause("It has no gradient under an eager tape.", fails=True))
+                log.report(op, Cause("It has no gradient under an eager tape.", fails=True))
             return results.as_runtime(plan, backward.on_eager_tapes(plan, inputs))
         with _tf.stop_recording():
             result = execute(context, op, name, *group(plan.inputs, inputs), *arguments[len(plan.inputs) :])

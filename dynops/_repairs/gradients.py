@@ -17,7 +17,7 @@ from dynops._core import _tf
 from dynops._core.check.node import Node
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema.spec import Spec, group
-from dynops._repairs import gradient_states, rules, stand_ins
+from dynops._repairs import gradient_states, log, rules
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import Cause, Gradient, Registered
 from dynops._repairs.terms.bound import TermBinder
@@ -153,7 +153,7 @@ class Backward:
             for index, found in _of_share(call, share, upstream):
                 parts[index].append(found)
             if self._is_program and read and (cause := _cause(call, share, _asks_for_all(operation))):
-                stand_ins.report(self.node.spec.name, cause)
+                log.report(self.node.spec.name, cause)
         return [_total(each) for each in parts]
 
     def shares(self, call: KernelCall, upstream: Upstream) -> Iterator[Share]:

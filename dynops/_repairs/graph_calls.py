@@ -16,8 +16,8 @@ from dynops._core.check.plan import Plan
 from dynops._core.dispatch import ownership
 from dynops._core.dispatch.convert import Staged
 from dynops._core.dispatch.graph import Added, GraphCall
-from dynops._repairs import assertions, bodies, gradient_states, gradients, graph_facts, rules, traces
-from dynops._repairs.bodies import Body
+from dynops._repairs import assertions, chains, gradient_states, gradients, graph_facts, rules, traces
+from dynops._repairs.chains import Chain
 from dynops._repairs.rules import Site
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.verdict import Judge, Verdict
@@ -47,8 +47,8 @@ class JudgedCall(GraphCall):
         with self.checked(graph, staged, name, verdict, facts) as (scope, tensors):
             node, outputs = self.add_with_functions(graph, inputs, tensors, scope)
             if any(rule.is_certain and rule.cause for rule in verdict.after):
-                _tf.set_flag(node, bodies.MENDED)
-            return node, bodies.after_the_kernel(verdict.after, self.plan, list(node.inputs), outputs)
+                _tf.set_flag(node, chains.MENDED)
+            return node, chains.after_the_kernel(verdict.after, self.plan, list(node.inputs), outputs)
 
     @contextlib.contextmanager
     def checked(
@@ -60,22 +60,22 @@ class JudgedCall(GraphCall):
             with graph.control_dependencies(last):
                 yield scope, tensors
 
-    def inferred_outputs(self, body: Body, staged: Sequence[Staged]) -> Sequence[shapes.Known]:
+    def inferred_outputs(self, chain: Chain, staged: Sequence[Staged]) -> Sequence[shapes.Known]:
         """What the op's shape function tells of a stand-in's outputs."""
-        return self.shape_check.outputs(staged) if body.infers_shapes else ()
+        return self.shape_check.outputs(staged) if chain.infers_shapes else ()
 
     def _add_stand_in(
         self, graph: tf.Graph, staged: Sequence[Staged], name: str, verdict: Verdict, facts: Facts
     ) -> Added:
         """Adds one node that calls the rules as a function."""
-        plan, body = self.plan, Body(verdict.stand_in)
-        inferred = self.inferred_outputs(body, staged)
+        plan, chain = self.plan, Chain(verdict.stand_in)
+        inferred = self.inferred_outputs(chain, staged)
         ranks = (None if item.shape is None else len(item.shape) for item in staged)
-        traced = functools.partial(traces.traced, plan, body, traces.of_any_size(ranks))
+        traced = functools.partial(traces.traced, plan, chain, traces.of_any_size(ranks))
         concrete = traced()
         captures = _captures(plan, concrete, graph)
         for_gradients = None
-        if not traces.keeps_registered_gradient(plan.spec, body):
+        if not traces.keeps_registered_gradient(plan.spec, chain):
             for_gradients = functools.partial(traced, for_gradients=True)
         with self.checked(graph, staged, name, verdict, facts) as (scope, tensors):
             node, outputs = _call(plan, concrete, for_gradients, graph, tensors, captures, scope)

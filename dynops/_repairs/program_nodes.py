@@ -16,8 +16,8 @@ from dynops._core.dispatch.convert import Staged
 from dynops._core.dispatch.graph import Added, GraphCall, checked_name, home_of
 from dynops._core.schema import availability, kernels
 from dynops._core.schema.spec import flatten
-from dynops._repairs import bodies, evidence, graph_calls, graph_facts, stand_ins, traces
-from dynops._repairs.bodies import Body
+from dynops._repairs import chains, evidence, graph_calls, graph_facts, log, traces
+from dynops._repairs.chains import Chain
 from dynops._repairs.graph_calls import JudgedCall
 from dynops._repairs.rules import InPrograms, Rule
 from dynops._repairs.terms.bound import Facts
@@ -102,8 +102,8 @@ class ProgramCall(JudgedCall):
         name = checked_name(plan.spec.name, name, home) if name else self.default_name
         with home.as_default():
             node, outputs = self._add_mended(home, inputs, list(staged), name, verdict, facts)
-        for cause in stand_ins.causes_to_log(verdict):
-            stand_ins.report(plan.spec.name, cause)
+        for cause in log.causes_to_log(verdict):
+            log.report(plan.spec.name, cause)
         return ProgramNode(plan, node, outputs)
 
     def _add_native(
@@ -126,7 +126,7 @@ class ProgramCall(JudgedCall):
     def _add_mended(
         self, home: tf.Graph, inputs: list[Any], staged: list[Staged], name: str, verdict: Verdict, facts: Facts
     ) -> Added:
-        if verdict.stand_in and Body(verdict.stand_in).always_runs_kernel:
+        if verdict.stand_in and Chain(verdict.stand_in).always_runs_kernel:
             return self._add_in_place(home, staged, name, verdict, facts)
         later = [rule for rule in verdict.after if rule.in_programs is InPrograms.WHEN_READ]
         now = verdict._replace(rules=tuple(rule for rule in verdict.rules if rule not in later))
@@ -140,11 +140,11 @@ class ProgramCall(JudgedCall):
 
         A function would hide them from converters, and to trace one starts the runtime, which fixes its options.
         """
-        body = Body(verdict.stand_in, _kernel)
-        inferred = self.inferred_outputs(body, staged)
+        chain = Chain(verdict.stand_in, _kernel)
+        inferred = self.inferred_outputs(chain, staged)
         with self.checked(home, staged, name, verdict, facts) as (scope, tensors):
             with home.name_scope(traces.SCOPE):
-                outputs = body(self.plan, tensors)
+                outputs = chain(self.plan, tensors)
             outputs = tf.identity_n(outputs, scope) if len(outputs) > 1 else [tf.identity(outputs[0], scope)]
         graph_calls.refine(outputs, inferred)
         return outputs[0].op, outputs
@@ -152,10 +152,10 @@ class ProgramCall(JudgedCall):
 
 def _kernel(node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
     """The native node, of which op callbacks and tapes are told."""
-    operation = bodies.native(node, inputs)[0].op
+    operation = chains.native(node, inputs)[0].op
     outputs = _tf.announce(operation.graph, operation, node.protos)
     traces.record_as_kernel(node, operation.inputs, outputs)
-    return bodies.corrected(node, inputs, outputs, is_program=True)
+    return chains.corrected(node, inputs, outputs, is_program=True)
 
 
 def _correct_when_read(rule: Rule, node: Node, operation: tf.Operation, outputs: list[Any]) -> None:
@@ -164,11 +164,11 @@ def _correct_when_read(rule: Rule, node: Node, operation: tf.Operation, outputs:
 
     def corrected(index: int) -> tf.Tensor:
         _is_correcting.set(True)
-        if bodies.MENDED not in operation.node_def.attr:
-            _tf.set_flag(operation, bodies.MENDED)
+        if chains.MENDED not in operation.node_def.attr:
+            _tf.set_flag(operation, chains.MENDED)
         if rule.cause:
-            stand_ins.report(node.spec.name, rule.cause)
-        return bodies.after_the_kernel((rule,), node, list(operation.inputs), outputs)[index]
+            log.report(node.spec.name, rule.cause)
+        return chains.after_the_kernel((rule,), node, list(operation.inputs), outputs)[index]
 
     for index, name in enumerate(node.output_names):
         if name in rule.outputs:

@@ -1,4 +1,4 @@
-"""A body traced as a function with the op's own flat inputs and outputs, and the gradient that it gives an op."""
+"""A chain traced as a function with the op's own flat inputs and outputs, and the gradient that it gives an op."""
 
 import contextvars
 import functools
@@ -16,11 +16,11 @@ from dynops._core.dispatch import failures, interrupts, results
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema.spec import Spec
 from dynops._repairs import gradient_states, gradients, rules
-from dynops._repairs.bodies import Body
+from dynops._repairs.chains import Chain
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import Gradient
 
-SCOPE = "fallback"  # the name scope of a body's nodes
+SCOPE = "fallback"  # the name scope of a chain's nodes
 
 Shapes = tuple[tuple[int | None, ...] | None, ...]  # of the flat inputs
 
@@ -31,9 +31,9 @@ _has_gradient: "weakref.WeakKeyDictionary[Any, bool]" = weakref.WeakKeyDictionar
 class _Job:
     """What to trace. Jobs are equal if their functions would be, whatever calls they came from."""
 
-    def __init__(self, node: Node, body: Body, shapes: Shapes, for_gradients: bool) -> None:
-        self.node, self.body, self.shapes = node, body, shapes
-        self.key: Hashable = (node.spec, body, tuple(node.attrs.values()), shapes, for_gradients)
+    def __init__(self, node: Node, chain: Chain, shapes: Shapes, for_gradients: bool) -> None:
+        self.node, self.chain, self.shapes = node, chain, shapes
+        self.key: Hashable = (node.spec, chain, tuple(node.attrs.values()), shapes, for_gradients)
 
     def __hash__(self) -> int:
         return hash(self.key)
@@ -46,13 +46,13 @@ def of_any_size(ranks: Iterable[int | None]) -> Shapes:
     return tuple(None if rank is None else (None,) * rank for rank in ranks)
 
 
-def traced(node: Node, body: Body, shapes: Shapes, for_gradients: bool = False) -> Any:
+def traced(node: Node, chain: Chain, shapes: Shapes, for_gradients: bool = False) -> Any:
     """The concrete function for inputs of these shapes.
 
     Taking a gradient rewrites a function's graph to return more, after which `tf.vectorized_map` may refuse it. So
     gradients get a function of their own.
     """
-    job = _Job(Node(node.spec, node.attrs), body, shapes, for_gradients)
+    job = _Job(Node(node.spec, node.attrs), chain, shapes, for_gradients)
     return _trace(job) if node.spec.holds_objects else _trace_once(job)
 
 
@@ -68,9 +68,9 @@ def has_gradient(function: _tf.ConcreteFunction) -> bool:
     return _has_gradient[function]
 
 
-def keeps_registered_gradient(spec: Spec, body: Body) -> bool:
+def keeps_registered_gradient(spec: Spec, chain: Chain) -> bool:
     """Whether the program has given one of TensorFlow's ops a gradient, which then wins over that of its stand-in."""
-    return bool(spec.wrapper) and not body.always_runs_kernel and gradient_states.is_the_programs(spec.name)
+    return bool(spec.wrapper) and not chain.always_runs_kernel and gradient_states.is_the_programs(spec.name)
 
 
 def record_as_kernel(node: Node, inputs: Sequence[tf.Tensor], outputs: Sequence[tf.Tensor]) -> None:
@@ -89,7 +89,7 @@ def _trace(job: _Job) -> Any:
         with tf.name_scope(SCOPE):
             with tf.control_dependencies(inputs):
                 given = [tf.identity(tensor) if tensor.dtype == tf.resource else tensor for tensor in inputs]
-            return job.body(node, given)
+            return job.chain(node, given)
 
     function.__name__ = node.spec.name.replace(">", "_")
     specs = list(map(tf.TensorSpec, job.shapes, node.dtypes))
@@ -109,21 +109,21 @@ def backward_of(node: Node, is_program: bool) -> gradients.Backward | None:
     found = gradients.recorded(node)
     fallback = None if repairs.gradients else repairs.fallback
     if fallback and fallback.has_gradient and gradient_states.of_kernel(node.spec) != gradient_states.REGISTERED:
-        found = (Gradient(gradients.through(functools.partial(_called_for_tapes, Body((fallback,))))),)
+        found = (Gradient(gradients.through(functools.partial(_called_for_tapes, Chain((fallback,))))),)
     if is_program and not any(gradients.serves_programs(node.spec, each) for each in found):
         return None
     return gradients.Backward(node, found, is_program) if found else None
 
 
-def _called_for_tapes(body: Body, call: KernelCall) -> list[tf.Tensor]:
+def _called_for_tapes(chain: Chain, call: KernelCall) -> list[tf.Tensor]:
     """In any mode. A fallback's own function runs only while it is traced."""
     shapes = of_any_size(tensor.shape.rank for tensor in call.inputs)
-    return list(traced(call.node, body, shapes, for_gradients=True)(*call.inputs))
+    return list(traced(call.node, chain, shapes, for_gradients=True)(*call.inputs))
 
 
-def executor(plan: Plan, body: Body) -> Callable[[list[tf.Tensor], str | None], Any]:
+def executor(plan: Plan, chain: Chain) -> Callable[[list[tf.Tensor], str | None], Any]:
     """Returns what runs a traced function on flat eager inputs, and gives its result as the runtime would."""
-    trace: Callable[..., Any] = functools.partial(traced, plan, body)
+    trace: Callable[..., Any] = functools.partial(traced, plan, chain)
     if plan.spec.holds_objects:  # what no shared cache may keep lives as long as the builder
         trace = functools.cache(trace)
 
@@ -138,7 +138,7 @@ def executor(plan: Plan, body: Body) -> Callable[[list[tf.Tensor], str | None], 
         function = trace(shapes)
         if not _tf.is_recorded(function, inputs):
             outputs = run(function, inputs, name)
-        elif not keeps_registered_gradient(plan.spec, body) and has_gradient(trace(shapes, True)):
+        elif not keeps_registered_gradient(plan.spec, chain) and has_gradient(trace(shapes, True)):
             outputs = run(trace(shapes, True), inputs, name)
         else:
             with _tf.stop_recording():

@@ -47,7 +47,7 @@ class Verdict(NamedTuple):
                 yield rule, rule.cause._replace(is_certain=is_certain)
 
 
-class _Candidate(NamedTuple):
+class _PossibleRule(NamedTuple):
     """A rule that the attrs do not rule out."""
 
     rule: Rule
@@ -70,8 +70,8 @@ class Judge:
         self.required = BoundRequirements(node, self._requirements())
         if only is None:
             only = list(filter(None, (self._repairs.fallback, *self._repairs.rules)))
-        self._candidates = list(self._with_these_attrs(only))
-        if not any(each.rule.runs is Runs.INSTEAD and self._always_holds(each) for each in self._candidates):
+        self._possible = list(self._with_these_attrs(only))
+        if not any(each.rule.runs is Runs.INSTEAD and self._always_holds(each) for each in self._possible):
             availability.refuse_unusable(node.spec, site.producer)
 
     def _requirements(self) -> Iterator[Any]:
@@ -79,7 +79,7 @@ class Judge:
         if self._site.is_checked:
             yield from (each for each in self._repairs.requirements if not (each.in_graphs and self._site.is_eager))
 
-    def _with_these_attrs(self, considered: Sequence[Rule]) -> Iterator[_Candidate]:
+    def _with_these_attrs(self, considered: Sequence[Rule]) -> Iterator[_PossibleRule]:
         node, site = self.node, self._site
         for recorded in considered:
             if (recorded.in_graphs and site.is_eager) or not recorded.takes_dtypes_of(node):
@@ -95,7 +95,7 @@ class Judge:
             # The function's own words for a refusal are better, but a complete graph is judged without a run.
             requires = rule.requires + rule.also_refuses if site.ops else rule.requires
             required = BoundRequirements(node, requires if rule.need is Need.HERE else ())
-            yield _Candidate(rule, condition if is_open else True, is_narrowed, required)
+            yield _PossibleRule(rule, condition if is_open else True, is_narrowed, required)
             if rule.runs is Runs.INSTEAD and is_narrowed:
                 return  # nothing within it would run
 
@@ -103,23 +103,23 @@ class Judge:
         return rule.narrow(rule, Case(self.node, self._site, facts)) if rule.narrow else rule
 
     @staticmethod
-    def _always_holds(candidate: _Candidate) -> bool:
-        rule = candidate.rule
-        return candidate.is_narrowed and rule.need is Need.HERE and rule.run is not None
+    def _always_holds(possible: _PossibleRule) -> bool:
+        rule = possible.rule
+        return possible.is_narrowed and rule.need is Need.HERE and rule.run is not None
 
     @property
     def always_stands_in(self) -> bool:
-        return any(self._always_holds(each) and each.rule.runs is not Runs.AFTER for each in self._candidates)
+        return any(self._always_holds(each) and each.rule.runs is not Runs.AFTER for each in self._possible)
 
     @property
     def has_rules(self) -> bool:
-        return bool(self._candidates)
+        return bool(self._possible)
 
     @property
     def terms(self) -> list[Any]:
         """Bound, with all that a verdict reads of the inputs."""
         found = [check.term for check in self.required.remaining]
-        for rule, condition, _, required in self._candidates:
+        for rule, condition, _, required in self._possible:
             found += [check.term for check in required.remaining]
             found += [TermBinder(self.node).value(term) for term in rule.reads]
             if isinstance(condition, Term):
@@ -130,32 +130,32 @@ class Judge:
         """`is_compiled` says that XLA runs the node."""
         checks = self.required.check(facts)
         found = []
-        for candidate in self._candidates:
-            rule = self._as_it_holds(candidate, facts)
+        for possible in self._possible:
+            rule = self._as_it_holds(possible, facts)
             if rule is None:
                 continue
             found.append(rule)
             if rule.runs is Runs.INSTEAD and rule.is_certain:
-                candidate.required.check(facts)
+                possible.required.check(facts)
                 break
         verdict = Verdict(tuple(found), checks)
         # XLA would drop the checks, with a warning.
         return Verdict(self._under_xla(verdict), []) if is_compiled else verdict
 
-    def _as_it_holds(self, candidate: _Candidate, facts: Facts) -> Rule | None:
-        rule = candidate.rule
+    def _as_it_holds(self, possible: _PossibleRule, facts: Facts) -> Rule | None:
+        rule = possible.rule
         if rule.outputs and not any(map(facts.is_read, rule.outputs)):
             return None
-        holds = bound.holds(candidate.condition, facts)
+        holds = bound.holds(possible.condition, facts)
         if holds is None and rule.of_sparse:
-            unknown = (index for index in bound.reads([candidate.condition]) if facts.values(index) is None)
+            unknown = (index for index in bound.reads([possible.condition]) if facts.values(index) is None)
             if all(map(facts.is_ordered, unknown)):
                 return None
         if not evidence.suffices(holds, rule.in_programs, self._site.is_program):
             return None
         if holds is None:
             rule = dataclasses.replace(rule, is_certain=False)
-        return rule if candidate.is_narrowed else self._narrowed(rule, facts)
+        return rule if possible.is_narrowed else self._narrowed(rule, facts)
 
     def _under_xla(self, verdict: Verdict) -> tuple[Rule, ...]:
         """XLA has kernels of its own, which take every layout, and whose outputs need no mending."""

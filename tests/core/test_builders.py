@@ -165,12 +165,15 @@ def test_an_input_is_taken_for_a_tensor(run):
 
 def test_the_public_surface():
     child('import sys, dynops; from dynops import ops, raw_ops; assert "tensorflow" not in sys.modules', fresh=True)
-    child("""
+
+    def program():
         import dynops
+
         assert all(getattr(dynops, name) is not None for name in dynops.__all__)
         for_ipython = {"load_ipython_extension", "unload_ipython_extension"}
         assert {name for name in vars(dynops) if not name.startswith("_")} == {*dynops.__all__, *for_ipython}
-    """)
+
+    child(program)
 
 
 def test_a_tape_keeps_what_a_large_array_held():

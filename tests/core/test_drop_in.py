@@ -147,10 +147,17 @@ def exit_if_refused(call, context, forms):
 
 def runs_on_tensorflow(call, context, forms):
     """Asked in a child process, since TensorFlow may die of a call that a requirement refuses."""
-    source = "import pickle, sys; from core.test_drop_in import *\n"
-    source += "exit_if_refused(*pickle.loads(bytes.fromhex(sys.argv[1])))"
+
+    def program():
+        import pickle
+        import sys
+
+        from core.test_drop_in import exit_if_refused
+
+        exit_if_refused(*pickle.loads(bytes.fromhex(sys.argv[1])))
+
     try:
-        child(source, pickle.dumps((call, context, forms)).hex())
+        child(program, pickle.dumps((call, context, forms)).hex())
     except AssertionError:
         return False
     return True
@@ -313,18 +320,23 @@ def test_what_tensorflow_ignores_only_builders_refuse():
 )
 @pytest.mark.parametrize("fallbacks", ["one", thorough("all")])
 def test_calls_and_fallbacks_in_another_mode(mode, fallbacks):
-    child(f"""
-        import sys, tensorflow as tf
-        {mode}
-        sys.path.insert(0, {os.path.dirname(os.path.dirname(__file__))!r})
+    def program():
+        import sys
+
+        import tensorflow as tf
+
+        exec(sys.argv[1])  # the mode, which must come before all else
         from oplib.boosted_trees.scenario import assert_all_ops_work
+
         from dynops import ops, raw_ops
+
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
             assert session.run(raw_ops.AddV2(x=tf.ones([2]), y=1)).tolist() == [2, 2]
             sizes = tf.compat.v1.placeholder(tf.int32, [None])
             spread = ops.AvgPoolGrad(ksize=[1] * 4, strides=[1] * 4, padding="SAME")(sizes, tf.ones([1] * 4))
-            assert session.run(spread, {{sizes: [1] * 4}}).size == 1
+            assert session.run(spread, {sizes: [1] * 4}).size == 1
             assert session.run(raw_ops.BoostedTreesBucketize([[0.5, 1.5]], [[1.0, 2.0]]))[0].tolist() == [0, 1]
-            if {fallbacks == "all"}:
+            if sys.argv[2] == "all":
                 assert_all_ops_work(session.run)
-    """)
+
+    child(program, mode, fallbacks)

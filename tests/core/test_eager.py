@@ -272,13 +272,16 @@ def test_a_tensor_is_checked_by_the_values_that_it_has_now():
 
 
 def test_calls_go_on_in_a_new_context():
-    child("""
+    def program():
         from tensorflow.python.eager import context
+
         from dynops import ops, raw_ops
+
         for _ in range(2):
             assert raw_ops.NoOp() is None and int(raw_ops.Neg(1)) == int(ops.Neg().build_instance([1]).y()[0]) == -1
             context._reset_context()
-    """)
+
+    child(program)
 
 
 @pytest.mark.parametrize("op", ["Equal", "Mul", "PadV2"])

@@ -57,9 +57,12 @@ def test_that_op_may_have_any_name(op, attr, words):
 
 
 def test_a_value_that_refuses_to_convert_says_why():
-    child("""
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         from dynops import DTypeError, ops, raw_ops
+
         cpu = tf.config.list_physical_devices("CPU")[0]
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
@@ -67,12 +70,13 @@ def test_a_value_that_refuses_to_convert_says_why():
         assert len(strategy.run(lambda: raw_ops.Neg(values)).values) == 2
         calls = [raw_ops.Neg, ops.Snapshot(), lambda x: raw_ops.Mul(tf.ones([]), x), lambda x: ops.Pack()([x])]
         for call in calls:
-            for mode in (call, lambda x: tf.function(lambda: call(x), autograph=False)()):
+            for mode in (call, lambda x, call=call: tf.function(lambda: call(x), autograph=False)()):
                 with pytest.raises(DTypeError, match="PerReplica object while not inside a replica context"):
                     mode(values)
         with pytest.raises(DTypeError, match="PerReplica"):
             ops.Snapshot()([values])
-    """)
+
+    child(program)
 
 
 def test_an_op_that_xla_lacks_names_another_version():

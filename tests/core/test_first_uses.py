@@ -3,14 +3,21 @@
 import pytest
 from helpers import child, thorough
 
-INTERRUPTED = """
-    import itertools, sys
+
+def first_uses():
+    import itertools
+    import sys
+
     import tensorflow as tf
+
     import dynops
     from dynops import ops, raw_ops
 
     def survive(use):
-        '''Interrupts `use` at a later line each time, as Ctrl-C would, until it gets through.'''
+        """Interrupts `use` at a later line each time, as Ctrl-C would, until it gets through; or never, for 0."""
+        if not int(sys.argv[1]):
+            return use()
+
         def trace(frame, event, arg):
             if not frame.f_globals.get("__name__", "").startswith("dynops"):
                 return None
@@ -53,18 +60,23 @@ INTERRUPTED = """
     print(described("SparseCrossHashed", "BoostedTreesPredict", "AvgPoolGrad"))
     print(dir(ops.LeakyReluInst), dir(ops.LeakyRelu))
     print(survive(lambda: [found.name for found in dynops.search("cross")]))
-"""
 
 
 @pytest.mark.parametrize("closeness", [3, thorough(12)])
 def test_first_uses_that_are_interrupted_end_as_those_that_are_not(closeness):
-    undisturbed = INTERRUPTED.replace("sys.settrace(trace)", "pass").replace("assert attempt > 20", "pass")
-    assert child(INTERRUPTED, closeness) == child(undisturbed)
+    assert child(first_uses, closeness) == child(first_uses, 0)
 
 
 def test_a_signal_waits_for_a_trace_but_not_for_ever():
-    child("""
-        import abc, signal, sys, threading, pytest, tensorflow as tf
+    def program():
+        import abc
+        import signal
+        import sys
+        import threading
+
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops._core.dispatch import interrupts
 
@@ -78,7 +90,7 @@ def test_a_signal_waits_for_a_trace_but_not_for_ever():
 
         @dynops.fallback("RiscNeg")
         def negate(x):
-            sys.settrace(pending and pending.pop() or None)
+            sys.settrace((pending and pending.pop()) or None)
             tf.nest.flatten(Novel(), expand_composites=True)
             sys.settrace(None)
             return -x
@@ -98,12 +110,16 @@ def test_a_signal_waits_for_a_trace_but_not_for_ever():
         with pytest.raises(KeyboardInterrupt):
             dynops.raw_ops.RiscAbs(1.0)
         assert tf.executing_eagerly()
-    """)
+
+    child(program)
 
 
 def test_looking_leaves_the_runtime_open_to_configuration():
-    child("""
-        import pydoc, tensorflow as tf
+    def program():
+        import pydoc
+
+        import tensorflow as tf
+
         import dynops
         from dynops import ops
 
@@ -124,4 +140,5 @@ def test_looking_leaves_the_runtime_open_to_configuration():
 
         assert len(tf.config.list_logical_devices("CPU")) == 2
         assert tf.function(ops.SegmentSumV2(), jit_compile=True)(tf.ones(2), tf.constant([0, 0]), 1) == 2
-    """)
+
+    child(program)

@@ -135,5 +135,11 @@ def assert_all_fatal_ones_end_well():
 @pytest.mark.thorough
 def test_the_recorded_calls():
     """With oneDNN. Without it, some kernels leave outputs unwritten, and some of the fatal calls do no harm."""
-    source = "from core.test_recorded_calls import *; assert_all_agree(); assert_all_fatal_ones_end_well()"
-    child(source, onednn=True)
+
+    def program():
+        from core import test_recorded_calls
+
+        test_recorded_calls.assert_all_agree()
+        test_recorded_calls.assert_all_fatal_ones_end_well()
+
+    child(program, onednn=True)

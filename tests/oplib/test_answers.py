@@ -55,10 +55,14 @@ def test_a_convolution_of_an_empty_batch(mode, op, image, taps, attrs, want):
 @pytest.mark.skipif(not memory.CAN_FILL, reason="needs glibc")
 @pytest.mark.parametrize("onednn", [ONEDNN, thorough(not ONEDNN)])
 def test_the_gradient_of_a_filter_that_touches_no_pixel_is_zero(onednn):
-    source = """
-        import numpy as np, tensorflow as tf
-        from dynops import raw_ops
+    def program():
+        import functools
+
+        import numpy as np
+        import tensorflow as tf
         from helpers import on_filled_memory
+
+        from dynops import raw_ops
 
         for op, more, channels in (
             ("Conv2DBackpropFilter", [], 4),
@@ -69,14 +73,14 @@ def test_the_gradient_of_a_filter_that_touches_no_pixel_is_zero(onednn):
                 image = tf.ones([batch, *more, side, side, 2])
                 upstream = tf.ones([batch, *more, side - 2, side - 2, channels])
 
-                def call(x, y):
+                def call(x, y, op=op, more=more):
                     return getattr(raw_ops, op)(x, [*more, 3, 3, 2, 4], y, [1] * len(x.shape), "VALID")
 
                 specs = [tf.TensorSpec([None] * len(image.shape))] * 2
                 for function in (call, tf.function(call, specs, autograph=False)):
-                    assert not np.any(on_filled_memory(lambda: function(image, upstream))), (op, batch)
-    """
-    child(source, onednn=onednn)
+                    assert not np.any(on_filled_memory(functools.partial(function, image, upstream))), (op, batch)
+
+    child(program, onednn=onednn)
 
 
 @pytest.mark.parametrize("mode", [_eagerly, MODES["any sizes"]])
@@ -171,14 +175,19 @@ def test_an_axis_twice():
 
 def test_the_logarithm_of_a_singular_matrix_is_nan():
     """The kernel would never return."""
-    child("""
-        import numpy as np, tensorflow as tf
+
+    def program():
+        import numpy as np
+        import tensorflow as tf
+
         from dynops import ops
+
         matrices = tf.cast([np.eye(3, k=1), np.zeros([3, 3]), np.e * np.eye(3), np.full([3, 3], np.nan)], tf.complex64)
         for call in (ops.MatrixLogarithm(), tf.function(ops.MatrixLogarithm(), [tf.TensorSpec(None, tf.complex64)])):
             got = call(matrices).numpy()
             assert np.isnan(got[[0, 1, 3]]).all() and np.allclose(got[2], np.eye(3))
-    """)
+
+    child(program)
 
 
 @pytest.mark.skipif(not ONEDNN, reason="without oneDNN, it has no kernel")

@@ -7,8 +7,10 @@ from dynops._oplib.builds import ONEDNN
 
 
 def test_strong_hash_of_int64_dense_columns():
-    child("""
-        import numpy as np, tensorflow as tf
+    def program():
+        import numpy as np
+        import tensorflow as tf
+
         from dynops import Scope, ops, raw_ops
 
         tags = tf.sparse.from_dense([["a", "b"], ["c", ""]])
@@ -17,9 +19,14 @@ def test_strong_hash_of_int64_dense_columns():
 
         def cross(module, columns, dense, strong):
             return module.SparseCrossHashed(
-                indices=[c.indices for c in columns], values=[c.values for c in columns],
-                shapes=[c.dense_shape for c in columns], dense_inputs=dense,
-                num_buckets=1000, strong_hash=strong, salt=[1, 7])
+                indices=[c.indices for c in columns],
+                values=[c.values for c in columns],
+                shapes=[c.dense_shape for c in columns],
+                dense_inputs=dense,
+                num_buckets=1000,
+                strong_hash=strong,
+                salt=[1, 7],
+            )
 
         def ours(strong):
             return cross(raw_ops, [tags], dense, strong)
@@ -36,13 +43,16 @@ def test_strong_hash_of_int64_dense_columns():
 
         assert build(False).op.type == build(tf.constant(False)).op.type == "SparseCrossHashed"
         assert [i.index for i in build(True).dense_inputs()] == [0, 1]
-    """)
+
+    child(program)
 
 
 @pytest.mark.parametrize("onednn", [ONEDNN, thorough(not ONEDNN)])
 def test_wrong_shapes_are_refused(onednn):
-    source = """
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops import raw_ops as r
 
@@ -69,13 +79,15 @@ def test_wrong_shapes_are_refused(onednn):
         traced = tf.function(lambda x: dynops.ops.Dequantize(mode="SCALED")(x, -127.0, 127.0), signature)
         assert traced(empty).shape == [0, 2]
         assert traced(tf.bitcast(tf.constant([[1, -2]], tf.int8), tf.qint8)).numpy().tolist() == [[1, -2]]
-    """
-    child(source, onednn=onednn)
+
+    child(program, onednn=onednn)
 
 
 def test_attrs_that_break_a_shape_function_are_refused_and_the_graph_stays_usable():
-    child("""
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops import raw_ops as r
 
@@ -97,12 +109,15 @@ def test_attrs_that_break_a_shape_function_are_refused_and_the_graph_stays_usabl
         with tf.Graph().as_default(), tf.compat.v1.Session() as session:
             refuse_all()
             assert session.run(gather(2).output_dense_values).tolist() == [7]
-    """)
+
+    child(program)
 
 
 def test_scalars_that_crash_a_shape_function_are_refused():
-    child("""
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops import raw_ops as r
 
@@ -121,12 +136,15 @@ def test_scalars_that_crash_a_shape_function_are_refused():
         builder = dynops.ops.BoostedTreesAggregateStats(max_splits=1, num_buckets=1)
         with pytest.raises(dynops.ShapeError, match="'node_ids' must not be a scalar"):
             dynops.infer(builder, 0, [[1.0]], [[1.0]], [[0]])
-    """)
+
+    child(program)
 
 
 def test_python_ints_that_uint64_cannot_hold():
-    child("""
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops import ops, raw_ops
 
@@ -142,12 +160,15 @@ def test_python_ints_that_uint64_cannot_hold():
                     with pytest.raises(dynops.DTypeError):
                         call(**arguments(number))
         assert raw_ops.AddV2(x=x, y=2**64 - 2) == 2**64 - 1
-    """)
+
+    child(program)
 
 
 def test_slips_that_take_two_changes():
-    child("""
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         from dynops import raw_ops as r
 
         variable = tf.Variable(tf.ones([3], tf.float64))
@@ -156,4 +177,5 @@ def test_slips_that_take_two_changes():
         if tf.__version__ < "2.22":
             with pytest.raises(ValueError, match="'labels' has shape"):
                 r.SoftmaxCrossEntropyWithLogits(tf.ones([3, 1]), tf.ones([3, 0]))
-    """)
+
+    child(program)

@@ -140,13 +140,18 @@ def test_the_node_is_the_native_one_and_a_saved_model_needs_no_dynops(tmp_path):
     module.serve = tf.function(lambda x: ops.AdjustHue()(x, 0.25), [tf.TensorSpec([1, 1, 3])])
     assert len(dynops.find(module.serve.get_concrete_function(), "AdjustHue")) == 1
     tf.saved_model.save(module, str(tmp_path))
-    source = """
-        import sys, numpy as np, tensorflow as tf
+
+    def program():
+        import sys
+
+        import numpy as np
+        import tensorflow as tf
+
         sys.modules["dynops"] = None
         x = tf.constant([[[0.2, 0.5, 0.9]]])
         np.testing.assert_allclose(tf.saved_model.load(sys.argv[1]).serve(x), tf.image.adjust_hue(x, 0.25))
-    """
-    child(source, tmp_path)
+
+    child(program, tmp_path)
 
 
 def supplied():
@@ -243,11 +248,16 @@ def test_that_of_the_area_resize_is_its_transpose(before, after, align_corners):
 
 def test_it_takes_memory_in_proportion_to_the_image():
     """A matrix of pixels by pixels would have 160 GB."""
-    child("""
-        import numpy as np, tensorflow as tf
+
+    def program():
+        import numpy as np
+        import tensorflow as tf
+
         from dynops import raw_ops
+
         with tf.GradientTape() as tape:
             tape.watch(image := tf.ones([1, 4, 200_000, 1]))
             result = raw_ops.ResizeArea(image, [2, 50_000])
         np.testing.assert_allclose(tape.gradient(result, image), np.full(image.shape, 1 / 8), 1e-5)
-    """)
+
+    child(program)

@@ -13,22 +13,24 @@ import dynops
 from dynops import ops
 from dynops._core.schema import records, registry
 
-PASTE = """
-import os, sys, tempfile
-import dynops
-from dynops._tools.discovery.shown_results import with_results
-from dynops._core.schema import records
 
-os.chdir(folder := tempfile.mkdtemp(dir=sys.argv[1]))
-for op in sys.argv[2:]:
-    print(op, file=sys.stderr, flush=True)
-    for example in records.docs(op).examples:
-        names = {}
-        exec(example.script().text(), names)
-        assert names["inst"].op.type == op
-    assert op in repr(with_results(op))  # that runs the first once more, in the state that it left
-    assert os.listdir(folder) == []
-"""
+def paste():
+    import os
+    import sys
+    import tempfile
+
+    from dynops._core.schema import records
+    from dynops._tools.discovery.shown_results import with_results
+
+    os.chdir(folder := tempfile.mkdtemp(dir=sys.argv[1]))
+    for op in sys.argv[2:]:
+        print(op, file=sys.stderr, flush=True)
+        for example in records.docs(op).examples:
+            names = {}
+            exec(example.script().text(), names)
+            assert names["inst"].op.type == op
+        assert op in repr(with_results(op))  # that runs the first once more, in the state that it left
+        assert os.listdir(folder) == []
 
 
 @functools.cache
@@ -41,7 +43,7 @@ def test_examples_can_be_pasted(part, tmp_path):
     """The parts are all of them, in a seeded order."""
     names = list(shown())
     random.Random(0).shuffle(names)
-    child(PASTE, tmp_path, *names[part::16])
+    child(paste, tmp_path, *names[part::16])
 
 
 def test_nearly_every_op_that_runs_has_a_short_one_in_public_names():

@@ -26,8 +26,9 @@ def test_records_name_ops_and_arguments_that_exist():
 
 
 def test_a_record_may_name_an_op_that_is_absent_and_a_call_loads_no_example():
-    child("""
-        import sys, tensorflow as tf
+    def program():
+        import sys
+
         from dynops import ops, raw_ops
         from dynops._core.schema import registry
 
@@ -37,7 +38,8 @@ def test_a_record_may_name_an_op_that_is_absent_and_a_call_loads_no_example():
         assert ops.MatMul()([[2]], [[3]]) == raw_ops.MatMul([[2]], [[3]]) == 6
         assert ops.BoostedTreesBucketize()([[2.0]], [[1.0, 3.0]])[0] == 1
         assert not [name for name in sys.modules if name.startswith("dynops") and name.endswith("_examples")]
-    """)
+
+    child(program)
 
 
 def test_a_missing_name_is_cheap_until_its_message_is_read():
@@ -72,8 +74,10 @@ def test_a_kernel_that_ignores_case_may_be_given_any():
 
 
 def test_without_onednn_a_kernel_that_does_nothing_is_no_kernel():
-    source = """
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops import Scope, ops, raw_ops
         from dynops._core import _tf
@@ -88,8 +92,8 @@ def test_without_onednn_a_kernel_that_does_nothing_is_no_kernel():
         options = {"strides": [1] * 4, "padding": "SAME"}
         for call in (ops.QuantizedConv2D(**options), lambda *inputs: raw_ops.QuantizedConv2D(*inputs, **options)):
             assert call(image, image, *ranges).output.shape == [1] * 4
-            with pytest.raises(dynops.NoKernelError, match="does nothing.*TF_ENABLE_ONEDNN_OPTS=1"):
+            with pytest.raises(dynops.NoKernelError, match=r"does nothing.*TF_ENABLE_ONEDNN_OPTS=1"):
                 call(image, tf.zeros([1] * 4, tf.qint8), *ranges)
         assert ops.QuantizedConv2D(**options).build(image, tf.zeros([1] * 4, tf.qint8), *ranges, scope=Scope())
-    """
-    child(source, onednn=False)
+
+    child(program, onednn=False)

@@ -68,12 +68,13 @@ def test_layouts_groups_and_dilations():
 @pytest.mark.thorough
 @pytest.mark.parametrize("onednn", [ONEDNN, not ONEDNN])
 def test_the_same_in_graphs_in_float64_and_on_the_other_build(onednn):
-    source = """
+    def program():
         from dispatch.test_any_cpu import assert_all_agree_with_xla, tf
+
         for dtype, traced in ((tf.float32, False), (tf.float32, True), (tf.float64, True)):
             assert_all_agree_with_xla(dtype, traced)
-    """
-    child(source, onednn=onednn)
+
+    child(program, onednn=onednn)
 
 
 @pytest.mark.thorough
@@ -105,13 +106,16 @@ def test_half_precision_runs_through_float32(dtype, run):
 
 
 def test_also_after_a_call_that_left_its_dtype_to_the_runtime():
-    child("""
+    def program():
         import tensorflow as tf
+
         from dynops import raw_ops
+
         for dtype in (tf.float32, tf.float16, tf.float64, tf.float16):
             got = raw_ops.Ndtri(x=tf.constant(0.25, dtype))
             assert got.dtype == dtype and abs(float(got) + 0.6745) < 1e-3
-    """)
+
+    child(program)
 
 
 def test_an_upgrade_widens_too(tmp_path):
@@ -139,9 +143,13 @@ def test_a_warp_under_xla(interpolation, fill_mode):
 
 def test_a_users_fallback_serves_under_xla_and_as_the_gradient():
     """The kernel still gives the value wherever it can run."""
-    child("""
-        import numpy as np, tensorflow as tf, dynops
-        from derivatives import gradient_of
+
+    def program():
+        import numpy as np
+        import tensorflow as tf
+
+        import dynops
+
         dynops.fallback("Dawsn")(lambda x: 2 * x)
         x = tf.constant([0.5, 1.0])
         assert tf.function(dynops.ops.Dawsn(), jit_compile=True)(x).numpy().tolist() == [1, 2]
@@ -152,4 +160,5 @@ def test_a_users_fallback_serves_under_xla_and_as_the_gradient():
             tape.watch(x)
             y = dynops.ops.Rint()(x)
         assert (y.numpy().tolist(), tape.gradient(y, x).numpy().tolist()) == ([0, 1], [3, 3])
-    """)
+
+    child(program)

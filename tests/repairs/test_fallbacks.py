@@ -84,8 +84,10 @@ def test_bad_fallbacks_are_refused(op, function, pattern):
 
 
 def test_it_is_chosen_only_where_no_kernel_exists():
-    child("""
-        import pytest, tensorflow as tf
+    def program():
+        import pytest
+        import tensorflow as tf
+
         import dynops
         from dynops import Scope, ops
 
@@ -99,7 +101,8 @@ def test_it_is_chosen_only_where_no_kernel_exists():
 
         assert matmul(small, small).numpy().tolist() == [[13]]
         assert matmul.build([[1.0]], [[1.0]], scope=Scope()).type == "MatMul"
-    """)
+
+    child(program)
 
 
 def test_what_a_fallback_closes_over():
@@ -123,8 +126,9 @@ def test_what_a_fallback_closes_over():
 
 
 def test_a_first_call_in_a_thread_that_outlives_the_main_one():
-    source = """
+    def program():
         import threading
+
         from dynops import raw_ops
 
         def work(bucketize=raw_ops.BoostedTreesBucketize):
@@ -132,20 +136,23 @@ def test_a_first_call_in_a_thread_that_outlives_the_main_one():
             print(int(bucketize([[1.5]], [[1.0, 2.0]])[0][0]))
 
         threading.Thread(target=work).start()
-    """
-    assert child(source) == "1\n"
+
+    assert child(program) == "1\n"
 
 
 def test_any_fallback_can_be_replaced():
-    child("""
+    def program():
         import tensorflow as tf
+
         import dynops
+
         for number in (7, 8):
             dynops.fallback("BoostedTreesBucketize")(lambda values, boundaries, n=number: [tf.constant([n])])
             assert dynops.ops.BoostedTreesBucketize()([[0.5]], [[1.0]])[0] == [number]
         dynops.fallback("IsBoostedTreesEnsembleInitialized")(lambda handle: tf.constant(True))
         assert dynops.ops.IsBoostedTreesEnsembleInitialized()(dynops.ops.BoostedTreesEnsembleResourceHandleOp()())
-    """)
+
+    child(program)
 
 
 def test_a_builder_with_a_tensor_attr_is_traced_once(monkeypatch):
@@ -195,22 +202,30 @@ def test_it_may_import_from_the_module_that_is_calling_it(tmp_path):
 
 
 def test_a_gradient_leaves_it_fit_for_every_kind_of_graph(tmp_path):
-    source = """
-        import sys, tensorflow as tf
+    def program():
+        import sys
+
+        import tensorflow as tf
+
         import dynops
+
         dynops.fallback("RiscMul")(lambda x, y: tf.sin(x) * y)
         dynops.fallback("RiscMax")(lambda x, y: tf.cond(tf.reduce_sum(x) > 0, lambda: tf.sin(x) * y, lambda: -y))
         x = tf.constant([3.0])
         for op in (dynops.raw_ops.RiscMul, dynops.raw_ops.RiscMax):
+
             def call(x):
-                return op(x, x)
+                return op(x, x)  # noqa: B023  (a saved function can have no such default)
+
             def gradient(function):
                 with tf.GradientTape() as tape:
                     tape.watch(x)
                     y = function(x)
                 return tape.gradient(y, x)
-            def same(got, want=tf.sin(x) * x):
-                tf.debugging.assert_near(got, want, atol=1e-5)
+
+            def same(got, want=None):
+                tf.debugging.assert_near(got, tf.sin(x) * x if want is None else want, atol=1e-5)
+
             for function in (call, tf.function(call)):
                 same(gradient(function), tf.cos(x) * x + tf.sin(x))
             same(tf.function(call, jit_compile=True)(x))
@@ -221,8 +236,8 @@ def test_a_gradient_leaves_it_fit_for_every_kind_of_graph(tmp_path):
             loaded = tf.saved_model.load(sys.argv[1])
             same(loaded.call(x))
             same(gradient(loaded.call), tf.cos(x) * x + tf.sin(x))
-    """
-    child(source, tmp_path)
+
+    child(program, tmp_path)
 
 
 def test_without_a_gradient_it_runs_under_a_tape_as_a_kernel_would():

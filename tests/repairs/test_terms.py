@@ -207,9 +207,14 @@ def test_words_keep_their_brackets():
 
 def test_through_calls():
     """A Python number, a float attr and a dtype that changes between calls; and two requirements in the same words."""
-    child("""
-        import pytest, tensorflow as tf, dynops
-        from dynops import ops, raw_ops, terms as t
+
+    def program():
+        import pytest
+        import tensorflow as tf
+
+        import dynops
+        from dynops import ops, raw_ops
+        from dynops import terms as t
 
         dynops.library("Floor").require(t.values("x") <= 0.1, t.values("x") >= 0.1, why="A test.")
         dynops.library("LeakyRelu").require(t.attr("alpha") == 0.2, why="A test.")
@@ -224,7 +229,8 @@ def test_through_calls():
                 raw_ops.Floor(tf.cast(tf.constant(0.1), tf.float64))
             with pytest.raises(dynops.ShapeError):
                 raw_ops.Sub([1, 1], [1])
-    """)
+
+    child(program)
 
 
 @pytest.mark.parametrize(

@@ -50,4 +50,4 @@ def of_model(kind: str, detail: str, location: str, loaders: tuple[str, ...], **
 
 def replacing(*replacement: Any) -> Repair:
     """The repair that puts a Renaming, or some rules around the node's kernel, in a node's place."""
-    return lambda rewriter, fault: rewriter.replace(fault.body, fault.node, replacement)
+    return lambda rewriter, fault: rewriter.replace(fault.body, fault.node, *replacement)

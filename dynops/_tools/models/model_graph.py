@@ -12,7 +12,7 @@ from dynops._core.check.node import Node
 from dynops._core.schema import kernels, registry
 from dynops._oplib import packages
 from dynops._repairs import rules
-from dynops._repairs.bodies import MENDED
+from dynops._repairs.chains import MENDED
 from dynops._repairs.terms.bound import Facts
 from dynops._tools.models import forms, graphs, imported
 from dynops._tools.models.faults import IMPORT, NEVER, OUTDATED, PLACEMENT, SESSION, V1, V2, Fault

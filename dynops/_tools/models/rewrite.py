@@ -14,7 +14,7 @@ from dynops._core._tf import MetaGraphDef, NodeDef
 from dynops._core.check.node import Node, stored
 from dynops._core.schema import registry
 from dynops._core.schema import spec as specs
-from dynops._repairs import bodies, traces
+from dynops._repairs import chains, traces
 from dynops._repairs.fallbacks import Adapter
 from dynops._repairs.rules import Rule, Runs
 from dynops._tools.models import graphs
@@ -50,7 +50,7 @@ class Rewriter:
         self._new_nodes: dict[str, Any] = {}
         self.removed: list[Fault] = []  # what repairs took away, besides their own nodes
 
-    def replace(self, body: Body, node: NodeDef, replacement: tuple[Renaming] | tuple[Rule, ...]) -> None:
+    def replace(self, body: Body, node: NodeDef, *replacement: Renaming | Rule) -> None:
         """With another op, or with some rules around the kernel. The node's name, inputs and device stay."""
         self._wanted.setdefault(body.name, (body, {}))[1].setdefault(node.name, replacement)
 
@@ -126,7 +126,7 @@ class Rewriter:
         if key not in self._calls:
             if len(shapes) != len(plan.dtypes):
                 raise CheckError(f"node {_text.brief(node.name)} has the wrong number of inputs")
-            concrete = traces.traced(plan, bodies.Body(rules, bodies.native), shapes)
+            concrete = traces.traced(plan, chains.Chain(rules, chains.native), shapes)
             if concrete.captured_inputs:
                 raise CheckError("its fallback uses tensors or variables from outside, which no model can hold")
             op_type, call_attrs = traces.call_node(plan, concrete)

@@ -20,7 +20,7 @@ import wrapt
 import dynops
 from dynops._core import _text
 
-_STAND_INS = "dynops._repairs.stand_ins"
+_LOG = "dynops._repairs.log"
 _LINES_SHOWN = 5
 _HEADINGS = {True: "TensorFlow could not have run these:", False: "These may differ from TensorFlow's numbers:"}
 _IS_SAFE = getattr(sys.flags, "safe_path", sys.flags.isolated)  # Python then puts no folder first on the path
@@ -34,7 +34,7 @@ def refusal_of_skip(ops: Sequence[str]) -> str:
 
 def _summarize(process: int) -> None:
     """In plain text, since by now the program's modules may have the names of those that would draw a table."""
-    if os.getpid() != process or _STAND_INS not in sys.modules or not (found := sys.modules[_STAND_INS].so_far()):
+    if os.getpid() != process or _LOG not in sys.modules or not (found := sys.modules[_LOG].so_far()):
         return
     lines = [f"dynops stood in for {_text.count(len({op for op, _, _ in found}), 'op')}."]
     for fails, heading in _HEADINGS.items():

@@ -11,7 +11,7 @@ from dynops._core._errors import CheckError, NoKernelError
 from dynops._core.check.node import Node, stored
 from dynops._core.dispatch.convert import Staged
 from dynops._core.schema import availability, kernels, registry
-from dynops._repairs import bodies, graph_facts, rules
+from dynops._repairs import chains, graph_facts, rules
 from dynops._repairs.rules import NO_KERNEL, Site
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.verdict import Judge
@@ -71,7 +71,7 @@ class TargetFaults:
 
     def _on_a_cpu(self, node: Node, visit: Visit) -> None:
         spec, operation = node.spec, visit.node
-        is_settled = visit.is_compiled or bodies.MENDED in operation.node_def.attr
+        is_settled = visit.is_compiled or chains.MENDED in operation.node_def.attr
         try:
             verdict = Judge(node, self._site, () if is_settled else None).verdict(_facts(node, operation))
         except (CheckError, NoKernelError) as error:

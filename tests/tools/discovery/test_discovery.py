@@ -87,15 +87,17 @@ def test_a_real_ipython_completes_and_shows_help(tmp_path, monkeypatch):
 
 
 def test_dir_makes_no_class_and_hides_internal_and_test_ops():
-    child("""
+    def program():
         from dynops import ops, raw_ops
         from dynops._core.api import factory
+
         names = set(dir(ops))
         assert not factory._made
         assert {"MatMul", "MatMulInst", "XlaDot"} <= names and "MatMul" in dir(raw_ops)
         hidden = ["_Arg", "TypeListTwice", "None_", "Namespace_TestStringOutput"]
         assert names.isdisjoint(hidden) and all(hasattr(ops, name) for name in hidden)
-    """)
+
+    child(program)
 
 
 def test_signatures():
@@ -263,11 +265,14 @@ def test_xla_kernels_are_known_before_any_op_has_run():
 
 
 def test_chains_complete_on_classes_that_nothing_has_used(tmp_path):
-    source = """
-        import os, sys
+    def program():
+        import os
+        import sys
+
         os.environ["IPYTHONDIR"] = sys.argv[1]
         import IPython
         from IPython.core.completer import provisionalcompleter
+
         from dynops import ops
 
         shell = IPython.InteractiveShell.instance(user_ns={"ops": ops})
@@ -278,5 +283,5 @@ def test_chains_complete_on_classes_that_nothing_has_used(tmp_path):
                 with provisionalcompleter():
                     found = [c.text.rpartition(".")[2] for c in shell.Completer.completions(text, len(text))]
                 assert wanted in found, text
-    """
-    child(source, tmp_path)
+
+    child(program, tmp_path)

@@ -98,16 +98,25 @@ def test_what_it_is_linked_to(tmp_path):
 
 def test_a_second_build_is_refused_and_the_first_goes_on(library):
     text = REGISTERS % 'op("Once"), kernel("Once")'
-    source = """
-        import os, pathlib, sys, pytest, tensorflow as tf, dynops
+
+    def program():
+        import os
+        import pathlib
+        import sys
+
+        import pytest
+        import tensorflow as tf
+
+        import dynops
+
         first, second, bare, kernel = map(pathlib.Path, sys.argv[1:])
         tf.load_op_library(os.path.relpath(first))
         assert dynops.load(first) == dynops.load(first) == ["Once"]
         for again in (second, second.with_suffix(".cc")):
-            with pytest.raises(dynops.LoadError, match="Once is registered already.* restart"):
+            with pytest.raises(dynops.LoadError, match=r"Once is registered already.* restart"):
                 dynops.load(again)
         os.replace(second, first)
-        with pytest.raises(dynops.LoadError, match="An earlier build was loaded from this path.* restart"):
+        with pytest.raises(dynops.LoadError, match=r"An earlier build was loaded from this path.* restart"):
             dynops.load(first)
         dynops.ops.Once()(1.0)
 
@@ -116,6 +125,6 @@ def test_a_second_build_is_refused_and_the_first_goes_on(library):
             dynops.ops.Bare()(1.0)
         dynops.load(kernel)
         dynops.ops.Bare()(1.0)
-    """
+
     bare, kernel = library("bare", REGISTERS % 'op("Bare")'), library("kernel", REGISTERS % 'kernel("Bare")')
-    child(source, library("first", text), library("second", text), bare, kernel)
+    child(program, library("first", text), library("second", text), bare, kernel)

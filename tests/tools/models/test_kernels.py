@@ -127,13 +127,18 @@ def test_an_upgrade_made_here_runs_without_onednn(tmp_path):
     }
     report = check_model(tmp_path / "new.pb")
     assert report.problems == report.notes == ()
-    source = """
-        import pathlib, sys, numpy as np
+
+    def program():
+        import pathlib
+        import sys
+
+        import numpy as np
         from tools.models.test_kernels import convolutions, layouts, results
+
         folder = pathlib.Path(sys.argv[1])
         np.savez(folder / "got", **results(folder / "new.pb", [*convolutions(), *layouts()]))
-    """
-    child(source, tmp_path, onednn=False)
+
+    child(program, tmp_path, onednn=False)
     everything = tf.function(lambda inputs: [case[1](*given) for case, given in zip(cases, inputs)], jit_compile=True)
     with np.load(tmp_path / "got.npz") as got:
         for (name, _, _), want in zip(cases, everything([inputs for _, _, inputs in cases])):

@@ -13,14 +13,18 @@ pytestmark = pytest.mark.thorough
 
 MODELS = recorded.lines("models")
 OPTIONS = {"GPU": "clear_devices", "add_slot": "drop_optimizer"}  # for the repairs that take something away
-RUN_COPIES = """
-import json, pathlib, sys
-sys.modules["dynops"] = None
-from tools.models.loading import assert_runs
 
-for path, *rest in json.loads(pathlib.Path(sys.argv[1]).read_text()):
-    assert_runs(pathlib.Path(path), *rest)
-"""
+
+def run_copies():
+    import json
+    import pathlib
+    import sys
+
+    sys.modules["dynops"] = None
+    from tools.models.loading import assert_runs
+
+    for path, *rest in json.loads(pathlib.Path(sys.argv[1]).read_text()):
+        assert_runs(pathlib.Path(path), *rest)
 
 
 def contents(path):
@@ -75,7 +79,14 @@ def upgrade_all(folder):
 
 @pytest.mark.parametrize("onednn", [True, False])
 def test_verdicts_and_upgrades(onednn, tmp_path):
-    source = "import pathlib, sys; from tools.models.test_old_models import *; upgrade_all(pathlib.Path(sys.argv[1]))"
-    child(source, tmp_path, onednn=onednn)
+    def program():
+        import pathlib
+        import sys
+
+        from tools.models.test_old_models import upgrade_all
+
+        upgrade_all(pathlib.Path(sys.argv[1]))
+
+    child(program, tmp_path, onednn=onednn)
     assert len(json.loads((tmp_path / "jobs.json").read_text())) > len(MODELS)
-    child(RUN_COPIES, tmp_path / "jobs.json", onednn=onednn)
+    child(run_copies, tmp_path / "jobs.json", onednn=onednn)

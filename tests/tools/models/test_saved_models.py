@@ -96,10 +96,13 @@ def test_upgraded_models_run_without_dynops(broken, tmp_path):
         assert (old.name, old.device, len(old.input)) == (new.name, new.device, len(new.input))
         assert [name for name in old.input if name[0] == "^"] == [name for name in new.input if name[0] == "^"]
 
-    source = """
-        import json, sys
+    def on_tensorflow_alone():
+        import json
+        import sys
+
         sys.modules["dynops"] = None
         import tensorflow as tf
+
         x = [0.5, 1.5, 2.5]
         for path in sys.argv[1:]:
             model = tf.saved_model.load(path, ["serve"])
@@ -109,8 +112,11 @@ def test_upgraded_models_run_without_dynops(broken, tmp_path):
                 found = tf.compat.v1.saved_model.load(session, ["serve"], path).signature_def["serving_default"]
                 outputs = session.run({k: v.name for k, v in found.outputs.items()}, {found.inputs["x"].name: x})
             print(json.dumps({name: value.tolist() for name, value in outputs.items()}))
-    """
-    assert list(map(json.loads, child(source, *copies).splitlines())) == [WANTED] * 4 + [{"top": WANTED["top"]}] * 2
+
+    assert (
+        list(map(json.loads, child(on_tensorflow_alone, *copies).splitlines()))
+        == [WANTED] * 4 + [{"top": WANTED["top"]}] * 2
+    )
 
 
 def test_a_users_fallback_gets_the_ranks_that_the_model_records(tmp_path):

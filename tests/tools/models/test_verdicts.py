@@ -288,14 +288,17 @@ def test_two_upgraded_estimators_stay_apart_without_dynops(tmp_path):
         upgrade_model(estimator(tmp_path / f"old{value}", value), tmp_path / f"new{value}")
     assert outputs(tmp_path / "new2") == {loader: [[2], [-2], [-2]] for loader in (V2, V1)}
     assert b"PyFunc" not in (tmp_path / "new1" / "saved_model.pb").read_bytes()
-    source = """
+
+    def program():
         import sys
+
         sys.modules["dynops"] = None
         import tensorflow as tf
+
         models = [tf.saved_model.load(path) for path in sys.argv[1:]]
         print([float(m.signatures["serving_default"](x=tf.constant([0.0]))["output_0"][0, 0]) for m in models])
-    """
-    assert child(source, tmp_path / "new1", tmp_path / "new2") == "[1.0, 2.0]\n"
+
+    assert child(program, tmp_path / "new1", tmp_path / "new2") == "[1.0, 2.0]\n"
 
 
 def test_a_signature_that_needs_python_is_refused(tmp_path):

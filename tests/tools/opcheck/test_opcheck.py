@@ -47,15 +47,19 @@ def test_the_command_and_its_status(monkeypatch):
 
 
 def test_an_example_that_does_not_run_is_an_error():
-    printed = child("""
-        import dynops, forks
+    def program():
+        import forks
+
+        import dynops
+
         forks.make_opcheck_start_quickly()
         dynops.library("Cholesky").example(input=[1.0])
         try:
             dynops.opcheck("Cholesky")
         except dynops.Error as error:
             print(error)
-    """)
+
+    printed = child(program)
     assert printed.startswith("Cholesky: an example does not run.")
 
 
@@ -69,12 +73,17 @@ def test_kinks_ties_and_chance_are_no_findings(op, process):
 def test_it_writes_to_copies_of_the_files_that_an_example_names(tmp_path):
     for name in ("log", "log1", "notes"):
         (tmp_path / name).write_text("mine")
-    source = """
-        import sys, dynops, forks
+
+    def program():
+        import sys
+
+        import forks
+
+        import dynops
+        from dynops._core.schema import registry
         from dynops._tools.opcheck import child, jobs
         from dynops._tools.opcheck.calls import Mode
         from dynops._tools.opcheck.checking import OpChecker
-        from dynops._core.schema import registry
 
         forks.make_opcheck_start_quickly()
         dynops.library("PrintV2").example(input="a line", output_stream=f"file://{sys.argv[1]}/log1")
@@ -85,9 +94,10 @@ def test_it_writes_to_copies_of_the_files_that_an_example_names(tmp_path):
                 check = OpChecker(process, registry.get(op))
                 check.try_slips(check.slips(), [Mode.EAGER])
             assert check.outcome(check.calls[-1], Mode.EAGER, True).arrays[0] == b"mine"
-            assert open(f"{process.copies}{sys.argv[1]}/log1").read().startswith("minea line")
-    """
-    child(source, tmp_path)
+            with open(f"{process.copies}{sys.argv[1]}/log1") as copy:
+                assert copy.read().startswith("minea line")
+
+    child(program, tmp_path)
     assert {file.name: file.read_text() for file in tmp_path.iterdir()} == dict.fromkeys(
         ["log", "log1", "notes"], "mine"
     )

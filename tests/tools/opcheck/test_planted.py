@@ -10,54 +10,38 @@ from helpers import child, command, python
 
 pytestmark = [pytest.mark.thorough, pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")]
 
-RECORDS = """
-import dynops
-import tensorflow as tf
-
-dynops.library("Careless").example(x=[1.0, 2.0], times=1)
-dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp", "HastyRamp").example(x=[-1.0, 0.0, 3.0])  # a kink at 0
-dynops.library("Patchy").example(x=[1.0, -2.0])
-dynops.library("Marks").example(at=[1], size=3)
-dynops.library("Spoils").example(first=[1.0, 2.0], second=[3.0])
-
-tf.RegisterGradient("SoundRamp")(lambda op, grad: grad * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
-tf.RegisterGradient("StiffRamp")(lambda op, grad: tf.stop_gradient(grad) * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
-tf.no_gradient("MuteRamp")
+RECORDS = Path(__file__).with_name("planted_records.py").read_text(encoding="utf-8")
 
 
-@tf.RegisterGradient("HastyRamp")
-def _(op, grad):
-    slope = tf.cast(op.inputs[0] > 0, tf.float32) * 2.0
-    return tf.where(tf.reduce_all(grad == 1), slope, grad * slope)  # forward mode differentiates it at ones
+def check():
+    import dataclasses
+    import json
+    import os
+    import sys
+
+    import forks
+
+    import dynops
+    from dynops import terms  # noqa: F401  (for the additions)
+    from dynops._oplib.builds import ONEDNN
+    from dynops._tools.opcheck import child
+
+    folder, op, options, additions = sys.argv[1:]
+    os.chdir(folder)
+    sys.path.append(".")
+    child.SECONDS = 2 if op == "Careless" and not additions else child.SECONDS  # it hangs
+    if ONEDNN:  # whose allocator would wait for longer than that
+        os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
+    else:
+        forks.make_opcheck_start_quickly()
+    exec(additions)
+    try:
+        report = dynops.opcheck(op, **{"load": "planted.so", "imports": ["planted_records"]} | json.loads(options))
+        print(json.dumps(dataclasses.asdict(report) | {"text": repr(report), "html": report._repr_html_()}))
+    except dynops.Error as error:
+        print(json.dumps(str(error)))
 
 
-@tf.RegisterGradient("Ramp")
-def _(op, grad):
-    return grad * tf.cast(op.inputs[0] > 0, tf.float32) * (3.0 if op.get_attr("moody") else 2.0)
-"""
-
-CHECK = """
-import dataclasses, json, os, sys
-import dynops, forks
-from dynops import terms
-from dynops._tools.opcheck import child
-from dynops._oplib.builds import ONEDNN
-
-folder, op, options, additions = sys.argv[1:]
-os.chdir(folder)
-sys.path.append(".")
-child.SECONDS = 2 if op == "Careless" and not additions else child.SECONDS  # it hangs
-if ONEDNN:  # whose allocator would wait for longer than that
-    os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
-else:
-    forks.make_opcheck_start_quickly()
-exec(additions)
-try:
-    report = dynops.opcheck(op, **{"load": "planted.so", "imports": ["planted_records"]} | json.loads(options))
-    print(json.dumps(dataclasses.asdict(report) | {"text": repr(report), "html": report._repr_html_()}))
-except dynops.Error as error:
-    print(json.dumps(str(error)))
-"""
 LOADED = "import tensorflow as tf; tf.load_op_library('./planted.so'); import planted_records\n"
 
 
@@ -71,7 +55,7 @@ def folder(tmp_path_factory):
 
 def checked(folder, op, additions="", **options):
     """The report, or the error's message."""
-    report = json.loads(child(CHECK, folder, op, json.dumps(options), additions))
+    report = json.loads(child(check, folder, op, json.dumps(options), additions))
     assert {path.name for path in folder.iterdir()} - {"__pycache__"} == {"planted.so", "planted_records.py"}
     return report
 
@@ -128,8 +112,13 @@ def test_damage_is_blamed_on_the_call_that_does_it(folder, tmp_path):
 
 
 def test_source_for_tensorflow_1_with_a_kernel_for_a_gpu(folder):
-    source = """
-        import sys, pytest, tensorflow as tf, dynops
+    def program():
+        import sys
+
+        import pytest
+
+        import dynops
+
         assert "OldStyle" in dynops.load(sys.argv[1])
         old = dynops.ops.OldStyle()
         assert dynops.infer(old, [1.0]).shape == [1]
@@ -137,8 +126,8 @@ def test_source_for_tensorflow_1_with_a_kernel_for_a_gpu(folder):
             dynops.infer(old, 1.0)
         with pytest.raises(dynops.NoKernelError, match="kernels for GPU. To run it here, give it a dynops.fallback"):
             old([1.0])
-    """
-    child(source, Path(__file__).with_name("planted.cc"))
+
+    child(program, Path(__file__).with_name("planted.cc"))
 
 
 def test_crashes_hangs_and_shapes(folder):
@@ -180,8 +169,14 @@ def test_what_cannot_be_checked_is_never_sound(folder):
 
 
 def test_install_reaches_the_wrappers_of_a_custom_library(folder):
-    source = """
-        import sys, pytest, tensorflow as tf, dynops
+    def program():
+        import sys
+
+        import pytest
+        import tensorflow as tf
+
+        import dynops
+
         careless = tf.load_op_library(sys.argv[1]).careless
         dynops.install()
         dynops.library("Careless").require(dynops.terms.values("times") >= 0, why="It would abort.")
@@ -189,5 +184,5 @@ def test_install_reaches_the_wrappers_of_a_custom_library(folder):
             assert call([1.0], 1).numpy().tolist() == [1]
             with pytest.raises(tf.errors.InvalidArgumentError, match="would abort"):
                 call([1.0], -1)  # which a graph knows while it is traced
-    """
-    child(source, folder / "planted.so")
+
+    child(program, folder / "planted.so")

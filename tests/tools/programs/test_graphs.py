@@ -191,9 +191,13 @@ def test_the_gradient_of_a_compiled_function_gets_what_xla_lacks(installed):
 
 @pytest.mark.thorough
 def test_a_trial_call_and_a_repair_fix_no_option_of_the_process():
-    source = """
-        import numpy as np, tensorflow as tf, dynops
+    def program():
+        import numpy as np
+        import tensorflow as tf
+
+        import dynops
         from dynops._core import _tf
+
         v1 = tf.compat.v1
         dynops.install()
         with tf.Graph().as_default():
@@ -206,5 +210,5 @@ def test_a_trial_call_and_a_repair_fix_no_option_of_the_process():
             tf.config.threading.set_intra_op_parallelism_threads(3)
             found = v1.Session().run([result, slope, doubled], {image: np.ones([1, 2, 4, 4]), indices: [[1], [0]]})
         assert np.all(found[0] == 2) and np.all(found[1] == 3) and found[2].tolist() == [4, 2]
-    """
-    child(source, onednn=False, fresh=True)
+
+    child(program, onednn=False, fresh=True)

@@ -131,14 +131,19 @@ def test_tensorflows_own_errors_and_dispatchers_stay(run):
 
 
 def test_a_record_that_is_added_later_takes_effect():
-    child("""
-        import pytest, tensorflow as tf, dynops
+    def program():
+        import pytest
+        import tensorflow as tf
+
+        import dynops
+
         dynops.load_ipython_extension(None)
         assert float(tf.math.log(1.0)) == 0
         dynops.library("Log").require(dynops.terms.values("x") > 0, why="It has no logarithm.")
         with pytest.raises(dynops.ShapeError, match="no logarithm"):
             tf.math.log(0.0)
-    """)
+
+    child(program)
 
 
 @pytest.mark.skipif(sys.version_info < (3, 11), reason="a bare raise restores the traceback")
@@ -155,16 +160,22 @@ def test_a_refusals_traceback_has_no_frame_of_ours(installed, slip):
 
 @pytest.mark.thorough
 def test_a_program_that_was_right_gives_the_same():
-    source = """
-        import json, sys, dynops
+    def program():
+        import json
+        import sys
+
         from tools.programs import library_at_work
+
+        import dynops
+
         if sys.argv[1] == "installed":
             dynops.install()
         print(json.dumps(library_at_work.results()))
         from dynops._tools.programs import hooks
+
         print(sum(map(bool, (hooks._eager_routes | hooks._graph_routes).values())))
-    """
-    (want, _), (got, routed) = (map(json.loads, child(source, how).splitlines()) for how in ("plain", "installed"))
+
+    (want, _), (got, routed) = (map(json.loads, child(program, how).splitlines()) for how in ("plain", "installed"))
     assert routed > 30
     for part in ("training", "embedding"):  # a convolution that is not fused may round otherwise
         assert [*map(float, got.pop(part))] == pytest.approx([*map(float, want.pop(part))], rel=1e-5)

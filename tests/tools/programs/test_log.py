@@ -10,7 +10,7 @@ from derivatives import gradient_of, spread
 from helpers import sequence_example
 
 from dynops import raw_ops
-from dynops._repairs import stand_ins
+from dynops._repairs import log
 
 IMAGE, LOGITS = spread(1, 4, 4, 3), spread(2, 3)
 
@@ -28,7 +28,7 @@ def test_it_tells_once_of_each_op_and_cause(told):
     tf.function(lambda: tf.raw_ops.SegmentSumV2(data=[1, 2], segment_ids=[0, 0], num_segments=1))()
     words = f"dynops stands in for SegmentSumV2 at {__file__}:{line}: This machine has no kernel for it."
     assert told() == [(logging.WARNING, words)]
-    assert [lines for _, _, lines in stand_ins.so_far()] == [[f"{__file__}:{line}", f"{__file__}:{line + 2}"]]
+    assert [lines for _, _, lines in log.so_far()] == [[f"{__file__}:{line}", f"{__file__}:{line + 2}"]]
 
 
 def entropy(labels):
@@ -74,5 +74,5 @@ def test_cross_entropy_is_told_of_when_it_differs_or_may(told):
 def test_each_cause_tells_whether_tensorflow_would_have_failed(told):
     gradient_of(lambda x: tf.image.adjust_hue(tf.image.hsv_to_rgb(x), 0.1))(IMAGE)
     tf.sparse.softmax(tf.SparseTensor([[1, 0], [0, 0]], [1.0, 2.0], [2, 1]))
-    found = {op: cause.fails for op, cause, _ in stand_ins.so_far()}
+    found = {op: cause.fails for op, cause, _ in log.so_far()}
     assert found == {"AdjustHue": True, "HSVToRGB": False, "SparseSoftmax": False}

@@ -2,35 +2,13 @@
 
 import py_compile
 import zipfile
+from pathlib import Path
 
 import pytest
 from helpers import ROOT, python
 
-TELLS = """
-import atexit, os, pickle, sys
-class Own: pass
-pickle.dumps(Own())
-atexit.register(lambda: print(len(pickle.dumps(Own()))))
-print(__name__, __file__, sys.argv, sys.path, "tensorflow" in sys.modules, os.environ.get("TF_CPP_MIN_LOG_LEVEL"))
-print(sorted(globals()), type(__builtins__), __package__, __spec__ and __spec__.name)
-def fails():
-    raise {"error": ValueError("mine"), "exit": SystemExit(5), "interrupt": KeyboardInterrupt()}[sys.argv[-1]]
-fails()
-"""
-NEEDS_HELP = """import sys, tensorflow as tf
-logits = tf.Variable([[1.0, 2.0]])
-for _ in range(2):
-    tf.raw_ops.SegmentSumV2(data=[1, 2], segment_ids=[0, 0], num_segments=1)
-def step(labels):
-    with tf.GradientTape() as tape:
-        loss = tf.nn.softmax_cross_entropy_with_logits(labels, logits)
-    return tape.gradient(loss, logits)
-tf.function(step)(tf.constant([[0.0, 1.0]]))
-try:
-    tf.math.lgamma(tf.ones(1, tf.bfloat16))
-except tf.errors.NotFoundError:
-    print("skipped", sys.argv[1:])
-"""
+TELLS = Path(__file__).with_name("tells.py").read_text(encoding="utf-8")
+NEEDS_HELP = Path(__file__).with_name("needs_help.py").read_text(encoding="utf-8")
 STARTS = (), ("-m", "dynops", "run")
 
 

@@ -7,7 +7,7 @@ and its docstring says when that is.
 import importlib
 
 _KINDS = (
-    "ops verdicts python_code control_inputs references devices collections savers variables tables files "
-    "signatures slots importing"
+    "unknown_ops verdicts python_code control_inputs references devices collections savers variables tables "
+    "model_files signatures slots importing"
 )
 FINDERS = tuple(importlib.import_module(f"{__name__}.{kind}").find for kind in _KINDS.split())

@@ -12,13 +12,13 @@ from dynops._core import _tf
 from dynops._tools.models import graphs
 from dynops._tools.models.faults import V1, Fault
 from dynops._tools.models.graphs import INIT_SIGNATURE, MAIN_OP
-from dynops._tools.models.kinds import files
+from dynops._tools.models.kinds import model_files
 from dynops._tools.models.model_graph import ModelGraph
 from dynops._tools.models.rewrite import Rewriter
 
 _TABLES = ("HashTable", "HashTableV2")
 _FILLERS = (
-    *files.TABLE_READERS,
+    *model_files.TABLE_READERS,
     *("InitializeTable", "InitializeTableV2", "InitializeTableFromDataset", "LookupTableImport", "LookupTableImportV2"),
 )
 _DETAIL = "Its table is never initialized. Export it with main_op=tf.compat.v1.tables_initializer()."
@@ -63,7 +63,7 @@ def _needs_only_the_model(graph: ModelGraph, initializers: set[str]) -> bool:
     for owner, name in graph.walker.reach(initializers, fed=assets):
         body = graph.walker.bodies[owner]
         node = body.nodes[name]
-        if node.op in files.READERS and files.outside_paths(graph, body, node):
+        if node.op in model_files.READERS and model_files.outside_paths(graph, body, node):
             return False
         is_fed = node.op in (*graphs.PLACEHOLDERS, "PlaceholderWithDefault") or (not owner and name in fed)
         if is_fed or (graphs.is_stateful(node) and node.op not in (*_TABLES, *_FILLERS)):

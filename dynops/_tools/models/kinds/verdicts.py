@@ -13,13 +13,13 @@ from dynops._core.check.node import stored_attrs
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import availability, kernels, records, registry
 from dynops._repairs import fallbacks, rules
-from dynops._repairs.bodies import MENDED
+from dynops._repairs.chains import MENDED
 from dynops._repairs.rules import NO_KERNEL, Cause, Rule, Runs, Site
 from dynops._repairs.verdict import Judge, Verdict
 from dynops._tools.models import dropping, graphs
 from dynops._tools.models.faults import BAD_CALL, NEVER, PLACEMENT, RUN, Fault, Repair, replacing
 from dynops._tools.models.graphs import Body
-from dynops._tools.models.kinds import ops
+from dynops._tools.models.kinds import unknown_ops
 from dynops._tools.models.model_graph import ModelGraph
 from dynops._tools.models.rewrite import Rewriter
 
@@ -34,7 +34,7 @@ def find(graph: ModelGraph) -> Iterator[Fault]:
     constants = {(owner, name) for owner in compiled for name in _constants(graph.walker.bodies[owner])}
     for nodes in graph.alike:
         first = nodes[0][1]
-        if first.op in REWRITTEN or not ops.is_open_to_a_verdict(first, producer):
+        if first.op in REWRITTEN or not unknown_ops.is_open_to_a_verdict(first, producer):
             continue
         alike = _AlikeNodes(graph, first, site)
         for body, node in nodes:
@@ -79,7 +79,7 @@ class _AlikeNodes:
         if False not in compiled and (self._compiles or self._is_placed):
             return []
         if self._node is None:
-            return self._of_kernel(ops.other_version(self._spec) if self._fallback else "")
+            return self._of_kernel(unknown_ops.other_version(self._spec) if self._fallback else "")
         try:
             judge = self._judge
             is_idle = not (judge.has_rules or judge.required.remaining)

@@ -1,4 +1,4 @@
-"""Rules put together around a kernel, as one function of a node and its flat inputs."""
+"""A chain is some rules, one within the other, around a kernel. It is a function of a node and its flat inputs."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -45,11 +45,11 @@ def corrected(node: Node, inputs: list[tf.Tensor], outputs: list[tf.Tensor], is_
 def after_the_kernel(
     after: tuple[Rule, ...], node: Node, inputs: list[tf.Tensor], outputs: list[tf.Tensor]
 ) -> list[tf.Tensor]:
-    return Body(after, lambda node, inputs: outputs)(node, inputs)
+    return Chain(after, lambda node, inputs: outputs)(node, inputs)
 
 
 @dataclasses.dataclass(frozen=True)
-class Body:
+class Chain:
     rules: tuple[Rule, ...]  # from the outermost
     kernel: FlatFunction = mended
 
