@@ -16,7 +16,7 @@ from dynops._repairs.terms.term import Term
 def unless_folded(rule: Rule, case: Case) -> Rule:
     """For an empty result. A graph's optimizer mostly puts a constant in its place, if it knows all the shapes."""
     shapes = (case.facts.shape(index) for index in range(len(case.node.dtypes)))
-    if case.site.ops and rule.cause and all(shape is not None and None not in shape for shape in shapes):
+    if case.site.is_complete and rule.cause and all(shape is not None and None not in shape for shape in shapes):
         return dataclasses.replace(rule, cause=rule.cause._replace(is_certain=False))
     return rule
 

@@ -89,7 +89,7 @@ class BuilderCall(JudgedCall):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
         # Under XLA a fallback may be needed, though the CPU has a kernel.
-        self._is_judged = bool(self.judge.terms or self.judge.has_rules or rules.of(plan.spec.name).fallback)
+        self._is_judged = bool(self.judge.has_rules or self.judge.terms or rules.of(plan.spec.name).fallback)
         self.is_one_node = self.is_one_node and not self._is_judged
         self._backward = None if self.judge.always_stands_in else traces.backward_of(plan, is_program=False)
 

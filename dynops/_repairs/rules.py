@@ -76,6 +76,11 @@ class Site(NamedTuple):
     label: str = ""  # of the kernel that the node asks for
     kernels_of: Callable[[str], Any] = kernels.of  # a tool that judges many nodes remembers them
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether the node's graph is there to be checked, and not still being built."""
+        return bool(self.ops)
+
 
 class Case(NamedTuple):
     """What a rule is asked about."""

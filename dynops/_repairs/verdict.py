@@ -53,7 +53,10 @@ class _PossibleRule(NamedTuple):
     rule: Rule
     condition: Any  # its `when`, bound; or True
     is_narrowed: bool
-    required: BoundRequirements  # by its function
+
+    @property
+    def always_holds(self) -> bool:
+        return self.is_narrowed and self.rule.need is Need.HERE and self.rule.run is not None
 
 
 class Judge:
@@ -71,7 +74,8 @@ class Judge:
         if only is None:
             only = list(filter(None, (self._repairs.fallback, *self._repairs.rules)))
         self._possible = list(self._with_these_attrs(only))
-        if not any(each.rule.runs is Runs.INSTEAD and self._always_holds(each) for each in self._possible):
+        self._required_by: dict[Rule, BoundRequirements] = {}
+        if not any(each.always_holds and each.rule.runs is Runs.INSTEAD for each in self._possible):
             availability.refuse_unusable(node.spec, site.producer)
 
     def _requirements(self) -> Iterator[Any]:
@@ -92,24 +96,23 @@ class Judge:
             rule = self._narrowed(recorded, NOTHING_KNOWN) if is_narrowed else recorded
             if rule is None:
                 continue
-            # The function's own words for a refusal are better, but a complete graph is judged without a run.
-            requires = rule.requires + rule.also_refuses if site.ops else rule.requires
-            required = BoundRequirements(node, requires if rule.need is Need.HERE else ())
-            yield _PossibleRule(rule, condition if is_open else True, is_narrowed, required)
+            yield _PossibleRule(rule, condition if is_open else True, is_narrowed)
             if rule.runs is Runs.INSTEAD and is_narrowed:
                 return  # nothing within it would run
 
     def _narrowed(self, rule: Rule, facts: Facts) -> Rule | None:
         return rule.narrow(rule, Case(self.node, self._site, facts)) if rule.narrow else rule
 
-    @staticmethod
-    def _always_holds(possible: _PossibleRule) -> bool:
-        rule = possible.rule
-        return possible.is_narrowed and rule.need is Need.HERE and rule.run is not None
+    def _requires(self, rule: Rule) -> BoundRequirements:
+        """What a rule's function asks of the call. A tool cannot wait for it to refuse the call in its own words."""
+        if rule not in self._required_by:
+            wanted = rule.requires + rule.also_refuses if self._site.is_complete else rule.requires
+            self._required_by[rule] = BoundRequirements(self.node, wanted if rule.need is Need.HERE else ())
+        return self._required_by[rule]
 
     @property
     def always_stands_in(self) -> bool:
-        return any(self._always_holds(each) and each.rule.runs is not Runs.AFTER for each in self._possible)
+        return any(each.always_holds and each.rule.runs is not Runs.AFTER for each in self._possible)
 
     @property
     def has_rules(self) -> bool:
@@ -119,8 +122,8 @@ class Judge:
     def terms(self) -> list[Any]:
         """Bound, with all that a verdict reads of the inputs."""
         found = [check.term for check in self.required.remaining]
-        for rule, condition, _, required in self._possible:
-            found += [check.term for check in required.remaining]
+        for rule, condition, _ in self._possible:
+            found += [check.term for check in self._requires(rule).remaining]
             found += [TermBinder(self.node).value(term) for term in rule.reads]
             if isinstance(condition, Term):
                 found.append(condition)
@@ -129,18 +132,21 @@ class Judge:
     def verdict(self, facts: Facts, is_compiled: bool = False) -> Verdict:
         """`is_compiled` says that XLA runs the node."""
         checks = self.required.check(facts)
+        if is_compiled:  # which would drop the checks, with a warning
+            return Verdict(self._under_xla(facts), [])
+        return Verdict(self._holding(self._possible, facts), checks)
+
+    def _holding(self, considered: Sequence[_PossibleRule], facts: Facts) -> tuple[Rule, ...]:
         found = []
-        for possible in self._possible:
+        for possible in considered:
             rule = self._as_it_holds(possible, facts)
             if rule is None:
                 continue
             found.append(rule)
             if rule.runs is Runs.INSTEAD and rule.is_certain:
-                possible.required.check(facts)
+                self._requires(rule).check(facts)
                 break
-        verdict = Verdict(tuple(found), checks)
-        # XLA would drop the checks, with a warning.
-        return Verdict(self._under_xla(verdict), []) if is_compiled else verdict
+        return tuple(found)
 
     def _as_it_holds(self, possible: _PossibleRule, facts: Facts) -> Rule | None:
         rule = possible.rule
@@ -157,14 +163,14 @@ class Judge:
             rule = dataclasses.replace(rule, is_certain=False)
         return rule if possible.is_narrowed else self._narrowed(rule, facts)
 
-    def _under_xla(self, verdict: Verdict) -> tuple[Rule, ...]:
+    def _under_xla(self, facts: Facts) -> tuple[Rule, ...]:
         """XLA has kernels of its own, which take every layout, and whose outputs need no mending."""
         spec, fallback = self.node.spec, self._repairs.fallback
         if availability.compiles(spec, self.node.attrs, self._site.kernels_of):
-            conditional = (rule for rule in verdict.rules if rule.when is not None and rule.is_certain)
-            return tuple(rule for rule in conditional if rule.runs is Runs.INSTEAD)
+            instead = [each for each in self._possible if each.rule.runs is Runs.INSTEAD and each.rule.when is not None]
+            return tuple(rule for rule in self._holding(instead, facts) if rule.is_certain)
         if fallback is None:
-            return verdict.stand_in
+            return Verdict(self._holding(self._possible, facts), []).stand_in
         if not fallback.compiles:
             raise UnplacedError(
                 f"{spec.name} runs through a fallback that XLA cannot compile. "

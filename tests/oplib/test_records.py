@@ -25,6 +25,53 @@ def test_records_name_ops_and_arguments_that_exist():
         assert {*contained.HARMLESS_ATTRS.get(op, ()), *record.builders.callees, *record.builders.typed_by} <= known, op
 
 
+def test_each_family_speaks_only_of_the_ops_that_the_index_gives_it():
+    """Or a call would find a fact only after some other op had been used."""
+
+    def program():
+        import sys
+
+        from dynops._oplib import index, store
+
+        add, strays = store.add, set()
+
+        def noting(op, part):
+            if index.family_of(op) != family:
+                strays.add((family, op))
+            add(op, part)
+
+        store.add = noting
+        for family in index.FAMILIES:
+            module = f"dynops._oplib.{family}"
+            # A family that another has imported has spoken under that one's name, unless it is imported anew.
+            sys.modules.pop(module, None)
+            before = set(sys.modules)
+            __import__(module)
+            others = {name.removeprefix("dynops._oplib.") for name in set(sys.modules) - before} & index.FAMILIES.keys()
+            strays = {(name, op) for name, op in strays if index.family_of(op) not in others - {name}}
+        assert len(store.records) > 500 and not strays, strays
+
+    child(program)
+
+
+def test_a_call_loads_its_own_family_and_keeps_what_a_user_has_added():
+    def program():
+        import sys
+
+        import pytest
+
+        import dynops
+
+        dynops.library("Einsum").require(dynops.terms.length("inputs") == 2, why="Mine.")
+        for equation, inputs, words in (("i->", [[1.0]], "Mine"), ("i.,i->", [[1.0], [1.0]], "threes")):
+            with pytest.raises(dynops.Error, match=words):
+                dynops.raw_ops.Einsum(inputs, equation)
+        assert "dynops._oplib.numeric.linalg" in sys.modules
+        assert not [name for name in sys.modules if "networks" in name or "boosted_trees." in name]
+
+    child(program)
+
+
 def test_a_record_may_name_an_op_that_is_absent_and_a_call_loads_no_example():
     def program():
         import sys

@@ -124,7 +124,7 @@ def test_source_for_tensorflow_1_with_a_kernel_for_a_gpu(folder):
         assert dynops.infer(old, [1.0]).shape == [1]
         with pytest.raises(dynops.ShapeError, match="old and scalar"):
             dynops.infer(old, 1.0)
-        with pytest.raises(dynops.NoKernelError, match="kernels for GPU. To run it here, give it a dynops.fallback"):
+        with pytest.raises(dynops.NoKernelError, match=r"kernels for GPU. To run it here, give it a dynops.fallback"):
             old([1.0])
 
     child(program, Path(__file__).with_name("planted.cc"))

@@ -53,17 +53,20 @@ def test_a_file_that_is_not_there(tmp_path):
 
 @pytest.mark.thorough
 def test_the_summary_tells_each_thing_once_in_two_groups(tmp_path):
+    def line_of(words):
+        return next(number for number, line in enumerate(NEEDS_HELP.splitlines(), 1) if words in line)
+
     (tmp_path / "script.py").write_text(NEEDS_HELP)
     done = python("-m", "dynops", "run", "--skip", "Lgamma", "--skip=Neg", "script.py", "--skip", cwd=tmp_path)
     summary = f"""dynops stood in for 2 ops.
 
 TensorFlow could not have run these:
   SegmentSumV2: This machine has no kernel for it.
-    {tmp_path}/script.py:4
+    {tmp_path}/script.py:{line_of("SegmentSumV2")}
 
 These may differ from TensorFlow's numbers:
   SoftmaxCrossEntropyWithLogits: TensorFlow's gradient for it is wrong for labels that do not sum to 1.
-    {tmp_path}/script.py:8
+    {tmp_path}/script.py:{line_of("tape.gradient")}
 """
     assert done.stdout == "skipped ['--skip']\n" and done.stderr.endswith(summary), done.stderr
     assert done.stderr.count("SegmentSumV2") == 1
