@@ -12,8 +12,12 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-import dynops
-from dynops import ops
+STARTED = time.perf_counter()
+
+import dynops  # noqa: E402
+from dynops import ops  # noqa: E402
+
+IMPORTED = time.perf_counter()
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -22,14 +26,27 @@ def milliseconds(work: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
+def first_results() -> dict[str, float]:
+    """TensorFlow has been imported, and has run these ops once."""
+    imported = 1000 * (IMPORTED - STARTED)
+    x, image = tf.ones([2]), tf.ones([1, 2, 2, 1])
+    tf.add(x, x)
+    tf.nn.conv2d(image, image[0, :1, :1, None], 1, "SAME")
+    added = milliseconds(lambda: ops.AddV2()(x, x))
+    convolved = milliseconds(lambda: ops.Conv2D(strides=[1] * 4, padding="SAME")(image, image[0, :1, :1, None]))
+    return {
+        "from `import dynops` to the first result, of AddV2": imported + added,
+        "then the first Conv2D, which loads the repairs and its family": convolved,
+    }
+
+
 def classes() -> dict[str, float]:
-    imported = milliseconds(lambda: dynops.Builder)
+    ops.AddV2()
     listing = milliseconds(lambda: dir(ops))
     making = milliseconds(lambda: [getattr(ops, name) for name in dir(ops)])
     completion = milliseconds(lambda: rlcompleter.Completer({"ops": ops}).complete("ops.", 0))
     each = [milliseconds(lambda name=name: getattr(ops, name)()) for name in dir(ops) if not name.endswith("Inst")]
     return {
-        "importing dynops' own modules": imported,
         "dir(ops)": listing,
         "making every class": making,
         "ops.<TAB> in the plain REPL, which also reads each signature": making + completion,
@@ -70,4 +87,10 @@ def fallbacks() -> dict[str, float]:
 
 if __name__ == "__main__":
     tf.constant(0)
-    print(json.dumps({"classes": classes, "search": search, "fallbacks": fallbacks}[sys.argv[1]]()))
+    print(
+        json.dumps(
+            {"first_results": first_results, "classes": classes, "search": search, "fallbacks": fallbacks}[
+                sys.argv[1]
+            ]()
+        )
+    )

@@ -114,7 +114,8 @@ def corpus_summary(title: str, cases: Iterable[Case], console: Console) -> dict[
 
 def first_uses() -> dict[str, float]:
     script = Path(__file__).with_name("discovery.py")
-    outputs = (subprocess.check_output([sys.executable, script, part]) for part in ("classes", "search", "fallbacks"))
+    parts = "first_results", "classes", "search", "fallbacks"
+    outputs = (subprocess.check_output([sys.executable, script, part]) for part in parts)
     return {name: value for output in outputs for name, value in json.loads(output).items()}
 
 

@@ -1,5 +1,7 @@
 """What the families share: which TensorFlow this is, since some calls crash only one build, and common reasons."""
 
+from typing import Any
+
 import tensorflow as tf
 
 from dynops._core import _tf
@@ -20,6 +22,11 @@ BY_AXIS = "TensorFlow reads an entry for each axis, without asking how many ther
 ASSUMES_SIZE = "The kernel takes the size on trust, which can end the process."
 IS_INDEX = "The kernel uses it as an index, and checks only its upper end."
 UNKNOWN_DTYPE = "Nothing tells beforehand the dtype of what {} holds, and the process ends if {} is another."
+IN_ORDER: dict[str, Any] = {
+    "why": "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder.",
+    "of_sparse": True,
+    "on_suspicion": True,
+}
 # Causes that many repairs share.
 DIES = Cause("Its kernel ends the process on such a call.", fails=True)
 MISSHAPES = Cause("Its kernel leaves its result unwritten or misshapen for such a call.")

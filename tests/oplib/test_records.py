@@ -29,7 +29,7 @@ def test_each_family_speaks_only_of_the_ops_that_the_index_gives_it():
     """Or a call would find a fact only after some other op had been used."""
 
     def program():
-        import sys
+        import importlib
 
         from dynops._oplib import index, store
 
@@ -42,13 +42,7 @@ def test_each_family_speaks_only_of_the_ops_that_the_index_gives_it():
 
         store.add = noting
         for family in index.FAMILIES:
-            module = f"dynops._oplib.{family}"
-            # A family that another has imported has spoken under that one's name, unless it is imported anew.
-            sys.modules.pop(module, None)
-            before = set(sys.modules)
-            __import__(module)
-            others = {name.removeprefix("dynops._oplib.") for name in set(sys.modules) - before} & index.FAMILIES.keys()
-            strays = {(name, op) for name, op in strays if index.family_of(op) not in others - {name}}
+            importlib.import_module(f"dynops._oplib.{family}")
         assert len(store.records) > 500 and not strays, strays
 
     child(program)

@@ -5,8 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._core._errors import DTypeError
-from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, UNKNOWN_DTYPE, before
-from dynops._oplib.composites.sparse import IN_ORDER
+from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, IN_ORDER, UNKNOWN_DTYPE, before
 from dynops._oplib.entry import library
 from dynops._oplib.gradient_kit import (
     declared_flat,

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from dynops._core.check.node import Node
 from dynops._core.schema.records import Builders, Running
-from dynops._oplib.builds import ASSUMES_SIZE, DIES, IS_INDEX, before
+from dynops._oplib.builds import ASSUMES_SIZE, DIES, IN_ORDER, IS_INDEX, before
 from dynops._oplib.entry import around, instead_of, library
 from dynops._oplib.gradient_kit import declared_flat, decomposition_for, give, gradient_for, moved, run, unkept
 from dynops._oplib.needs import needs
@@ -67,11 +67,6 @@ if before("2.22"):
     library("SetSize").require(values("set_indices") >= 0, why="The kernel writes at these places in the result.")
 
 
-IN_ORDER: dict[str, Any] = {
-    "why": "The kernel drops or misplaces entries out of order. Sort the sparse tensor with tf.sparse.reorder.",
-    "of_sparse": True,
-    "on_suspicion": True,
-}
 _CROSSES.require(ascending(column(values("indices"), 0)), **IN_ORDER)
 for _ops, _names in (
     ("SparseAddGrad", "a_indices b_indices sum_indices"),
