@@ -117,11 +117,15 @@ def _kind(spec: Spec, operand: Any) -> str | None:
     if not isinstance(operand, Term):
         if isinstance(operand, int | float | np.number | np.bool_) or _is_numbers(operand):
             return _NUMBER
-        return "string" if isinstance(operand, bytes) else "type" if isinstance(operand, tf.DType) else None
+        if isinstance(operand, bytes):
+            return "string"
+        return "type" if isinstance(operand, tf.DType) else None
     how, first = operand.operator, operand.operands[0]
     if how in (terms.attr, terms.each) and spec.attrs[first].kind in ("string", "type"):
         return spec.attrs[first].kind
-    return _kind(spec, first) if how in (ITEM, STRETCH) else "type" if how is terms.held else _NUMBER
+    if how in (ITEM, STRETCH):
+        return _kind(spec, first)
+    return "type" if how is terms.held else _NUMBER
 
 
 def _shown(operand: Any) -> str:

@@ -148,13 +148,11 @@ class Backward:
         shares = list(self.shares(call, used))
         if shares and all(share.gradient is _REGISTERED for share in shares):
             return theirs(operation, *upstream)
-        parts: list[list[Any]] = [[] for _ in call.inputs]
-        for share in shares:
-            for index, found in _of_share(call, share, upstream):
-                parts[index].append(found)
-            if self._is_program and read and (cause := _cause(call, share, _asks_for_all(operation))):
+        if self._is_program and read:
+            causes = (_cause(call, share, _asks_for_all(operation)) for share in shares)
+            for cause in filter(None, causes):
                 log.report(self.node.spec.name, cause)
-        return [_total(each) for each in parts]
+        return _added_up(call, shares, upstream)
 
     def shares(self, call: KernelCall, upstream: Upstream) -> Iterator[Share]:
         """Outputs that have the same gradient functions go to them together."""
@@ -204,6 +202,15 @@ def _is_zero(gradient: Any) -> bool:
     if is_zero:
         _tf.mark_as_zeros(gradient)
     return is_zero
+
+
+def _added_up(call: KernelCall, shares: Sequence[Share], upstream: Upstream) -> list[Any]:
+    """The gradient of each flat input, or None."""
+    parts: list[list[Any]] = [[] for _ in call.inputs]
+    for share in shares:
+        for index, found in _of_share(call, share, upstream):
+            parts[index].append(found)
+    return [_total(each) for each in parts]
 
 
 def _of_share(call: KernelCall, share: Share, upstream: Upstream) -> Iterator[tuple[int, Any]]:

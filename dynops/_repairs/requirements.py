@@ -123,10 +123,11 @@ class BoundRequirements:
             return f"'{declared.keyword}' is {_text.clip(attr_values.show(declared, node.attrs[name]), 60)}"
         index = bound.flat_index(node, name, position)
         shape: Any = facts.shape(index)
-        if kind.reads == HELD and (dtype := facts.values(index)) is not None:
-            return f"{node.label(index)} is a variable of {dtype.name}"
-        if kind.reads == VALUES and (array := facts.values(index)) is not None:
-            array = np.asarray(array)
+        known = facts.values(index) if kind.reads in (HELD, VALUES) else None
+        if known is not None and kind.reads == HELD:
+            return f"{node.label(index)} is a variable of {known.name}"
+        if known is not None:
+            array = np.asarray(known)
             return f"{node.label(index)} is {_text.brief((array[:6] if array.ndim else array).tolist())}"
         if kind is size and shape is not None and None not in shape:
             return f"{node.label(index)} has {_text.count(math.prod(shape), 'element')}"

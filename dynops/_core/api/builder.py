@@ -148,7 +148,10 @@ def _stored(value: Any) -> Any:
 
 def _restored(attr: Attr, value: Any) -> Any:
     """A stored value as a setter takes it. None here is a shape of unknown rank, and must not unset the attr."""
-    restore = (
-        _PROTOS[attr.kind].FromString if attr.kind in _PROTOS else tf.TensorShape if attr.kind == "shape" else None
-    )
-    return value if restore is None else list(map(restore, value)) if attr.is_list else restore(value)
+    if attr.kind == "shape":
+        restore = tf.TensorShape
+    elif attr.kind in _PROTOS:
+        restore = _PROTOS[attr.kind].FromString
+    else:
+        return value
+    return list(map(restore, value)) if attr.is_list else restore(value)

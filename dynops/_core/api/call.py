@@ -23,7 +23,7 @@ from dynops._core.check.binding import pick
 from dynops._core.dispatch import dispatchers, eager
 from dynops._core.dispatch.cached import CachedCall, Place, Values, finder
 from dynops._core.dispatch.configured import Arguments, ConfiguredOp
-from dynops._core.schema import availability, records
+from dynops._core.schema import availability
 from dynops._core.schema.spec import Attr
 
 # A plain eager call needs none of these.
@@ -142,20 +142,14 @@ def _checked(
     checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.style, not is_eager)
     make_inst = functools.partial(made, inst_class, checked) if inst_class else None
     inputs_at = pick(places, given.positions)
-    unread: set[str] = set()  # a graph's node and an Inst hold every attr and dtype, so their calls read all of them
+    repair = eager.repair_of(checked, configured) if is_eager else None
+    read_all = configured.reads_all
+    # A graph's node and an Inst hold every attr and dtype, so their calls read all of them.
+    unread = eager.unread(configured, given) if is_eager and not inst_class else set()
     if is_eager:
-        repair = records.of(checked.spec.name).repairs.for_eager(checked)
-        if repair is None:
-            availability.refuse_unusable(checked.spec)
-        elif repair.replaces_kernel and not configured.reads_all:
-            configured.start_reading_all()
-        read_all = configured.reads_all
-        if not inst_class:
-            unread = eager.unread(configured, given)
         attrs_at = {p.name: at for p, at in zip(given.parameters, places) if type(p) is Attr and p.name in unread}
         cached = eager.cached_call(checked, repair, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
     else:
-        read_all = configured.reads_all
         cached = _graph.cached_call(checked, inputs_at, name_at, make_inst)
     with _cache.lock:
         if given.can_be_kept and configured.reads_all == read_all:  # or another thread has changed how calls are found

@@ -63,7 +63,7 @@ def ties(spec: Spec) -> list[str]:
         args = (*spec.inputs, *spec.outputs)
         sharing = [a.keyword for a in args if attr.name in (a.type_attr, a.number_attr, a.type_list_attr)]
         if len(sharing) > 1:
-            what = "length" if attr.kind == "int" else "length and dtypes" if attr.is_list else "dtype"
+            what = {"int": "length", "type": "dtype", "list(type)": "length and dtypes"}[attr.type]
             found.append(f"{_text.listing(sharing, 'and')} have the same {what} ({attr.name}).")
     return found + [
         f"{_text.listing(names, 'and')} agree in length." for names, _ in records.of(spec.name).checks.relations

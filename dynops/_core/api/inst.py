@@ -200,8 +200,9 @@ def made(cls: type[Inst], node: Node, result: Any, op: Any, inputs: Any, name: s
 
 def operation_of(owner: str, value: Any) -> Any:
     """The operation that a value is, or that an Inst, an Input's tensor or a graph tensor comes from."""
-    found = value.op if isinstance(value, Inst) else value.tensor if isinstance(value, Input) else value
-    found = found.op if isinstance(found, _tf.SymbolicTensor) else found
+    found = value.tensor if isinstance(value, Input) else value
+    if isinstance(found, Inst | _tf.SymbolicTensor):
+        found = found.op
     if isinstance(found, _tf.EagerTensor):
         raise CheckError(f"{owner}: an eager tensor does not know its operation. Use a builder's build_instance.")
     if not isinstance(found, tf.Operation | EagerOperation):

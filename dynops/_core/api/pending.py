@@ -5,7 +5,7 @@ again with all its attrs set.
 """
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -117,16 +117,7 @@ class PendingCall:
         if callees:
             self._settle_states()
 
-        captured: dict[str, dict[int, tf.Tensor]] = {}
-        for name, callee in callees.items():
-            own = [t for (f, _), was in zip(self._traced(name), held[name]) if f is not was for t in f.captured_inputs]
-            if own and callee.inputs in ("", *(other.feeds for other in self._record.callees.values())):
-                advice = f"Pass it in '{callee.inputs}', and hand it on." if callee.inputs else "It can take none."
-                raise ArityError(
-                    f"{self.op}: '{name}' captures {_text.count(len(own), 'tensor or variable')}. {advice}"
-                )
-            captured.setdefault(callee.inputs, {}).update({id(tensor): tensor for tensor in own})
-
+        captured = self._captured(callees, held)
         found: dict[str, Any] = {}
         for name, callee in callees.items():
             shared = list(captured[callee.inputs].values())
@@ -139,6 +130,20 @@ class PendingCall:
                 inputs[arg.name] = [*value, *shared]
                 found[arg.type_list_attr] = (*self._plan.attrs[arg.type_list_attr], *(t.dtype for t in shared))
         return found, inputs
+
+    def _captured(self, callees: Mapping[str, Callee], held: Mapping[str, Any]) -> dict[str, dict[int, tf.Tensor]]:
+        """For each list input, what the Python functions that are called with it capture, by identity."""
+        states = {callee.feeds for callee in self._record.callees.values()}
+        captured: dict[str, dict[int, tf.Tensor]] = {}
+        for name, callee in callees.items():
+            traced = [function for (function, _), given in zip(self._traced(name), held[name]) if function is not given]
+            own = [tensor for function in traced for tensor in function.captured_inputs]
+            if own and (not callee.inputs or callee.inputs in states):
+                advice = f"Pass it in '{callee.inputs}', and hand it on." if callee.inputs else "It can take none."
+                what = _text.count(len(own), "tensor or variable")
+                raise ArityError(f"{self.op}: '{name}' captures {what}. {advice}")
+            captured.setdefault(callee.inputs, {}).update({id(tensor): tensor for tensor in own})
+        return captured
 
     def _indexes(self, name: str) -> Sequence[int]:
         span = self._plan.input_spans[name]
@@ -198,10 +203,9 @@ class PendingCall:
         if not attr_values.is_plain(function):
             return function, datasets.returned_by(function) if hasattr(function, "structured_outputs") else None
         callee = _callee(self._configured.spec, name)
-        specs = (
-            *(callee.leading(self) if callee.leading else ()),
-            *(self.spec(callee.inputs) if callee.inputs else ()),
-        )
+        specs = tuple(callee.leading(self)) if callee.leading else ()
+        if callee.inputs:
+            specs += tuple(self.spec(callee.inputs))
         try:
             inspect.signature(function).bind(*specs)
         except TypeError as error:

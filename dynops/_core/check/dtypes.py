@@ -71,7 +71,9 @@ def _family(dtype: tf.DType) -> int:
         return _BOOL
     if dtype.is_integer or dtype.is_quantized:
         return _INTEGER
-    return _REAL if dtype.is_floating else _COMPLEX if dtype.is_complex else _NO_NUMBER
+    if dtype.is_floating:
+        return _REAL
+    return _COMPLEX if dtype.is_complex else _NO_NUMBER
 
 
 def stored_as(dtype: tf.DType) -> tf.DType:

@@ -93,7 +93,8 @@ def as_it_ran(spec: Spec, pairs: Sequence[Any]) -> Node:
         if attr and (value is not None or attr.name not in attrs):
             attrs[attr.name] = attr_values.as_it_ran(attr, value)
     for attr in spec.attrs.values():  # the runtime reports none for a list that is empty
-        attrs.setdefault(attr.name, () if attr.is_list else 0 if attr.kind == "int" else None)
+        nothing = 0 if attr.kind == "int" else None
+        attrs.setdefault(attr.name, () if attr.is_list else nothing)
     return Node(spec, {name: attrs[name] for name in spec.attrs})
 
 

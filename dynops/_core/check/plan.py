@@ -118,7 +118,8 @@ def _way_in(spec: Spec, arg: Arg, value: Any) -> str:
     if any(map(tokens.is_keras_tensor, value if isinstance(value, list | tuple) else [value])):
         return f" In a Keras model, use dynops.layer(ops.{spec.name}(...))."
     usable = [group for group in groups.of_inputs(spec).values() if isinstance(value, group.kind)]
-    if fits := [group for group in usable if arg in group.args] or usable:
+    fits = [group for group in usable if arg in group.args] or usable
+    if fits:
         return f" A builder takes it by the name of its group: {_text.listing(f'{g.name}=' for g in fits)}."
     return ""
 
@@ -161,7 +162,8 @@ def _infer_dtypes(
         attr, fixed = spec.attrs[name], settled.get(name)
         fixed = fixed[position] if attr.is_list and fixed else fixed
         reason = derived[name].reason if name in derived else f"attr '{attr.keyword}' is set"
-        if fixed is None and (target := records.of(spec.name).running.converts.get(name)):
+        target = records.of(spec.name).running.converts.get(name)
+        if fixed is None and target:
             fixed = dtypes.without_loss(group[0].token, settled.get(target))
         found[name].append(dtypes.resolve(spec, attr, group, fixed, reason, policy))
     return {name: tuple(chosen) if spec.attrs[name].is_list else chosen[0] for name, chosen in found.items()}

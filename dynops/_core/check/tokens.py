@@ -73,7 +73,9 @@ def token(value: Any) -> Token:
         if not enum:
             found = _literal_token([value.tolist()]) if value.dtype.hasobject else UNKNOWN
             return OBJECTS | found & DTYPE if found & DTYPE else _asked_token(OTHER, value)
-        return (EMPTY_ARRAY if not value.size else ARRAY if value.nbytes < _LARGE else LARGE_ARRAY) | enum
+        if not value.size:
+            return EMPTY_ARRAY | enum
+        return (ARRAY if value.nbytes < _LARGE else LARGE_ARRAY) | enum
     if kind in _BY_TYPE:
         return _BY_TYPE[kind]
     if kind is SymbolicTensor:
@@ -99,7 +101,9 @@ def signature(spec: Spec, inputs: Sequence[Any]) -> Signature:
 
 def reader(arg: Arg, kind: type) -> Callable[[Any], Any] | None:
     """The quickest function that tells as much as the token does, of values of one type. None if the type does."""
-    return list_token if arg.is_list else None if kind in _BY_TYPE else _READERS.get(kind, token)
+    if arg.is_list:
+        return list_token
+    return None if kind in _BY_TYPE else _READERS.get(kind, token)
 
 
 def _integer_token(token_kind: int, value: Any, least: int, most: int) -> Token:

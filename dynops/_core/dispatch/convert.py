@@ -72,13 +72,15 @@ def _unfit(value: Any, dtype: tf.DType) -> Any:
     if type(value) is int:
         return None if dtype.min <= value <= dtype.max else value
     array = _tf.without_quantized_dtype(np.asarray(value))
-    if array.dtype.kind == "c" and (complexes := array[array.imag != 0]).size:
-        return complexes[0]
+    if array.dtype.kind == "c" and array.imag.any():
+        return array[array.imag != 0][0]
     if dtype.is_floating:
         return None
     array = array.real
-    if array.dtype.kind not in "iuO" and (fractions := array[~np.isfinite(array) | (array != np.trunc(array))]).size:
-        return fractions[0]
+    if array.dtype.kind not in "iuO":
+        fractions = array[~np.isfinite(array) | (array != np.trunc(array))]
+        if fractions.size:
+            return fractions[0]
     least, most = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
     return next((number for number in (int(array.min()), int(array.max())) if not least <= number <= most), None)
 
@@ -167,9 +169,11 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
                 return unshared(tensor, [value])
         return tensor
 
-    convert = (
-        literal if kind in (tokens.SCALAR, tokens.LITERAL, tokens.EMPTY) else array if kind in tokens.ARRAYS else other
-    )
+    convert = other
+    if kind in (tokens.SCALAR, tokens.LITERAL, tokens.EMPTY):
+        convert = literal
+    elif kind in tokens.ARRAYS:
+        convert = array
 
     def checked(value: Any, device: str) -> Any:
         _check_values(plan, index, value)

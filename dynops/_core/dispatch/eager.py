@@ -35,6 +35,16 @@ class Places(NamedTuple):
     unread_attrs: Mapping[str, Place]
 
 
+def repair_of(plan: Plan, configured: ConfiguredOp) -> EagerRepair | None:
+    """Once a plan has needed something in the kernel's place, no dtype is left to the runtime any more."""
+    repair = records.of(plan.spec.name).repairs.for_eager(plan)
+    if repair is None:
+        availability.refuse_unusable(plan.spec)
+    elif repair.replaces_kernel and not configured.reads_all:
+        configured.start_reading_all()
+    return repair
+
+
 def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
     """The inputs whose dtypes, and the attrs whose values, are left to the runtime to judge.
 
@@ -54,7 +64,7 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
 
 
 def _must_read_all(spec: Spec, kinds: Mapping[str, type]) -> bool:
-    """Whether the dtypes decide which function runs, or if an array is borrowed, or must fit a variable's."""
+    """Whether the dtypes decide if the kernel does anything, or if an array is borrowed, or must fit a variable's."""
     if records.of(spec.name).running.has_noop_kernels or spec.holds_objects:
         return True
     return np.ndarray in kinds.values() or any(
@@ -177,14 +187,10 @@ def was_declined(failure: Exception, configured: ConfiguredOp, args: Any, kwargs
     if cached.is_exact or not failures.is_unplaced(failure):
         return False
     try:
-        plan = configured.exact_plan(args, kwargs)
-        repair = records.of(plan.spec.name).repairs.for_eager(plan)
+        repair = repair_of(configured.exact_plan(args, kwargs), configured)
     except tf.errors.OpError:
         return False
-    if repair is None or not repair.replaces_kernel:
-        return False
-    configured.start_reading_all()
-    return True
+    return repair is not None and repair.replaces_kernel
 
 
 def reword(

@@ -33,7 +33,8 @@ def is_unplaced(failure: Exception) -> bool:
 def of_kernel(plan: Plan, failure: Exception, inputs: Sequence[Any], name: str | None) -> Exception:
     """The error to raise for a status of the runtime's, of the class that it stands for. `inputs` are flat."""
     error = _tf.status_to_exception(failure)
-    if (kind := _NO_KERNEL.get(type(error))) and _UNPLACED.search(error.message):
+    kind = _NO_KERNEL.get(type(error))
+    if kind and _UNPLACED.search(error.message):
         chosen = tuple(item for item in plan.attrs.items() if plan.spec.attrs[item[0]].kind in _CHOOSING)
         if reason := _missing(plan.spec, chosen):
             return kind(reason)
@@ -50,7 +51,8 @@ def of_fallback(plan: Plan, error: tf.errors.OpError, inputs: Sequence[Any], nam
         return error
     cause, asserted = _ASSERTION.subn(r"\1", _STACK.sub("", _NOISE.sub("", error.message)))
     cause = cause.removeprefix(f"{plan.spec.name}: ")
-    if not asserted and (node := _NODE.search(error.message)):
+    node = _NODE.search(error.message)
+    if node and not asserted:
         cause = f"{cause.rstrip()} (at its node '{node[1]}')"
     return _reworded(plan, error, cause, inputs, name)
 

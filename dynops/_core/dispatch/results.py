@@ -18,13 +18,17 @@ _result_classes: dict[Spec, type] = {}
 def as_runtime(node: Node, flat: list[Any]) -> Any:
     """Flat outputs as the eager runtime gives them: None, the one output, or a list with an item for each."""
     grouped = group(node.outputs, flat)
-    return grouped if len(grouped) > 1 else grouped[0] if grouped else None
+    if not grouped:
+        return None
+    return grouped if len(grouped) > 1 else grouped[0]
 
 
 def as_flat(node: Node, result: Any) -> list[Any]:
     """The reverse of `as_runtime`."""
     outputs = node.spec.outputs
-    return flatten(outputs, result if len(outputs) > 1 else [result]) if node.output_dtypes else []
+    if not node.output_dtypes:
+        return []
+    return flatten(outputs, result if len(outputs) > 1 else [result])
 
 
 def wrapper(plan: Plan) -> Callable[[Any], Any] | None:

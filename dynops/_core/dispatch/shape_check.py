@@ -12,7 +12,6 @@ from dynops._core._errors import ShapeError
 from dynops._core.check import shapes
 from dynops._core.check.plan import Plan
 from dynops._core.dispatch.convert import Staged
-from dynops._core.schema.spec import Shape
 
 _MAX_SIZES = 32  # a larger constant is data, not a shape or an axis
 
@@ -54,33 +53,39 @@ class ShapeCheck:
         Raises:
             ShapeError: the real graph would refuse it.
         """
-        plan = self._plan
-        constants = {i: staged[i].proto for i in self._integers if _may_be_sizes(staged[i].shape, plan.dtypes[i])}
+        dtypes = self._plan.dtypes
+        constants = {i: staged[i].proto for i in self._integers if _may_be_sizes(staged[i].shape, dtypes[i])}
         handles = {index: _handle_data(staged[index].value) for index in self._handles}
-        input_shapes: list[Shape] = [item.shape for item in staged]
-        key = (*input_shapes, *[found and found.SerializeToString() for found in (constants | handles).values()])
-        if (passed := self._passed.get(key)) is not None:
+        messages = (constants | handles).values()
+        key = (*(item.shape for item in staged), *(message and message.SerializeToString() for message in messages))
+        passed = self._passed.get(key)
+        if passed is not None:
             return passed
-
-        def attempt() -> list[shapes.Known]:
-            known = (shapes.Known(s, constants.get(i), handles.get(i)) for i, s in enumerate(input_shapes))
-            return shapes.infer(plan, list(known))
-
         try:
-            return self._passed.keep(key, attempt(), len(key))
+            return self._passed.keep(key, self._infer(staged, constants, handles), len(key))
         except ShapeError:
-            # A few shape functions refuse an input whose value they do not know, so give them all that is.
-            is_settled = True
-            for index, (item, dtype) in enumerate(zip(staged, plan.dtypes)):
-                value = None if item.constant or index in handles else known_value(item.value)
-                constants[index] = item.proto if value is None else tf.make_tensor_proto(value, dtype)
-                if constants[index] is None and _may_be_sizes(item.shape, dtype):
-                    # The graph's constant folding may know it, unless it is fed.
-                    source = item.value.op.type if type(item.value) is _tf.SymbolicTensor else None
-                    is_settled &= source == "Placeholder" or isinstance(item.value, tf.Variable)
+            pass
+        # A few shape functions refuse an input whose value they do not know, so give them all that is.
+        constants = {at: _constant(item, dtypes[at]) for at, item in enumerate(staged) if at not in handles}
         try:
-            return attempt()
+            return self._infer(staged, constants, handles)
         except ShapeError:
-            if is_settled:
-                raise
-            return ()
+            if any(_may_be_folded(staged[at], dtypes[at]) for at, proto in constants.items() if proto is None):
+                return ()
+            raise
+
+    def _infer(self, staged: Sequence[Staged], constants: Any, handles: Any) -> list[shapes.Known]:
+        known = [shapes.Known(item.shape, constants.get(at), handles.get(at)) for at, item in enumerate(staged)]
+        return shapes.infer(self._plan, known)
+
+
+def _constant(item: Staged, dtype: tf.DType) -> Any:
+    """The TensorProto of an input whose value is known, or None."""
+    value = None if item.constant else known_value(item.value)
+    return item.proto if value is None else tf.make_tensor_proto(value, dtype)
+
+
+def _may_be_folded(item: Staged, dtype: tf.DType) -> bool:
+    """Whether the real graph may know the value of some sizes, by folding constants."""
+    is_placeholder = type(item.value) is _tf.SymbolicTensor and item.value.op.type == "Placeholder"
+    return _may_be_sizes(item.shape, dtype) and not (is_placeholder or isinstance(item.value, tf.Variable))

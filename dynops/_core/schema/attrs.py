@@ -344,7 +344,9 @@ def reader(attr: Attr, kind: type) -> Callable[[Any], Any]:
     """As `token`, but quicker, for the values of one type that raw_ops is given."""
     if kind in (list, tuple):
         # Items that are equal are the same int, or the same string.
-        return _dtype_enums if attr.kind == "type" else tuple if attr.type in ("list(int)", "list(string)") else token
+        if attr.type in ("list(int)", "list(string)"):
+            return tuple
+        return _dtype_enums if attr.kind == "type" else token
     return _tf.enum_of_dtype if kind is tf.DType else token
 
 
@@ -364,17 +366,7 @@ def token(value: Any) -> Any:
     if kind in ATOMS:
         return kind, value
     if kind is list or isinstance(value, list | tuple):
-        if len(value) > _FEW and len(kinds := set(map(type, value))) == 1:  # long, so keep the loop in C
-            if kinds <= ATOMS:
-                return list, *kinds, tuple(value)
-            if float in kinds:
-                return list, float, array.array("d", value).tobytes()
-        items: list[Any] = [list]
-        for item in value:
-            if type(item) is not int and (item := token(item)) is UNKEYED:
-                return UNKEYED
-            items.append(item)
-        return tuple(items)
+        return _list_token(value)
     if kind is tf.DType:
         return kind, _tf.enum_of_dtype(value)
     if kind is float:
@@ -386,3 +378,19 @@ def token(value: Any) -> Any:
     if kind is _tf.TensorShapeProto:
         return kind, value.SerializeToString()
     return (kind, value.tobytes()) if isinstance(value, np.generic) else UNKEYED
+
+
+def _list_token(value: Sequence[Any]) -> Any:
+    if len(value) > _FEW:  # so keep the loop in C
+        kinds = set(map(type, value))
+        if len(kinds) == 1 and kinds <= ATOMS:
+            return list, *kinds, tuple(value)
+        if kinds == {float}:
+            return list, float, array.array("d", value).tobytes()
+    items: list[Any] = [list]
+    for item in value:
+        key = item if type(item) is int else token(item)
+        if key is UNKEYED:
+            return UNKEYED
+        items.append(key)
+    return tuple(items)

@@ -74,7 +74,8 @@ def compiles(spec: Spec, attrs: Mapping[str, Any], kernels_of: Callable[[str], A
 def compiled_versions(spec: Spec) -> Iterator[Spec]:
     """Other versions of the op that XLA can compile, if it cannot compile this one."""
     kernels.register_xla()
-    if (others := registry.versions(spec)) and not kernels.on_xla(kernels.of(spec.name)):
+    others = registry.versions(spec)
+    if others and not kernels.on_xla(kernels.of(spec.name)):
         yield from (other for other in others if kernels.on_xla(kernels.of(other.name)))
 
 
@@ -92,7 +93,8 @@ def refuse_unusable(spec: Spec, producer: int = tf.version.GRAPH_DEF_VERSION) ->
 
 def refuse_noop(spec: Spec, attrs: Mapping[str, Any]) -> None:
     """The runtime refuses a call that has no kernel, but not one whose kernel does nothing."""
-    if records.of(spec.name).running.has_noop_kernels and (reason := missing(spec, attrs)):
+    reason = records.of(spec.name).running.has_noop_kernels and missing(spec, attrs)
+    if reason:
         raise NoKernelError(reason)
 
 
@@ -142,7 +144,8 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
 def _dtype_advice(start: str, fits: Sequence[str], given: Any, compiles: bool) -> str:
     """What keeps the call's values comes first."""
     listed = f"{start} {_text.listing(fits)}"
-    if wider := [name for name in fits if isinstance(given, tf.DType) and _holds_all(tf.as_dtype(name), given)]:
+    wider = [name for name in fits if isinstance(given, tf.DType) and _holds_all(tf.as_dtype(name), given)]
+    if wider:
         cast = f"Cast to {min(wider, key=lambda name: tf.as_dtype(name).size)} with tf.cast, which loses nothing."
         return f"{listed}. {cast} {_UNDER_XLA}" if compiles else f"{listed}. {cast}"
     narrowing = f"{listed}, but tf.cast to that may change the values."

@@ -44,22 +44,27 @@ class Group(NamedTuple):
 
 
 def _found(spec: Spec, args: Sequence[Arg]) -> Iterator[Group]:
-    positions = {arg.name: position for position, arg in enumerate(args)}
     taken = {word for arg in (*spec.inputs, *spec.outputs) for word in spellings(arg)}
-    for last in (arg.name for arg in args if arg.name.endswith(("shape", "shapes", "splits"))):
+    for arg in args:
         for kind, parts in _LAYOUTS:
-            prefix = last.removesuffix(parts[-1])
-            names = [prefix + part if part else prefix[:-1] for part in parts]
-            if not (f"_{last}".endswith(f"_{parts[-1]}") and all(name in positions for name in names)):
-                continue
-            where = tuple(map(positions.__getitem__, names))
-            name = python_name(prefix[:-1] or ("sparse" if kind is SPARSE else "ragged"))
-            group = Group(name, kind, where, tuple(args[at] for at in where))
-            is_even = all(arg.is_list == group.is_list for arg in group.args) or (
-                parts[-1] == _NESTED and not group.is_list
-            )
-            if is_even and (name not in taken or (group.is_an_input and args is spec.inputs)):
+            group = _ending_in(arg.name, args, kind, parts)
+            if group and (group.name not in taken or (group.is_an_input and args is spec.inputs)):
                 yield group
+
+
+def _ending_in(last: str, args: Sequence[Arg], kind: Any, parts: tuple[str, ...]) -> Group | None:
+    """The group of one layout whose last argument has this name, if all its others are there."""
+    if not f"_{last}".endswith(f"_{parts[-1]}"):
+        return None
+    prefix, known = last.removesuffix(parts[-1]), [arg.name for arg in args]
+    names = [prefix + part if part else prefix[:-1] for part in parts]
+    if not set(names) <= set(known):
+        return None
+    where = tuple(map(known.index, names))
+    name = python_name(prefix[:-1] or ("sparse" if kind is SPARSE else "ragged"))
+    group = Group(name, kind, where, tuple(args[at] for at in where))
+    is_nested = parts[-1] == _NESTED and not group.is_list
+    return group if is_nested or all(arg.is_list == group.is_list for arg in group.args) else None
 
 
 @functools.cache  # bounded by the number of ops

@@ -55,7 +55,8 @@ def of(spec: Spec) -> Prose:
     summary, description = overview(spec)
     summary, description = _line(summary), textwrap.dedent(_CONTROL.sub("", description)).strip()
     # A first sentence that fills two lines is split between the two.
-    if summary and not summary.endswith(".") and (rest := _REST.match(description)):
+    rest = _REST.match(description)
+    if rest and summary and not summary.endswith("."):
         summary, description = f"{summary} {_line(rest[0])}", description[rest.end() :].strip()
     return Prose(summary, markup.plain(description), _notes(spec))
 

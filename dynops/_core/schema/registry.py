@@ -46,12 +46,15 @@ def size() -> int:
 
 def known(name: str) -> Spec | None:
     """The op with this name or Python name, among those that were registered at the last refresh."""
-    spec = _specs.get(name)
-    if spec is None and (op_def := (_op_defs or _refresh()).get(name)) is not None:
-        exported = vars(tf.raw_ops).get(op_def.name)
-        spec = _specs.get(op_def.name) or parse(op_def, exported and inspect.unwrap(exported))
-        spec = _specs[name] = _specs.setdefault(op_def.name, spec)  # atomic: threads agree on one
-    return spec
+    if name in _specs:
+        return _specs[name]
+    op_def = (_op_defs or _refresh()).get(name)
+    if op_def is None:
+        return None
+    exported = vars(tf.raw_ops).get(op_def.name)
+    spec = _specs.get(op_def.name) or parse(op_def, exported and inspect.unwrap(exported))
+    _specs[name] = _specs.setdefault(op_def.name, spec)  # atomic: threads agree on one
+    return _specs[name]
 
 
 def find(name: str) -> Spec | None:

@@ -256,9 +256,16 @@ def holds_at_run_time(condition: Any, inputs: Sequence[tf.Tensor], facts: Facts)
                 return on_nodes.otherwise(conditions, built(first, conditions), *rest)
             except InapplicableError:
                 return on_nodes.constant(*rest)
-        if how in (_BOTH, _EITHER) and len(open_sides := [x for x in term.operands if holds(x, facts) is None]) == 1:
-            return built(open_sides[0], applies)
-        first = built(first, applies) if not how.reads else shape_of(first) if how.reads == SHAPE else inputs[first]
+        if how in (_BOTH, _EITHER):
+            open_sides = [side for side in term.operands if holds(side, facts) is None]
+            if len(open_sides) == 1:
+                return built(open_sides[0], applies)
+        if how.reads == SHAPE:
+            first = shape_of(first)
+        elif how.reads:
+            first = inputs[first]
+        else:
+            first = built(first, applies)
         return how.nodes(applies, first, *(built(operand, applies) for operand in rest))
 
     return built(condition, []).tensor

@@ -36,7 +36,7 @@ def _kind(value: Any) -> str:
     """NumPy's letter for it: "f" for floats and "c" for complex numbers."""
     if type(value) is np.ndarray:
         return str(value.dtype.kind)
-    return "f" if type(value) is float else "c" if type(value) is complex else "i"
+    return {float: "f", complex: "c"}.get(type(value), "i")
 
 
 def _ordered(value: Any) -> Any:
@@ -104,7 +104,9 @@ def _check_paired(x: Any, y: Any) -> None:
 
 def as_float(value: Any) -> Any:
     if type(value) is int:
-        return float(value) if value.bit_length() < 1024 else math.inf if value > 0 else -math.inf
+        if value.bit_length() < 1024:
+            return float(value)
+        return math.inf if value > 0 else -math.inf
     if type(value) is np.ndarray and value.dtype == object:
         return np.vectorize(as_float, [np.float64])(value)
     return value * 1.0

@@ -1,6 +1,6 @@
 """The operators of terms, as graph nodes.
 
-No node may fail. Where `arrays.py` would raise InapplicableError for the data, a function here adds a condition to its
+No node may fail. Where `on_arrays.py` raises InapplicableError for the data, a function here adds a condition to its
 first argument, `applies`, and goes on with harmless values.
 
 Only `tf.raw_ops` and explicit dtypes are used, since NumPy behaviour changes what the other functions do with dtypes.
@@ -95,7 +95,7 @@ def _fits(low: int, high: int) -> bool:
 
 
 def constant(value: Any) -> Numbers:
-    """Of a value as `arrays.py` has it."""
+    """Of a value as `on_arrays.py` has it."""
     array = np.array(value, object if type(value) is int else None)
     if array.dtype.kind in "bfc":
         return Numbers(tf.constant(array, tf.as_dtype(array.dtype)))
