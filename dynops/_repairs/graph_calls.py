@@ -46,9 +46,11 @@ class JudgedCall(GraphCall):
         self.shape_check.outputs(staged)
         with self.checked(graph, staged, name, verdict, facts) as (scope, tensors):
             node, outputs = self.add_with_functions(graph, inputs, tensors, scope)
-            if any(rule.is_certain and rule.cause for rule in verdict.after):
+            corrected = chains.after_the_kernel(verdict.after, self.plan, list(node.inputs), outputs)
+            has_changed = any(new is not old for new, old in zip(corrected, outputs))
+            if has_changed and any(rule.is_certain and rule.cause for rule in verdict.after):
                 _tf.set_flag(node, chains.MENDED)
-            return node, chains.after_the_kernel(verdict.after, self.plan, list(node.inputs), outputs)
+            return node, corrected
 
     @contextlib.contextmanager
     def checked(

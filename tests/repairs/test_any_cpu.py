@@ -69,7 +69,7 @@ def test_layouts_groups_and_dilations():
 @pytest.mark.parametrize("onednn", [ONEDNN, not ONEDNN])
 def test_the_same_in_graphs_in_float64_and_on_the_other_build(onednn):
     def program():
-        from dispatch.test_any_cpu import assert_all_agree_with_xla, tf
+        from repairs.test_any_cpu import assert_all_agree_with_xla, tf
 
         for dtype, traced in ((tf.float32, False), (tf.float32, True), (tf.float64, True)):
             assert_all_agree_with_xla(dtype, traced)

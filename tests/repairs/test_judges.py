@@ -288,6 +288,8 @@ def test_the_checks_agree_with_a_session_on_the_ops_that_have_fallbacks(every, t
     for op in chosen:
         inst = dynops.example(op)
         specs = [tf.TensorSpec(None, tensor.dtype) for tensor in inst.op.inputs]
+        if any(spec.dtype == tf.variant for spec in specs):  # a placeholder lacks what its shape function reads
+            continue
 
         def function(*inputs, node=inst._node):
             graph = tf.compat.v1.get_default_graph()

@@ -95,4 +95,4 @@ def test_the_example_of_training_code_for_a_gpu():
     plain, ours = (python(*start, script, TF_ENABLE_ONEDNN_OPTS="0") for start in STARTS)
     assert plain.returncode == 1 and ours.returncode == 0, ours.stderr[-2000:]
     first, *_, last = (float(line.split()[-1]) for line in ours.stdout.splitlines())
-    assert last < first / 2 and "Conv2D: This CPU's kernel does not take channels first." in ours.stderr
+    assert last < first / 2 and "Conv2D: It has channels first (NCHW)." in ours.stderr
