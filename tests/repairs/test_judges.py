@@ -85,7 +85,8 @@ def block_lstm(*read):
 
 
 def ragged_parser():
-    record = tf.train.SequenceExample(context={"feature": {"a": {"int64_list": {"value": [1, 2]}}}})
+    record = tf.train.SequenceExample()
+    record.context.feature["a"].int64_list.value.extend([1, 2])
     kinds = [f"{part}_{kind}" for part in ("context", "feature_list") for kind in ("sparse", "dense", "ragged")]
     fixed = {f"{kind}_keys": [] for kind in kinds} | {"context_ragged_keys": ["a"], "debug_name": ""}
     fixed |= {"context_dense_defaults": [], "feature_list_dense_missing_assumed_empty": []}
@@ -288,7 +289,7 @@ def test_the_checks_agree_with_a_session_on_the_ops_that_have_fallbacks(every, t
     for op in chosen:
         inst = dynops.example(op)
         specs = [tf.TensorSpec(None, tensor.dtype) for tensor in inst.op.inputs]
-        if any(spec.dtype == tf.variant for spec in specs):  # a placeholder lacks what its shape function reads
+        if op.startswith("SparseMatrix"):  # their shape functions refuse a bare placeholder
             continue
 
         def function(*inputs, node=inst._node):
