@@ -1,9 +1,8 @@
-"""Times training steps that need no help, with and without dynops.install(), alternately, and weighs their tapes."""
+"""Times training steps with and without dynops.install(), alternately. It weighs their tapes, and their errors."""
 
 from __future__ import annotations
 
 import argparse
-import functools
 import gc
 import itertools
 import os
@@ -25,13 +24,16 @@ BATCH = 32
 Forward = Callable[[tf.Tensor], tf.Tensor]
 
 
-def keras_convnet() -> tuple[Forward, list[Any]]:
+def keras_convnet(policy: str = "float32") -> tuple[Forward, list[Any]]:
+    keras.config.set_dtype_policy(policy)
+    keras.utils.set_random_seed(0)
     layers = keras.layers
     convolutions = layers.Conv2D(16, 3), layers.DepthwiseConv2D(3), layers.Conv2D(16, 1), layers.Conv2D(32, 3, 2)
     blocks = [layer for each in convolutions for layer in (each, layers.BatchNormalization(), layers.ReLU())]
     head = layers.MaxPool2D(), layers.GlobalAveragePooling2D(), layers.Dense(10)
     model = keras.Sequential([keras.Input([32, 32, 3]), *blocks, *head])
-    return functools.partial(model, training=True), model.trainable_weights
+    keras.config.set_dtype_policy("float32")
+    return lambda x: tf.cast(model(x, training=True), tf.float32), model.trainable_weights
 
 
 def fused_convnet() -> tuple[Forward, list[Any]]:
@@ -46,6 +48,23 @@ def fused_convnet() -> tuple[Forward, list[Any]]:
         return tf.reduce_mean(x, [1, 2])
 
     return forward, [*filters, *scales, *offsets]
+
+
+def divergence() -> tuple[Callable[..., Any], tuple[tf.Tensor, ...]]:
+    """The step of a small autoencoder whose loss has logarithms and divisions, and a batch for it."""
+    layers = keras.layers
+    model = keras.Sequential([keras.Input([784]), layers.Dense(128, "tanh"), layers.Dense(784, "softplus")])
+    optimizer = keras.optimizers.SGD(1e-4)
+
+    def step(counts: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            rates = model(counts)
+            shares = rates / tf.reduce_sum(rates, -1, keepdims=True)
+            loss = tf.reduce_mean(counts * tf.math.log(counts / rates) + rates + shares * tf.math.log(shares))
+        optimizer.apply(tape.gradient(loss, model.trainable_weights), model.trainable_weights)
+        return loss
+
+    return step, (tf.random.uniform([256, 784], 0.1, 1),)
 
 
 def training_step(forward: Forward, weights: list[Any]) -> Callable[..., Any]:
@@ -92,18 +111,44 @@ def compare(name: str, works: list[Callable[[], Any]], rounds: int) -> None:
     print(f"{name:24} {plain:10.1f} {middle:6.2f} ({low:.2f}-{high:.2f})", flush=True)
 
 
+def images_and_labels() -> tuple[tf.Tensor, tf.Tensor]:
+    return tf.random.stateless_normal([BATCH, 32, 32, 3], [0, 0]), tf.range(BATCH) % 10
+
+
+def trace(step: Callable[..., Any], batch: tuple[tf.Tensor, ...]) -> Any:
+    specs = (tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype) for tensor in batch)
+    return tf.function(lambda *given: step(*given)).get_concrete_function(*specs)
+
+
+def compare_traced(step: Callable[..., Any], batch: tuple[tf.Tensor, ...], rounds: int) -> None:
+    traced = [within(side, lambda: trace(step, batch))[0] for side in (False, True)]
+    compare("Traced, for any batch", [lambda each=each: each(*batch) for each in traced], rounds)
+
+
+def gradients(policy: str) -> list[tf.Tensor]:
+    """Of the convnet's first step. The biases before its batch norms are left out, since theirs are zero."""
+    (forward, weights), (images, labels) = keras_convnet(policy), images_and_labels()
+    with tf.GradientTape() as tape:
+        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, forward(images)))
+    return tape.gradient(loss, [each for each in weights if each.name != "bias" or each is weights[-1]])
+
+
+def compare_gradients(policy: str) -> None:
+    """The distance of each weight's gradient from float32's, as a share of its length."""
+    exact = within(False, lambda: gradients("float32"))[0]
+    for side, words in ((False, "without"), (True, "with")):
+        found = within(side, lambda: gradients(policy))[0]
+        errors = [float(tf.norm(got - want) / tf.norm(want)) for got, want in zip(found, exact)]
+        print(f"{'Gradients, ' + words:24} median error {statistics.median(errors):.1%}, worst {max(errors):.1%}")
+
+
 def measure(forward: Forward, weights: list[Any], rounds: int) -> None:
     step = training_step(forward, weights)
-    batch = tf.random.normal([BATCH, 32, 32, 3]), tf.range(BATCH) % 10
-
-    def trace() -> Any:
-        specs = (tf.TensorSpec([None, *tensor.shape[1:]], tensor.dtype) for tensor in batch)
-        return tf.function(lambda *given: step(*given)).get_concrete_function(*specs)
+    batch = images_and_labels()
 
     compare("Eager", [lambda: step(*batch)] * 2, rounds)
-    compare("Tracing, for any batch", [trace] * 2, max(2, rounds // 2))
-    traced = [within(side, trace)[0] for side in (False, True)]
-    compare("Traced, for any batch", [lambda each=each: each(*batch) for each in traced], rounds)
+    compare("Tracing, for any batch", [lambda: trace(step, batch)] * 2, max(2, rounds // 2))
+    compare_traced(step, batch, rounds)
     plain, ours = (within(side, lambda: held_by_a_tape(forward, batch[0]))[0] for side in (False, True))
     print(f"{'An eager tape, in MiB':24} {plain / 2**20:10.1f} {ours / plain:6.2f}")
 
@@ -115,6 +160,12 @@ def main() -> None:
     for make in (keras_convnet, fused_convnet):
         print(f"{make.__name__:24} {'plain, ms':>10}  with dynops (quartiles)")
         measure(*make(), rounds)
+    print("logarithms and divisions")
+    compare_traced(*divergence(), rounds)
+    for policy in ("mixed_bfloat16", "mixed_float16"):
+        print(f"keras_convnet, {policy}")
+        compare_traced(training_step(*keras_convnet(policy)), images_and_labels(), rounds)
+        compare_gradients(policy)
 
 
 if __name__ == "__main__":

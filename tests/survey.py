@@ -23,6 +23,8 @@ from dynops._tools.opcheck import child, jobs
 from dynops._tools.opcheck.calls import Mode
 from dynops._tools.opcheck.checking import OpChecker
 
+SPECIAL = re.compile(r"when .*(has zeros|have zeros|has -2 in it|is all ones|' repeats)")
+
 
 def ops_with_examples(pattern=""):
     return [op for op in sorted(registry.listed()) if re.search(pattern, op) and records.docs(op).examples]
@@ -31,7 +33,12 @@ def ops_with_examples(pattern=""):
 def new_findings(report):
     """Those that the op's record has no note for."""
     noted = {(flaw.kind, flaw.argument) for flaw in records.of(report.op).docs.flaws}
-    return [found for found in report.findings if not noted & {(found.kind, None), (found.kind, found.argument)}]
+
+    def is_noted(found):
+        kinds = [found.kind, "special"] if SPECIAL.search(found.message) else [found.kind]
+        return any((kind, argument) in noted for kind in kinds for argument in (None, found.argument))
+
+    return [found for found in report.findings if not is_noted(found)]
 
 
 def through_tensorflow(call):

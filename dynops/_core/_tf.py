@@ -79,6 +79,7 @@ try:
     from tensorflow.python.types.core import Tensor as TensorLike
     from tensorflow.python.util._pywrap_kernel_registry import TryFindKernelClass as _kernel_class
     from tensorflow.python.util._pywrap_util_port import IsMklEnabled as uses_onednn
+    from tensorflow.python.util._pywrap_utils import IsDataTypeSupportedByOneDNNOnThisCPU as onednn_takes
     from tensorflow.python.util.dispatch import FALLBACK_DISPATCH_ATTR
     from tensorflow.python.util.tf_stack import extract_stack as mapped_stack
 
@@ -113,10 +114,10 @@ unbatched_spec = operator.methodcaller("_unbatch")
 has_control_scope = operator.attrgetter("_control_dependencies_stack")
 
 
-def eager_context() -> Context | None:
-    """TensorFlow's context, or None while this thread builds a graph."""
+def call_mode() -> tuple[Context, bool] | None:
+    """TensorFlow's context, and whether no tape or accumulator is recording. None while this thread builds a graph."""
     found = context._context or context.context()
-    return found if found._thread_local_data.is_eager else None
+    return (found, nothing_records()) if found._thread_local_data.is_eager else None
 
 
 def add_op(
@@ -213,9 +214,9 @@ def has_own_gradient(node: tf.Operation) -> bool:
     return node._gradient_function is not None or "_gradient_op_type" in node.node_def.attr
 
 
-def share_gradient(node: tf.Operation, function: Callable[[], Any]) -> None:
-    """Makes a call node differentiable as a concrete function is. `function` gives that one, when it is needed."""
-    set_gradient(node, lambda *arguments: function()._get_gradient_function()(*arguments))
+def gradient_of_call(function: ConcreteFunction) -> Any:
+    """The gradient function for a node that calls a concrete function."""
+    return function._get_gradient_function()
 
 
 def gradient_entry(op: str) -> Mapping[str, Any] | None:

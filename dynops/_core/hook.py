@@ -21,7 +21,10 @@ record_of: Callable[[str, bool], Record]
 
 
 class OpRepairs(Protocol):
-    """What checks and mends the calls of one op, beyond what its OpDef says."""
+    """What checks and mends the calls of one op, beyond what its OpDef says.
+
+    The answers for eager calls may depend on whether a tape is recording, since the core caches those calls apart.
+    """
 
     def names_read(self, spec: Spec) -> Set[str]:
         """The inputs and attrs that an eager call must read for them, and not leave to the runtime."""
@@ -44,14 +47,12 @@ class EagerRepair(Protocol):
 
     replaces_kernel: bool  # on every call, so all inputs must be tensors
     only_checks: bool  # it runs no op of its own, so arrays may be lent to the kernel
-    may_have_gradient: bool  # so a call under a tape must read and convert all its values
     reads: Mapping[int, bool]  # the flat inputs that it reads, each with whether it reads the values too
 
-    def executor(self, execute: Executor, unconverted: Set[int], is_exact: bool) -> Executor:
+    def executor(self, execute: Executor, unconverted: Set[int]) -> Executor:
         """What to call in place of `execute`, which runs the kernel.
 
-        The flat inputs in `unconverted` may still be variables, arrays or Python numbers. With `is_exact`, every call
-        has the plan's very dtypes and attrs.
+        The flat inputs in `unconverted` may still be variables, arrays or Python numbers.
         """
 
 

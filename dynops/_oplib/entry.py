@@ -47,7 +47,8 @@ class OwnEntry(Entry):
     def flaw(self, findings: str, text: str) -> "OwnEntry":
         """A note on what opcheck finds and no requirement can end, once `tf.raw_ops` alone has shown it too.
 
-        `findings` is their kind, then any arguments to which they are confined, with spaces between.
+        `findings` is their kind, then any arguments to which they are confined, with spaces between. The kind "special"
+        stands for a gradient that is wrong only at one of opcheck's special values.
         """
         kind, *arguments = findings.split()
         return self.add(Docs(flaws=tuple(Flaw(kind, name, text) for name in arguments) or (Flaw(kind, None, text),)))

@@ -1,7 +1,7 @@
 """The few ways to give an op a gradient, which the families apply."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -159,24 +159,41 @@ def moved(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
 
 
 def by_differences(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
-    """For a smooth elementwise op whose derivative has no closed form: central differences, in float64."""
+    """For a smooth op on inputs of one shape, whose derivative has no closed form: central differences, in float64."""
     node = call.node
     wide = {arg.name: tf.cast(tensor, tf.float64) for (arg, _), tensor in zip(node.places, call.inputs)}
     found = {}
     for name in (node.places[index][0].name for index in call.wanted):
         step = tf.stop_gradient(_STEP * tf.where(tf.equal(wide[name], 0), tf.constant(1, tf.float64), abs(wide[name])))
         ahead, behind = (run(node.spec.name, **wide | {name: wide[name] + sign * step}) for sign in (1, -1))
-        found[name] = summed_to(upstream[0] * tf.cast((ahead - behind) / (2 * step), call[name].dtype), call[name])
+        found[name] = upstream[0] * tf.cast((ahead - behind) / (2 * step), call[name].dtype)
     return found
 
 
-def summed_to(gradient: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
-    """Over the axes along which the source was broadcast."""
-    if source.shape.is_fully_defined() and source.shape == gradient.shape:
+def summed_to(gradient: tf.Tensor, source: tf.Tensor, others: Sequence[tf.Tensor] | None = None) -> tf.Tensor:
+    """Over the axes along which the source was broadcast. `others` are the tensors that it was broadcast with."""
+    axes: Any = _broadcast_axes(source, [gradient] if others is None else others)
+    if axes is None:
+        axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=tf.shape(source), s1=tf.shape(gradient))
+    elif not axes:
         return gradient
-    shape = tf.shape(source)
-    axes, _ = tf.raw_ops.BroadcastGradientArgs(s0=shape, s1=tf.shape(gradient))
-    return tf.reshape(tf.reduce_sum(gradient, axes), shape)
+    shape = source.shape.as_list() if source.shape.is_fully_defined() else tf.shape(source)
+    return run("Reshape", tensor=run("Sum", input=gradient, axis=axes), shape=shape)
+
+
+def _broadcast_axes(source: tf.Tensor, others: Sequence[tf.Tensor]) -> list[int] | None:
+    """Counted from the end. None if a graph does not tell them."""
+    own, *shapes = (_tf.static_dims(tensor) for tensor in (source, *others))
+    if own is None or None in shapes:
+        return None
+    axes = []
+    for axis in range(-max(map(len, (own, *shapes))), 0):
+        is_longer_elsewhere = any(-axis <= len(shape) and shape[axis] != 1 for shape in shapes)
+        if -axis > len(own) or (own[axis] == 1 and is_longer_elsewhere):
+            axes.append(axis)
+        elif own[axis] is None and is_longer_elsewhere:
+            return None
+    return axes
 
 
 def shape_of(name: str, part: slice = slice(None), dtype: tf.DType = tf.int32) -> Callable[[KernelCall], tf.Tensor]:

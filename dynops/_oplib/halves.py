@@ -6,19 +6,17 @@ import tensorflow as tf
 
 from dynops._core.check.node import Node
 from dynops._core.schema import availability, kernels
-from dynops._repairs.rules import NO_KERNEL, Case, Cause, FlatFunction, Rule, Site
-
-HALVES = (tf.float16, tf.bfloat16)
+from dynops._repairs.rules import HALVES, NO_KERNEL, Case, Cause, FlatFunction, Rule, Site
 
 _FLOAT = tf.float32.as_datatype_enum
 
 
 def as_computed(node: Node, site: Site) -> Node:
     """The node as its kernel gets it."""
-    return _widened(node) if _is_needed(node, site) else node
+    return widened(node) if _is_needed(node, site) else node
 
 
-def _widened(node: Node) -> Node:
+def widened(node: Node) -> Node:
     """With float32 for each of the two, where the OpDef allows it."""
     attrs = dict(node.attrs)
     for name, attr in node.spec.attrs.items():
@@ -39,11 +37,11 @@ def _is_needed(node: Node, site: Site) -> bool:
     if availability.status(spec, None, registered) != availability.NATIVE:
         return False
     usable = kernels.on(registered, kernels.local_devices())
-    return not kernels.take_dtypes(usable, node.attrs) and kernels.take_dtypes(usable, _widened(node).attrs)
+    return not kernels.take_dtypes(usable, node.attrs) and kernels.take_dtypes(usable, widened(node).attrs)
 
 
-def _through_float32(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
-    wide = _widened(node)
+def through_float32(node: Node, inputs: list[tf.Tensor], inner: FlatFunction) -> list[tf.Tensor]:
+    wide = widened(node)
     return _cast(inner(wide, _cast(inputs, wide.dtypes)), node.output_dtypes)
 
 
@@ -56,7 +54,7 @@ def _if_needed(rule: Rule, case: Case) -> Rule | None:
 
 
 THROUGH_FLOAT32 = Rule(
-    _through_float32,
+    through_float32,
     cause=Cause("TensorFlow has no kernel for it in half precision.", fails=True, kind=NO_KERNEL),
     dtypes=HALVES,
     narrow=_if_needed,

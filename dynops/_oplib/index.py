@@ -28,8 +28,8 @@ FAMILIES = {
     "networks.quantized": ".*[Qq]uantiz.*|FakeQuant.*|_FusedBatchNormEx|_FusedDepthwiseConv2dNative",
     "networks.convolutions": "(Conv|Depthwise).*|_?Fused.*Conv2D",
     "networks.recurrent": ".*(LSTM|GRU).*",
-    "networks.learning": "FusedBatchNorm.*|LRN.*|CTC.*|SoftmaxCrossEntropyWithLogits|Sdca.*|NearestNeighbors",
-    "media.colors": "HSVToRGB|Adjust.*|DrawBoundingBoxes.*",
+    "networks.learning": "FusedBatchNorm.*|LRN.*|CTC.*|(Log)?Softmax|.*SoftmaxCrossEntropy.*|Sdca.*|NearestNeighbors",
+    "media.colors": "HSVToRGB|RGBToHSV|Adjust.*|DrawBoundingBoxes.*",
     "media.resizing": "Resize.*|ScaleAndTranslate.*",
     "media.warping": "ImageProjectiveTransform.*|CropAndResize.*|ExtractGlimpse.*|CombinedNonMaxSuppression",
     "media.signals": "I?RFFT.*|AudioSpectrogram|Mfcc|Decode(Wav|.*Jpeg)|EncodePng",
@@ -40,12 +40,18 @@ FAMILIES = {
         "Resource.*|.*Variable.*|Rng.*|Stateful.*|LookupTable.*|Tensor(List|Array).*"
         "|Queue.*|.*([Ss]tage|Peek).*|Mutex.*|Collective.*"
     ),
-    "numeric.linalg": "Matrix.*|Einsum|Svd|.*Eig.*|Lu|Cholesky",
-    "numeric.elementwise": "(Truncate)?Mod|Betainc|Zeta|Igamma.*|RandomGammaGrad|Xlog.*|CumulativeLogsumexp",
+    "broadcasts": "Add(V2)?|Sub|Maximum|Minimum|SelectV2|ClipByValue|BroadcastTo|Tile|Fill|BiasAdd(V1)?",
+    "numeric.linalg": "Matrix.*|BatchMatMul.*|Einsum|Svd|.*Eig.*|Lu|Qr|Cholesky",
+    "numeric.elementwise": (
+        "(Truncate|Floor)?Mod|(Mul|Div)(NoNan)?|RealDiv|Pow|Square(dDifference)?|Xdivy|Xlog.*|Exp(m1|int)?|Log(1p)?"
+        "|(Sqrt|Rsqrt|Reciprocal|Inv|Tanh|Sigmoid|Softplus)(Grad)?|Softsign|(Complex)?Abs|Angle|A?([Ss]in|[Cc]os|[Tt]an)h?"
+        "|Atan2|Erf.*|Ndtri|(L|Di|Poly)gamma|Igamma.*|RandomGammaGrad|Betainc|Zeta|Bessel.*|Dawsn|Fresnel.*|Spence"
+    ),
+    "numeric.reductions": "All|Any|Max|Mean|Min|Prod|Sum|EuclideanNorm|Cum.*|(Unsorted)?Segment.*|AddN|BiasAddGrad",
     "numeric.arrays": (
-        "All|Any|Max|Mean|Min|Prod|Sum|TopKV2|ApproxTopK|.*Scatter.*|Gather.*|.*Transpose|SplitV|ParallelConcat|PadV2"
+        "TopKV2|ApproxTopK|.*Scatter.*|Gather.*|.*Transpose|SplitV|ParallelConcat|PadV2"
         "|OneHot|Range|LinSpace|Cast|Inplace.*|.*Copy.*|Snapshot|GuaranteeConst|Shape.*|Size|Rank|.*Like|Where|TileGrad"
-        "|.*Gradient|Debug.*|PlaceholderV2|.*Shuffle|RandomCrop|.*ParameterizedTruncatedNormal|FixedUnigram.*"
+        "|.*Gradient|Debug.*|PlaceholderV2|.*Shuffle|RandomCrop|NthElement|StatelessRandomGamma.*|.*ParameterizedTruncatedNormal|FixedUnigram.*"
     ),
 }
 

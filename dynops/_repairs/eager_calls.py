@@ -13,7 +13,7 @@ from dynops._core.check.plan import Plan
 from dynops._core.dispatch import convert, results
 from dynops._core.hook import Executor
 from dynops._core.schema.spec import flatten, group
-from dynops._repairs import chains, gradients, log, remembering, rules, traces
+from dynops._repairs import chains, log, remembering, traces
 from dynops._repairs.chains import Chain
 from dynops._repairs.gradients import Backward
 from dynops._repairs.requirements import NOTHING_KNOWN
@@ -35,20 +35,19 @@ class EagerCall:
         self._terms = self._judge.terms
         self._traced = functools.lru_cache(_CHAINS)(functools.partial(_traced, plan))
         self.replaces_kernel = self._judge.always_stands_in or plan.spec.has_tensor_attr
-        self._backward = None if self._judge.always_stands_in else traces.backward_of(plan, plan.style.is_program)
-        # For any attrs, since later calls may have other dtypes and floats.
-        recorded = rules.of(plan.spec.name).gradients
-        if plan.style.is_program:
-            recorded = tuple(each for each in recorded if gradients.serves_programs(plan.spec, each))
-        self.may_have_gradient = bool(self._backward or recorded)
-        self.only_checks = not (self._judge.has_rules or self.may_have_gradient)
+        self._backward = None
+        if not (nothing_records() or self._judge.always_stands_in):
+            self._backward = traces.backward_of(plan, plan.style.is_program)
+        if self._backward and not self._backward.needs_own_record:
+            self._backward = None
+        self.only_checks = not self._judge.has_rules
         read = bound.reads(self._terms)
         self.reads = {index: any(how.reads == VALUES for how in operators) for index, operators in read.items()}
 
-    def executor(self, execute: Executor, unconverted: Set[int], is_exact: bool) -> Executor:
+    def executor(self, execute: Executor, unconverted: Set[int]) -> Executor:
         if self._plan.spec.has_tensor_attr:  # which the runtime takes only inside a function
             execute = self._standing_in(Chain((), chains.native), ())
-        if self._backward and is_exact:
+        if self._backward:
             execute = _recording(self._plan, self._backward, execute)
 
         def executor_for(facts: Facts) -> Executor:
@@ -61,7 +60,7 @@ class EagerCall:
 
         if not self._terms:
             return executor_for(NOTHING_KNOWN)
-        return remembering.executor(self._plan, self._terms, executor_for, unconverted)
+        return remembering.executor(self._plan, self._terms, executor_for, unconverted, self._judge.reads_device)
 
     def _told(self, verdict: Verdict) -> list[Cause]:
         return log.causes_to_log(verdict) if self._plan.style.is_program else []
@@ -102,8 +101,6 @@ def _tensors(plan: Plan, arguments: Sequence[Any]) -> list[tf.Tensor]:
 
 def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
     def execute_and_record(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
-        if nothing_records():
-            return execute(context, op, name, *arguments)
         inputs = _tensors(plan, arguments)
         if backward.on_eager_tapes and any(_tf.is_watched(inputs[index]) for index in backward.sources):
             if plan.style.is_program:

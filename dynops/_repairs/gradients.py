@@ -19,7 +19,7 @@ from dynops._core.schema import attrs as attr_values
 from dynops._core.schema.spec import Spec, group
 from dynops._repairs import gradient_states, log, rules
 from dynops._repairs.kernel_call import KernelCall
-from dynops._repairs.rules import Cause, Gradient, Registered
+from dynops._repairs.rules import HALVES, Cause, Gradient, Registered
 from dynops._repairs.terms.bound import TermBinder
 
 Upstream = Sequence[tf.Tensor | None]  # for each flat output
@@ -45,6 +45,16 @@ def serves_programs(spec: Spec, gradient: Gradient) -> bool:
         return False
     is_right = gradient.registered is Registered.RIGHT and gradient.on_eager_tapes is None
     return not is_right or gradient_states.of_kernel(spec) != gradient_states.REGISTERED
+
+
+def needs_own_record(spec: Spec, gradient: Gradient) -> bool:
+    """Whether a program's tape must be told of the call under a name of ours."""
+    return gradient.reads_more and serves_programs(spec, gradient)
+
+
+def around_half_gradient(node: Node) -> Callable[..., list[Any]] | None:
+    has_half = any(dtype in HALVES for dtype in node.dtypes)
+    return rules.of(node.spec.name).around_half_gradient if has_half else None
 
 
 def _is_float(dtype: tf.DType) -> bool:
@@ -116,6 +126,9 @@ class Backward:
         self.on_eager_tapes = next((each.on_eager_tapes for each in gradients if each.on_eager_tapes), None)
         self.sources = [index for index, dtype in enumerate(node.dtypes) if is_differentiable(dtype)]
         self._results = [index for index, dtype in enumerate(node.output_dtypes) if is_differentiable(dtype)]
+        self._around = None if is_program else around_half_gradient(node)
+        # Otherwise a program's tape records the op as it is, and `install` gives it this function when it looks one up.
+        self.needs_own_record = not is_program or any(needs_own_record(node.spec, each) for each in gradients)
         unkept = rules.of(node.spec.name).unkept
         self._unkept_inputs = [index for index, (arg, _) in enumerate(node.places) if arg.name in unkept]
         self._unkept_outputs = [index for index, name in enumerate(node.output_names) if name in unkept]
@@ -140,14 +153,22 @@ class Backward:
         """`theirs` is TensorFlow's function, which serves wherever ours do not."""
         unwanted = getattr(operation, "skip_input_indices", None) or ()
         wanted = [index for index in self.sources if index not in unwanted]
-        call = KernelCall(self.node, list(operation.inputs), list(operation.outputs), wanted, theirs)
+        # A tape that has dropped all the inputs, or all the outputs, has None for them.
+        inputs = list(operation.inputs or [None] * len(self.node.dtypes))
+        outputs = list(operation.outputs or [None] * len(upstream))
+        call = KernelCall(self.node, inputs, outputs, wanted, theirs)
+        if self._around:
+            return self._around(call, upstream, lambda: self._of_call(call, operation, upstream))
+        return self._of_call(call, operation, upstream)
+
+    def _of_call(self, call: KernelCall, operation: Any, upstream: Upstream) -> Any:
         given = [index for index in self._results if upstream[index] is not None]
         # TensorFlow fills in zeros for an output that nothing reads. If all are zeros, so must the gradients be.
         read = [index for index in given if len(given) == 1 or not _is_zero(upstream[index])]
         used = [each if index in (read or given) else None for index, each in enumerate(upstream)]
         shares = list(self.shares(call, used))
         if shares and all(share.gradient is _REGISTERED for share in shares):
-            return theirs(operation, *upstream)
+            return call.registered(operation, *upstream)
         if self._is_program and read:
             causes = (_cause(call, share, _asks_for_all(operation)) for share in shares)
             for cause in filter(None, causes):
@@ -254,7 +275,7 @@ def differs(spec: Spec, gradient: Gradient) -> bool:
     """Whether TensorFlow would give another gradient, or none."""
     if gradient is _REGISTERED:
         return False
-    is_right = gradient.registered in (Registered.RIGHT, Registered.FIRST_ORDER)
+    is_right = gradient.registered in (Registered.RIGHT, Registered.FIRST_ORDER, Registered.WHERE_FINITE)
     return not is_right or gradient_states.of_kernel(spec) != gradient_states.REGISTERED
 
 

@@ -72,8 +72,8 @@ class JudgedCall(GraphCall):
         """Adds one node that calls the rules as a function."""
         plan, chain = self.plan, Chain(verdict.stand_in)
         inferred = self.inferred_outputs(chain, staged)
-        ranks = (None if item.shape is None else len(item.shape) for item in staged)
-        traced = functools.partial(traces.traced, plan, chain, traces.of_any_size(ranks))
+        input_shapes = traces.shapes_to_trace(chain, (item.shape for item in staged))
+        traced = functools.partial(traces.traced, plan, chain, input_shapes)
         concrete = traced()
         captures = _captures(plan, concrete, graph)
         for_gradients = None
@@ -98,7 +98,7 @@ class BuilderCall(JudgedCall):
     def add_staged(self, graph: tf.Graph, inputs: list[Any], staged: Sequence[Staged], name: str) -> Added:
         if not self._is_judged:
             return super().add_staged(graph, inputs, staged, name)
-        facts = graph_facts.of(self.plan, staged)
+        facts = graph_facts.of(self.plan, staged)._replace(device=lambda: graph_facts.pinned_device(graph))
         return self.add_judged(graph, inputs, staged, name, self.judge.verdict(facts, _tf.is_compiling(graph)), facts)
 
     def attach_gradient(self, node: tf.Operation, outputs: list[tf.Tensor]) -> None:
@@ -151,17 +151,16 @@ def _call(
     op_type, attrs = traces.call_node(plan, concrete)
     node = _tf.add_op(graph, op_type, inputs + captured, name, attrs)
     ownership.own(node, [concrete])
-    if for_gradients:
-        _tf.share_gradient(node, for_gradients)
-    else:
-        _tf.set_gradient(node, functools.partial(_registered_gradient, Node(plan.spec, plan.attrs)))
+    _tf.set_gradient(node, functools.partial(_gradient, Node(plan.spec, plan.attrs), for_gradients))
     outputs = _tf.announce(graph, node, attrs)
     if is_recorded:
         traces.record_as_kernel(plan, node.inputs[: len(inputs)], outputs)
     return node, outputs
 
 
-def _registered_gradient(node: Node, operation: tf.Operation, *upstream: Any) -> Any:
-    """That of the op, for the node that calls its stand-in."""
+def _gradient(node: Node, for_gradients: Callable[[], Any] | None, operation: tf.Operation, *upstream: Any) -> Any:
+    """For the node that calls a stand-in: that of its function, or else that of the op."""
+    if for_gradients and traces.has_gradient(for_gradients()):
+        return _tf.gradient_of_call(for_gradients())(operation, *upstream)
     call = gradients.as_operation(node, list(operation.inputs), operation.outputs, None)
     return gradient_states.function(node.spec.name)(call, *upstream)

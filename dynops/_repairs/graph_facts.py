@@ -31,6 +31,11 @@ def of(node: Node, staged: Sequence[Staged]) -> Facts:
     return Facts(shape, values, lambda index: _sizes(staged[index]), lambda index: _is_ordered(staged[index].value))
 
 
+def pinned_device(graph: tf.Graph) -> str:
+    """The type of the device that a new node is meant for, or ""."""
+    return _tf.pinned_device(graph) or _tf.preferred_device(graph)
+
+
 def before_identities(value: Any) -> Any:
     """The tensor that a chain of Identity nodes passes on, or else the value itself."""
     while type(value) is _tf.SymbolicTensor and value.op.type == "Identity":

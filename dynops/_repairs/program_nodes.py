@@ -60,33 +60,25 @@ class ProgramCall(JudgedCall):
         takes_plain_values = all(token & KIND in (SYMBOLIC, SCALAR, LITERAL) for token in plan.tokens)
         # TensorFlow would then do no more than make constants of Python's numbers, and add the node.
         self._is_simple = takes_plain_values and not (self.has_lists or self.refs or self.functions)
-
-    @functools.cached_property
-    def _devices_with_kernels(self) -> set[str]:
-        registered = kernels.of(self.plan.spec.name)
-        devices = {kernel.device_type for kernel in registered}
-        return {each for each in devices if kernels.accepts(kernels.on(registered, [each]), self.plan.attrs)}
-
-    def _is_for_the_cpu(self, home: tf.Graph) -> bool:
-        device = _tf.pinned_device(home) or _tf.preferred_device(home)
-        if device:
-            return device == "CPU"
-        others = kernels.local_devices() - kernels.CPU
-        return not (others and others & self._devices_with_kernels)
+        self._placement = kernels.Placement(plan.spec.name, plan.attrs)
 
     def add(self, inputs: Sequence[Any], name: str | None) -> tuple[None, ProgramNode | None]:
         """The call's result is None if the node is left to TensorFlow."""
         flat = flatten(self.plan.spec.inputs, inputs)
         home = home_of(self.plan, flat, _tf.get_default_graph())
         is_compiled = _tf.is_compiling(home)
-        if not (is_compiled or self._is_for_the_cpu(home)):
+        is_for_the_cpu = self._placement.is_cpu(graph_facts.pinned_device(home))
+        if not (is_compiled or is_for_the_cpu):
             return None, None
+        staged = _Inputs(self, flat, home)
+        facts = graph_facts.of(self.plan, staged)._replace(device=lambda: "CPU" if is_for_the_cpu else "GPU")
         with kernels.only_cpu():
-            return None, self._added(home, flat, name, is_compiled)
+            return None, self._added(home, flat, staged, name, facts, is_compiled)
 
-    def _added(self, home: tf.Graph, inputs: list[Any], name: str | None, is_compiled: bool) -> ProgramNode | None:
-        plan, staged = self.plan, _Inputs(self, inputs, home)
-        facts = graph_facts.of(plan, staged)
+    def _added(
+        self, home: tf.Graph, inputs: list[Any], staged: _Inputs, name: str | None, facts: Facts, is_compiled: bool
+    ) -> ProgramNode | None:
+        plan = self.plan
         try:
             verdict = self.judge.verdict(facts, is_compiled)
         except CheckError:

@@ -112,7 +112,13 @@ def _reader(plan: Plan, index: int, what: Set[Operator], is_tensor: bool) -> Cal
     return read_each if plan.places[index][0].is_list else read
 
 
-def executor(plan: Plan, terms: list[Any], decide: Callable[[Facts], Executor], unconverted: Set[int]) -> Executor:
+def _pinned_device(context: Any) -> str:
+    return context.device_spec.device_type or ""
+
+
+def executor(
+    plan: Plan, terms: list[Any], decide: Callable[[Facts], Executor], unconverted: Set[int], reads_device: bool
+) -> Executor:
     """Hands each call to the executor that `decide` gives for it. It remembers those by what the terms read.
 
     The flat inputs in `unconverted` are still Python numbers or arrays. Of those that are read, none is in a list.
@@ -121,7 +127,7 @@ def executor(plan: Plan, terms: list[Any], decide: Callable[[Facts], Executor], 
     for index, what in bound.reads(terms).items():
         position = FIRST_INPUT + plan.spec.inputs.index(plan.places[index][0])
         wanted.setdefault(position, (index, set()))[1].update(what)
-    readers = []
+    readers: list[tuple[int, Callable[[Any], Any]]] = [(0, _pinned_device)] if reads_device else []
     for position, (index, what) in wanted.items():
         read = _reader(plan, index, what, is_tensor=index not in unconverted)
         if read:
@@ -130,7 +136,8 @@ def executor(plan: Plan, terms: list[Any], decide: Callable[[Facts], Executor], 
 
     def decided(key: Any, arguments: Sequence[Any]) -> Executor:
         flat = flatten(plan.spec.inputs, arguments[FIRST_INPUT:])
-        execute = decide(Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index])))
+        facts = Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index]))
+        execute = decide(facts._replace(device=lambda: _pinned_device(arguments[0])))
         if len(remembered) >= _REMEMBERED:
             remembered.clear()
         remembered[key] = execute

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, cast
 import tensorflow as tf
 import wrapt
 
+from dynops._core import _tf
 from dynops._core.check.node import Node
 from dynops._core.check.plan import Plan
 from dynops._core.hook import EagerRepair, GraphRepair
@@ -31,7 +32,8 @@ _requirements = wrapt.lazy_import("dynops._repairs.requirements")
 FlatFunction = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
 """From a node and its flat inputs to its flat outputs."""
 
-NO_KERNEL = "no kernel"  # a kind of cause
+NO_KERNEL, LONG_SUM = "no kernel", "long sum"  # kinds of cause
+HALVES = (tf.float16, tf.bfloat16)
 
 
 class Cause(NamedTuple):
@@ -103,6 +105,8 @@ class Rule:
     # A rule holds for a call that meets all of these.
     dtypes: tuple[tf.DType, ...] = ()  # one of the inputs has one of them
     in_graphs: bool = False  # it is no eager call
+    on_cpus_only: bool = False  # it runs on a CPU. A rule with this has a `when` too.
+    under_xla: bool = False  # a rule around the kernel holds for XLA's kernel only with this
     when: Term | None = dataclasses.field(default=None, compare=False)
     # For what no term can say, such as what a trial call shows. It gives the rule as it holds for a case, or None.
     narrow: Callable[[Rule, Case], Rule | None] | None = None
@@ -120,6 +124,7 @@ class Rule:
     # What `run` can do.
     requires: tuple[Requirement, ...] = ()  # its traced function checks them, so they hold in upgraded models too
     also_refuses: tuple[Requirement, ...] = ()  # what it checks by itself in other words, so a model can be judged
+    takes_any_size: bool = True  # it can be traced, with its gradient, for inputs of which only the ranks are known
     infers_shapes: bool = True  # the op's shape function holds for its results
     compiles: bool = True  # under XLA, as far as we know
     has_gradient: bool = True  # from its float inputs to its float outputs, as far as we know
@@ -134,6 +139,7 @@ class Registered(enum.Enum):
 
     RIGHT = "ours is the same formula, through backward ops that dynops mends; `install` mends them in TensorFlow's"
     FIRST_ORDER = "it is right, but has no gradient in turn"
+    WHERE_FINITE = "it is right, but gives NaN where a factor of zero meets a derivative that is not finite"
     WRONG = "it gives None, or other numbers than the derivative"
     RAISES = "it raises an error"
 
@@ -151,6 +157,7 @@ class Gradient:
     is_needed: Callable[..., bool | None] | None = None
     registered: Registered = Registered.WRONG
     why: str = "TensorFlow's gradient for it is wrong or missing."
+    reads_more: bool = True  # of the inputs and outputs than TensorFlow's, so a tape must be made to keep them
     refuses: bool = False  # it only raises. A program keeps TensorFlow's, since it may have run with that.
     # What runs in the kernel's place under an eager tape, from a node and its flat inputs, for the tape to follow.
     on_eager_tapes: Callable[..., list[tf.Tensor]] | None = None
@@ -165,17 +172,31 @@ class Repairs:
     rules: tuple[Rule, ...] = ()  # from the outermost
     gradients: tuple[Gradient, ...] = ()
     unkept: tuple[str, ...] = ()  # inputs and outputs that neither those nor TensorFlow's read, so a tape drops them
+    # Runs around the gradient of a builder's call in half precision. It takes a KernelCall, the gradient of each flat
+    # output, and a function without arguments that gives the gradient as it would be.
+    around_half_gradient: Callable[..., list[Any]] | None = None
     is_declared_flat: bool = False  # TensorFlow itself registers None as its gradient
     ordered_outputs: tuple[str, ...] = ()  # the indices and shapes of sparse tensors, always valid and in order
     shares_resource_with: tuple[str, ...] = ()  # all these ops use their fallbacks if any must
 
     @property
     def has_rules(self) -> bool:
-        """Whether a fallback or a rule may hold, even for dtypes that the kernel takes."""
+        """Whether a fallback or a rule may hold for any dtype."""
         return self.fallback is not None or any(not rule.dtypes for rule in self.rules)
 
+    @property
+    def has_rules_for_dtypes(self) -> bool:
+        """Whether a kernel is wrong for some dtypes. That one is missing, the runtime tells by itself."""
+        return any(rule.dtypes and not (rule.cause and rule.cause.kind == NO_KERNEL) for rule in self.rules)
+
     def names_read(self, spec: Spec) -> Set[str]:
-        found = set(spec.attrs) if self.has_rules else set()
+        has_gradient = bool(self.gradients or self.around_half_gradient)
+        if self.has_rules or (has_gradient and not _tf.nothing_records()):
+            found = set(spec.attrs)
+        elif self.has_rules_for_dtypes:
+            found = {name for name, attr in spec.attrs.items() if attr.kind == "type"}
+        else:
+            found = set()
         if self.requirements:
             found |= _requirements.names_read(spec, self.requirements)
         return found

@@ -14,7 +14,7 @@ from dynops._core.check.node import Node
 from dynops._core.check.plan import Plan
 from dynops._core.dispatch import failures, interrupts, results
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema.spec import Spec
+from dynops._core.schema.spec import Shape, Spec
 from dynops._repairs import gradient_states, gradients, rules
 from dynops._repairs.chains import Chain
 from dynops._repairs.kernel_call import KernelCall
@@ -42,8 +42,11 @@ class _Job:
         return isinstance(other, _Job) and self.key == other.key
 
 
-def of_any_size(ranks: Iterable[int | None]) -> Shapes:
-    return tuple(None if rank is None else (None,) * rank for rank in ranks)
+def shapes_to_trace(chain: Chain, shapes: Iterable[Shape]) -> Shapes:
+    """Mostly only their ranks, so that one function serves all sizes."""
+    if not all(rule.takes_any_size for rule in chain.rules):
+        return tuple(None if shape is None else tuple(shape) for shape in shapes)
+    return tuple(None if shape is None else (None,) * len(shape) for shape in shapes)
 
 
 def traced(node: Node, chain: Chain, shapes: Shapes, for_gradients: bool = False) -> Any:
@@ -63,7 +66,7 @@ def has_gradient(function: _tf.ConcreteFunction) -> bool:
             with interrupts.held_back(), _tf.outside_all_scopes():
                 _tf.make_gradient(function)
             _has_gradient[function] = True
-        except LookupError:
+        except (LookupError, NotImplementedError):  # some gradients need sizes, which it does not know
             _has_gradient[function] = False
     return _has_gradient[function]
 
@@ -112,12 +115,12 @@ def backward_of(node: Node, is_program: bool) -> gradients.Backward | None:
         found = (Gradient(gradients.through(functools.partial(_called_for_tapes, Chain((fallback,))))),)
     if is_program and not any(gradients.serves_programs(node.spec, each) for each in found):
         return None
-    return gradients.Backward(node, found, is_program) if found else None
+    return gradients.Backward(node, found, is_program) if found or gradients.around_half_gradient(node) else None
 
 
 def _called_for_tapes(chain: Chain, call: KernelCall) -> list[tf.Tensor]:
     """In any mode. A fallback's own function runs only while it is traced."""
-    shapes = of_any_size(tensor.shape.rank for tensor in call.inputs)
+    shapes = shapes_to_trace(chain, map(_tf.static_dims, call.inputs))
     return list(traced(call.node, chain, shapes, for_gradients=True)(*call.inputs))
 
 
@@ -134,7 +137,7 @@ def executor(plan: Plan, chain: Chain) -> Callable[[list[tf.Tensor], str | None]
             raise failures.of_fallback(plan, error, inputs, name) from None
 
     def execute(inputs: list[tf.Tensor], name: str | None) -> Any:
-        shapes = of_any_size(map(_tf.rank, inputs))
+        shapes = shapes_to_trace(chain, map(_tf.shape_tuple, inputs))
         function = trace(shapes)
         if not _tf.is_recorded(function, inputs):
             outputs = run(function, inputs, name)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from dynops._core._errors import UnplacedError
 from dynops._core.check import lengths, plan
 from dynops._core.check.node import Node
-from dynops._core.schema import availability
+from dynops._core.schema import availability, kernels
 from dynops._core.schema.spec import length
 from dynops._repairs import evidence, requirements, rules
 from dynops._repairs.requirements import NOTHING_KNOWN, BoundRequirement, BoundRequirements
@@ -74,6 +74,7 @@ class Judge:
         if only is None:
             only = list(filter(None, (self._repairs.fallback, *self._repairs.rules)))
         self._possible = list(self._with_these_attrs(only))
+        self._placement = kernels.Placement(node.spec.name, node.attrs)
         self._required_by: dict[Rule, BoundRequirements] = {}
         if not any(each.always_holds and each.rule.runs is Runs.INSTEAD for each in self._possible):
             availability.refuse_unusable(node.spec, site.producer)
@@ -119,6 +120,10 @@ class Judge:
         return bool(self._possible)
 
     @property
+    def reads_device(self) -> bool:
+        return any(each.rule.on_cpus_only for each in self._possible)
+
+    @property
     def terms(self) -> list[Any]:
         """Bound, with all that a verdict reads of the inputs."""
         found = [check.term for check in self.required.remaining]
@@ -152,6 +157,8 @@ class Judge:
         rule = possible.rule
         if rule.outputs and not any(map(facts.is_read, rule.outputs)):
             return None
+        if rule.on_cpus_only and not self._placement.is_cpu(facts.device()):
+            return None
         holds = bound.holds(possible.condition, facts)
         if holds is None and rule.of_sparse:
             unknown = (index for index in bound.reads([possible.condition]) if facts.values(index) is None)
@@ -168,7 +175,8 @@ class Judge:
         spec, fallback = self.node.spec, self._repairs.fallback
         if availability.compiles(spec, self.node.attrs, self._site.kernels_of):
             instead = [each for each in self._possible if each.rule.runs is Runs.INSTEAD and each.rule.when is not None]
-            return tuple(rule for rule in self._holding(instead, facts) if rule.is_certain)
+            found = tuple(rule for rule in self._holding(instead, facts) if rule.is_certain)
+            return found or self._holding([each for each in self._possible if each.rule.under_xla], facts)
         if fallback is None:
             return Verdict(self._holding(self._possible, facts), []).stand_in
         if not fallback.compiles:

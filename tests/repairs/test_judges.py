@@ -147,6 +147,8 @@ CASES = {
     ),
     "an input that may be overwritten": Case("MaxPoolGradGrad", POOLED, POOL),
     "half precision": Case("Erfinv", {"x": drawn(2, dtype=np.float16) / 2}, {}),
+    "a long sum": Case("Cumsum", {"x": drawn(9000, dtype=np.float16)}, {"axis": 0}),
+    "a short sum": Case("Cumsum", {"x": drawn(4, dtype=np.float16)}, {"axis": 0}),
     "half precision with a kernel": Case("Exp", {"x": drawn(2, dtype=np.float16)}, {}),
     "no kernel": Case("SegmentSumV2", {"data": drawn(2)}, {"segment_ids": [0, 1], "num_segments": 3}),
     "a strong hash of dense integers": cross(strong_hash=True),

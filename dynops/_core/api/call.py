@@ -14,7 +14,7 @@ import tensorflow as tf
 import wrapt
 
 from dynops._core import _cache, _frames
-from dynops._core._tf import eager_context
+from dynops._core._tf import call_mode
 from dynops._core.api import shorthand
 from dynops._core.api.builder import Builder
 from dynops._core.api.inst import Inst, made
@@ -52,7 +52,7 @@ def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
                     cached = cached[type(value)]
             for keyword in kwargs:
                 cached = cached[keyword][type(kwargs[keyword])]
-            cached = cached[eager_context()]
+            cached = cached[call_mode()]
             if cached.find is not None:
                 cached = cached.find(cached.calls, values)
         except (KeyError, TypeError):  # a list within a list of ints has no hash
@@ -88,7 +88,7 @@ def _keys(args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] 
     keys += map(type, args)
     for keyword, value in kwargs.items():
         keys += keyword, type(value)
-    return [*keys, eager_context()]
+    return [*keys, call_mode()]
 
 
 def _once(function: Callable[..., Any], *arguments: Any) -> tuple[CachedCall, Values]:
@@ -120,7 +120,7 @@ def _decide(
     if dispatchers.may_take(configured.spec, given.signature, given.inputs):
         is_refused = bool(inst_class) or not configured.style.delegates
         return _once(dispatchers.delegate, configured.spec, given.attrs, given.inputs, name, is_refused)
-    if eager_context():
+    if tf.executing_eagerly():
         availability.refuse_graph_only(configured.spec)
         if unstacked := shorthand.unstacked(configured, given):
             keywords = dict(zip(kwargs, unstacked[len(args) :]))
@@ -138,7 +138,7 @@ def _checked(
     inst_class: type[Inst] | None,
 ) -> CachedCall:
     """Makes the plan of a call that is spelt out, and caches how to carry it out."""
-    is_eager = eager_context() is not None
+    is_eager = tf.executing_eagerly()
     checked = plan.make(configured.spec, given.attrs, given.signature, given.inputs, configured.style, not is_eager)
     make_inst = functools.partial(made, inst_class, checked) if inst_class else None
     inputs_at = pick(places, given.positions)

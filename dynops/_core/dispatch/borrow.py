@@ -22,6 +22,8 @@ def arrays(plan: Plan, checked: Mapping[int, bool], unread: Set[str]) -> set[int
     """
     found = {i for i, token in enumerate(plan.tokens) if token & KIND == LARGE_ARRAY and plan.dtypes[i] != tf.string}
     spec = plan.spec
+    if not nothing_records():  # a tape would keep them
+        return set()
     # Of a custom op we do not know that it leaves its inputs alone.
     if not found or spec.is_stateful or not spec.wrapper or records.of(spec.name).running.writes_to_input:
         return set()
@@ -41,7 +43,7 @@ def executor(plan: Plan, borrowed: Set[int]) -> Callable[..., Any]:
     copy: Any = convert.preparer(plan, borrowed)
 
     def execute(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
-        if context.device_name or not nothing_records() or context.op_callbacks or context.is_async():
+        if context.device_name or context.op_callbacks or context.is_async():
             return _tf.fast_path_execute(context, op, name, *copy(arguments, context))
         result = _tf.fast_path_execute(context, op, name, *borrow(arguments, context))
         flat = flatten(plan.spec.inputs, arguments)

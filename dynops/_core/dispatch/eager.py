@@ -2,6 +2,8 @@
 
 Most dtypes and float attrs are not read before a call. They go to the runtime as they came, and it refuses a wrong one
 before any kernel runs. `reword` then finds the words that a full check would have had.
+
+Calls that a tape records are cached apart from the others, so what is decided here may depend on that.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
@@ -104,13 +106,12 @@ def cached_call(
 
     execute = borrow.executor(plan, borrowed) if borrowed else _tf.fast_path_execute
     if repair:
-        execute = repair.executor(execute, unconverted, is_exact=bool(make_inst))
+        execute = repair.executor(execute, unconverted)
     execute = ownership.executor(plan, execute)
     wrap = results.wrapper(plan)
     if make_inst:
         execute, wrap = _returning_inst(execute, wrap, make_inst), None
-    declines_tapes = not make_inst and repair is not None and repair.may_have_gradient
-    cached = CachedCall(_runtime_arguments(plan, places, prepare, declines_tapes), execute, wrap)
+    cached = CachedCall(_runtime_arguments(plan, places, prepare), execute, wrap)
     cached.plan, cached.is_exact = plan, not unread
     return cached
 
@@ -126,7 +127,7 @@ def _returning_inst(
 
 
 def _runtime_arguments(
-    plan: Plan, places: Places, prepare: Callable[..., Any] | None, declines_tapes: bool
+    plan: Plan, places: Places, prepare: Callable[..., Any] | None
 ) -> Callable[[Values], tuple[Any, ...]]:
     """Returns what turns a call's values into the runtime's arguments: context, op, name, inputs and attrs."""
     context, op = _tf.context.context(), plan.spec.name
@@ -143,8 +144,6 @@ def _runtime_arguments(
         return (context, op, None, values[only]) + attrs  # noqa: RUF005  (this spares the call of `take`)
 
     def arguments(values: Values) -> tuple[Any, ...]:
-        if declines_tapes and not nothing_records():
-            raise _tf.FallbackException
         inputs = take(values)
         if prepare is not None:
             inputs = prepare(inputs, context)
@@ -152,11 +151,11 @@ def _runtime_arguments(
             for attr in unread_attrs:
                 inputs += attr, values[unread_attrs[attr]]
         first = head if name is None else (context, op, values[name])
-        if few_attrs is not None and nothing_records() and execution.execute is without_callbacks:
+        if few_attrs is not None and execution.execute is without_callbacks:
             return first + inputs + few_attrs
         return first + inputs + attrs
 
-    has_work = prepare or unread_attrs or declines_tapes or few_attrs is not None or name is not None
+    has_work = prepare or unread_attrs or few_attrs is not None or name is not None
     return arguments if has_work else passed_on
 
 
@@ -169,9 +168,9 @@ def _attrs_to_pass(plan: Plan, unread_attrs: Iterable[str]) -> tuple[tuple[Any, 
     spec = plan.spec
     known = {arg.type_attr for arg, _ in plan.places}.union(unread_attrs)
     names = [name for name, a in spec.attrs.items() if name not in known and (a.type == "type" or not a.inferred)]
-    may_drop = not (spec.is_stateful or "seed" in spec.attrs)
+    may_drop = nothing_records() and not (spec.is_stateful or "seed" in spec.attrs)
     essential = [name for name in names if plan.is_essential(name)] if may_drop else names
-    # Each call must then ask whether a tape wants the defaults, which costs as much as to pass one.
+    # Each call must then ask whether an op callback wants the defaults, which costs as much as to pass one.
     few = attr_values.flat_for_eager(spec, plan.attrs, essential) if len(names) - len(essential) > 1 else None
     return attr_values.flat_for_eager(spec, plan.attrs, names), few
 
@@ -179,8 +178,7 @@ def _attrs_to_pass(plan: Plan, unread_attrs: Iterable[str]) -> tuple[tuple[Any, 
 def was_declined(failure: Exception, configured: ConfiguredOp, args: Any, kwargs: Any, cached: CachedCall) -> bool:
     """Whether the runtime ran nothing, and the call will work once all its values are read and converted.
 
-    It declines an int in a list of floats, and finds no kernel for a dtype that was left to it. We decline a call
-    under a tape, if the gradient is ours.
+    It declines an int in a list of floats, and finds no kernel for a dtype that was left to it.
     """
     if type(failure) is _tf.FallbackException:
         return True

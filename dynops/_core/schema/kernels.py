@@ -69,6 +69,26 @@ def on(kernels: Iterable[Kernel], devices: Iterable[str], label: str = "") -> li
     return [k for k in kernels if k.device_type in types and k.label == label and not is_noop(k)]
 
 
+class Placement:
+    """Where TensorFlow runs the calls of one op with the same attrs."""
+
+    def __init__(self, op: str, attrs: Mapping[str, Any]) -> None:
+        self._op, self._attrs = op, attrs
+
+    def is_cpu(self, pinned: str) -> bool:
+        """`pinned` is the type of the device that a call is pinned to, or "". Without one, any other is preferred."""
+        if pinned:
+            return pinned == "CPU"
+        others = local_devices() - CPU
+        return not (others and others & self._devices_with_kernels)
+
+    @functools.cached_property
+    def _devices_with_kernels(self) -> set[str]:
+        registered = of(self._op)
+        devices = {kernel.device_type for kernel in registered}
+        return {device for device in devices if accepts(on(registered, [device]), self._attrs)}
+
+
 def is_noop(kernel: Kernel) -> bool:
     """Whether it does nothing, and so leaves its outputs empty."""
     return records.of(kernel.op).running.has_noop_kernels and _tf.does_nothing(kernel)

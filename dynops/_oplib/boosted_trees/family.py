@@ -20,3 +20,8 @@ library("BoostedTreesAggregateStats").require(rank("node_ids") >= 1, why=ASSUMES
 library("BoostedTreesPredict BoostedTreesTrainingPredict BoostedTreesExampleDebugOutputs").require(
     rank("bucketized_features") >= 1, why=ASSUMES_RANK
 )
+
+library(
+    "BoostedTreesCalculateBestFeatureSplit BoostedTreesCalculateBestFeatureSplitV2 BoostedTreesSparseAggregateStats"
+).flaw("gradient", "Forward mode raises for it.")
+library("BoostedTreesCalculateBestGainsPerFeature").flaw("special", "Where splits tie, its gradient is no derivative.")

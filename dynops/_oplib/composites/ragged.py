@@ -13,6 +13,7 @@ from dynops._oplib.gradient_kit import (
     dense_for_forward_mode,
     unkept,
 )
+from dynops._oplib.long_sums import gradient_adds_up
 from dynops._oplib.outputs import one_longer, restate
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.terms.term import following, trailing
@@ -101,3 +102,6 @@ _OF_VARIANTS.flaw(
 _OF_VARIANTS.flaw("crash dense_values_shape", "If they hold far too few, the process dies.")
 dense_for_forward_mode("RaggedGather RaggedTensorToTensor")
 unkept("RaggedGather RaggedTensorToTensor", "output_nested_splits output_dense_values result")
+
+
+gradient_adds_up("RaggedGather RaggedTensorToTensor")

@@ -9,7 +9,10 @@ from dynops._core.schema.records import Builders, Running
 from dynops._oplib.builds import ASSUMES_SIZE, DIES, IN_ORDER, IS_INDEX, before
 from dynops._oplib.entry import around, instead_of, library
 from dynops._oplib.gradient_kit import declared_flat, decomposition_for, give, gradient_for, moved, run, unkept
+from dynops._oplib.long_sums import BFLOAT16, SHORT, gradient_adds_up, long_sum
 from dynops._oplib.needs import needs
+from dynops._oplib.repeats import has_repeats, repeats_often
+from dynops._repairs.gradients import Upstream
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import Cause, FlatFunction, InPrograms, Registered
 from dynops._repairs.terms.term import Term
@@ -224,12 +227,22 @@ def _softmax(call: KernelCall, upstream: tf.Tensor) -> Any:
 unkept("SparseSoftmax", "sp_values")
 
 
+def _has_scalar(call: KernelCall, upstream: Upstream) -> bool | None:
+    dims = call["dense"].shape.rank
+    return None if dims is None else dims == 0
+
+
 @decomposition_for("SparseDenseCwiseAdd")
-def _add_dense(call: KernelCall) -> Any:
+@decomposition_for("SparseDenseCwiseMul SparseDenseCwiseDiv", is_needed=_has_scalar, registered=Registered.RAISES)
+def _with_dense(call: KernelCall) -> Any:
     dense, indices = call["dense"], call["sp_indices"]
     shape = tf.shape(dense, tf.int64)
     places = _row_major(indices[:, tf.shape(indices)[1] - tf.size(shape) :] % shape, shape)
-    return call["sp_values"] + tf.gather(tf.reshape(dense, [-1]), places)
+    op = {"Add": "AddV2", "Mul": "Mul", "Div": "RealDiv"}[call.node.spec.name.removeprefix("SparseDenseCwise")]
+    return run(op, x=call["sp_values"], y=tf.gather(tf.reshape(dense, [-1]), places))
+
+
+unkept("SparseDenseCwiseMul SparseDenseCwiseDiv", "output")
 
 
 @decomposition_for("SparseSparseMaximum SparseSparseMinimum")
@@ -312,3 +325,20 @@ def _ragged_bincount(call: KernelCall, upstream: tf.Tensor) -> Any:
 
 
 declared_flat("SparseAddGrad SparseConcat")
+
+
+long_sum("SparseTensorDenseMatMul", size("a_values") > SHORT, BFLOAT16, under_xla=True)
+long_sum("SparseTensorDenseAdd", repeats_often("a_indices", by_rows=True))
+long_sum("SparseFillEmptyRowsGrad RaggedFillEmptyRowsGrad", size("grad_values") > size("reverse_index_map") + SHORT)
+gradient_adds_up("SparseFillEmptyRows RaggedFillEmptyRows SparseTensorDenseMatMul SparseToDense SparseSoftmax")
+gradient_adds_up("SparseDenseCwiseAdd SparseDenseCwiseMul SparseDenseCwiseDiv")
+
+library("SparseSparseMaximum SparseSparseMinimum").flaw("special", "Its gradient assumes that no index is there twice.")
+
+give(
+    "SparseToDense",
+    moved,
+    when=attr("validate_indices") == 0,
+    is_needed=has_repeats("sparse_indices"),
+    why="Where indices repeat, TensorFlow gives a gradient to the values that are overwritten.",
+)

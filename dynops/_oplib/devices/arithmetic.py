@@ -7,26 +7,26 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
+from dynops._oplib.gradient_kit import run
 from dynops._oplib.needs import Assertions, between, laid_out, needs
 from dynops._repairs.terms.vocabulary import rank, size, values
 
 _raw = tf.raw_ops
 
 
-def _by_segments(reduce: Callable[..., tf.Tensor]) -> Any:
+def _by_segments(op: str) -> Any:
     def function(data: tf.Tensor, segment_ids: tf.Tensor, num_segments: tf.Tensor) -> tf.Tensor:
         """As under XLA, rows whose ids are out of range count for nothing."""
         ids = tf.cast(segment_ids, tf.int64)
-        return reduce(data, tf.where(ids < tf.cast(num_segments, tf.int64), ids, -1), num_segments)
+        ids = tf.where(ids < tf.cast(num_segments, tf.int64), ids, -1)
+        return run(op, data=data, segment_ids=ids, num_segments=num_segments)
 
     return function
 
 
 _SEGMENTS = needs(rank("num_segments") == 0, values("num_segments") >= 0, why="It is the first dim of the result.")
 for _kind in ("Sum", "Prod", "Min", "Max"):
-    fallback_for(f"Segment{_kind}V2", requires=_SEGMENTS)(
-        _by_segments(getattr(tf.math, f"unsorted_segment_{_kind.lower()}"))
-    )
+    fallback_for(f"Segment{_kind}V2", requires=_SEGMENTS)(_by_segments(f"UnsortedSegment{_kind}"))
 
 
 def _along(x: tf.Tensor, axis: tf.Tensor, length: tf.Tensor, transform: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:

@@ -64,3 +64,5 @@ def _where_nothing_is_drawn(call: KernelCall, upstream: tf.Tensor) -> Any:
 
 
 declared_flat("DrawBoundingBoxes HSVToRGB")
+
+library("RGBToHSV").flaw("special", "Where two channels are equal, its gradient is no derivative.")

@@ -18,9 +18,10 @@ from dynops._oplib.gradient_kit import (
     shape_of,
     unkept,
 )
+from dynops._oplib.long_sums import SHORT, along, long_sum
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import Registered
-from dynops._repairs.terms.vocabulary import attr, dim, when
+from dynops._repairs.terms.vocabulary import attr, dim, product, values, when
 
 _KERNEL_TYPES = ("lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic")
 library("ScaleAndTranslate ScaleAndTranslateGrad").allow("kernel_type", *_KERNEL_TYPES, any_case=True)
@@ -152,3 +153,6 @@ def _scaled_back(call: KernelCall) -> Any:
 
 
 declared_flat("ResizeBilinearGrad")
+
+
+long_sum("ResizeNearestNeighborGrad", along("grads", [1, 2]) > SHORT * product(values("size")))

@@ -18,6 +18,7 @@ from dynops._oplib.gradient_kit import (
     unkept,
     value_of,
 )
+from dynops._oplib.long_sums import SHORT, beside, long_sum
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import Registered
 from dynops._repairs.terms.vocabulary import attr, rank
@@ -166,3 +167,9 @@ def _put_back(call: KernelCall, upstream: tf.Tensor) -> Any:
 
 
 declared_flat("ExtractGlimpse")
+
+
+# Only its result is in half precision.
+long_sum("CropAndResizeGradImage", (attr("T") == tf.float16) & (beside("grads", -1) > SHORT), dtypes=())
+
+library("CropAndResizeGradBoxes").flaw("special", "Where a box's samples lie on pixels, its gradient is no derivative.")

@@ -14,12 +14,14 @@ from dynops._oplib import layouts
 from dynops._oplib.builds import ASSUMES_RANK, BY_AXIS, MISSHAPES, ONEDNN, before
 from dynops._oplib.entry import after, library
 from dynops._oplib.gradient_kit import by_op, decomposition_for, run, shape_of, unkept
+from dynops._oplib.halves import through_float32
 from dynops._oplib.layouts import Layout
+from dynops._oplib.long_sums import BFLOAT16, FLOAT16, IN_BLOCKS, SHORT, along, beside, long_sum, per_channel_exceeds
 from dynops._oplib.networks.groups_and_dilations import Convolution, rules_for
 from dynops._oplib.networks.volumes import cropping
 from dynops._oplib.outputs import unless_folded
 from dynops._repairs.kernel_call import KernelCall
-from dynops._repairs.rules import InPrograms
+from dynops._repairs.rules import Cause, InPrograms, Rule
 from dynops._repairs.terms.term import Term
 from dynops._repairs.terms.vocabulary import attr, dim, length, position, rank, size, values, when
 
@@ -193,3 +195,21 @@ def _fused(call: KernelCall) -> Any:
         resized = run("ResizeBilinear", call, images=image, align_corners=call["resize_align_corners"])
         image = tf.cast(resized, image.dtype)
     return run("Conv2D", call, input=tf.pad(image, call["paddings"], call["mode"]))
+
+
+# Conv2D adds up in float32 by itself.
+long_sum("DepthwiseConv2dNative", along("filter", [0, 1]) > SHORT, unless_onednn=True)
+long_sum("DepthwiseConv2dNativeBackpropInput", beside("filter", -2) > SHORT, unless_onednn=True)
+long_sum("DepthwiseConv2dNativeBackpropFilter", per_channel_exceeds("out_backprop", SHORT), unless_onednn=True)
+for _dtypes, _most in ((FLOAT16, IN_BLOCKS), (BFLOAT16, SHORT)):
+    _BY_ONEDNN: dict[str, Any] = {"dtypes": _dtypes, "unless_onednn": True}
+    long_sum("Conv3D", beside("filter", -1) > _most, **_BY_ONEDNN)
+    long_sum("Conv2DBackpropInput Conv3DBackpropInputV2", beside("filter", -2) > _most, **_BY_ONEDNN)
+    long_sum("Conv2DBackpropFilter Conv3DBackpropFilterV2", per_channel_exceeds("out_backprop", _most), **_BY_ONEDNN)
+    long_sum("Conv", (rank("filter") == 5) & (beside("filter", -1) > _most), _dtypes)
+long_sum("FusedPadConv2D FusedResizeAndPadConv2D", beside("filter", -1) > IN_BLOCKS, FLOAT16, takes_any_size=False)
+
+if ONEDNN:
+    _HANGS = Cause("On some processors, oneDNN's kernel never ends for such a filter.", fails=True, is_certain=False)
+    _IS_WIDE_AND_THIN = (attr("padding") != "VALID") & (dim("filter", 1) > 13) & (dim("filter", 2) < 32)
+    library("DepthwiseConv2dNative").rule(Rule(through_float32, cause=_HANGS, dtypes=BFLOAT16, when=_IS_WIDE_AND_THIN))

@@ -22,6 +22,7 @@ from dynops._oplib.gradient_kit import (
     value_of,
 )
 from dynops._oplib.layouts import Layout
+from dynops._oplib.long_sums import FLOAT16, MOST_IN_FLOAT16, SHORT, long_sum
 from dynops._oplib.needs import between, laid_out, needs
 from dynops._oplib.outputs import without_meaning, zero_unless
 from dynops._oplib.trials import channels_first
@@ -243,3 +244,13 @@ library(_NORM_GRADS).flaw(
     "gradient",
     "With is_training, the reserve spaces count as functions of 'x', which gets their share of the gradient.",
 )
+
+
+# Their terms are at most 1, and are added in a tree. Few programs ever have so many.
+_OVERFLOWS: dict[str, Any] = {"dtypes": FLOAT16, "under_xla": True, "in_programs": InPrograms.ON_EVIDENCE}
+long_sum("Softmax LogSoftmax", dim("logits", -1) > MOST_IN_FLOAT16, **_OVERFLOWS)
+long_sum("SoftmaxCrossEntropyWithLogits", dim("features", -1) > MOST_IN_FLOAT16, **_OVERFLOWS)
+long_sum("SparseSoftmaxCrossEntropyWithLogits", dim("features", -1) > MOST_IN_FLOAT16, **_OVERFLOWS)
+long_sum("LRN LRNGrad", 2 * attr("depth_radius") + 1 > SHORT, FLOAT16)
+
+library(_NORMS).flaw("special", "A negative variance gives NaN for its gradients, even for an upstream of zero.")

@@ -21,6 +21,7 @@ from dynops._oplib.gradient_kit import (
     value_of,
 )
 from dynops._oplib.layouts import Layout
+from dynops._oplib.long_sums import SHORT, along, beside, gradient_adds_up, long_sum
 from dynops._oplib.needs import laid_out, needs
 from dynops._oplib.networks.volumes import cropping
 from dynops._oplib.outputs import keep_inputs, one_longer, restate, unless_folded
@@ -300,3 +301,16 @@ def _at_the_winning_tap(call: KernelCall, upstream: tf.Tensor) -> Any:
 library("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad").flaw(
     "gradient grad", "Its gradient holds only if 'orig_output' is what pooling 'orig_input' gives."
 )
+
+
+long_sum("AvgPool AvgPool3D", product(attr("ksize")) > SHORT, unless_onednn=True)
+long_sum("AvgPoolGrad AvgPool3DGrad", product(attr("ksize")) > SHORT)
+for _ops, _read in (("MaxPoolGrad MaxPoolGradWithArgmax MaxPool3DGrad", attr), ("MaxPoolGradV2", values)):
+    # A pixel gets the gradient of each window that it wins.
+    long_sum(_ops, product((_read("ksize") + _read("strides") - 1) // _read("strides")) > SHORT)
+gradient_adds_up("ExtractImagePatches ExtractVolumePatches")
+long_sum("Dilation2DBackpropInput", along("filter", [0, 1]) > SHORT)
+long_sum("Dilation2DBackpropFilter", beside("out_backprop", -1) > SHORT)
+
+library("MaxPool MaxPoolV2 MaxPool3D MaxPoolWithArgmax").note("Its kernel may drop a NaN in a window.")
+library("MaxPool3D").flaw("special", "Where several elements of a window are the largest, each gets all its gradient.")

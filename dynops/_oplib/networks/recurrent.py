@@ -9,6 +9,7 @@ import tensorflow as tf
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, MISSHAPES
 from dynops._oplib.entry import after, library
 from dynops._oplib.gradient_kit import decomposition_for, give, run, with_control_flow
+from dynops._oplib.long_sums import FLOAT16, SHORT, gradient_adds_up, long_sum
 from dynops._oplib.outputs import keep_inputs, zero_unless
 from dynops._repairs import gradients
 from dynops._repairs.gradients import Upstream
@@ -228,3 +229,9 @@ def _block_grad(call: KernelCall) -> Any:
 
 
 give("BlockLSTMGrad BlockLSTMGradV2", functools.partial(with_control_flow, gradients.through(_block_grad)))
+
+
+long_sum(f"{_BLOCKS} BlockLSTMGrad BlockLSTMGradV2", dim("x", 0) > SHORT, FLOAT16)  # the state is a sum over the steps
+
+
+gradient_adds_up("LSTMBlockCell")

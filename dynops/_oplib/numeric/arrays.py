@@ -1,4 +1,4 @@
-"""Ops that move, count, reduce or draw the elements of arrays."""
+"""Ops that move, count or draw the elements of arrays."""
 
 import dataclasses
 from typing import Any
@@ -20,23 +20,21 @@ from dynops._oplib.gradient_kit import (
     run,
     unkept,
 )
+from dynops._oplib.long_sums import gradient_adds_up, long_sum
 from dynops._oplib.outputs import restate
+from dynops._oplib.repeats import has_repeats, repeats_often
 from dynops._repairs import gradient_states, gradients
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import Cause, Registered
-from dynops._repairs.terms.term import STRETCH
 from dynops._repairs.terms.vocabulary import (
-    among,
     attr,
     length,
     rank,
-    size,
     total,
     values,
     when,
 )
 
-_MOST_AXES = [*range(8)]  # that a reduction's kernel takes
 _SCATTERS = "ScatterNd TensorScatterUpdate TensorScatterAdd TensorScatterSub TensorScatterMax TensorScatterMin"
 
 
@@ -56,14 +54,6 @@ library("ParallelConcat").require(
     length("values") == attr("shape")[0], why="Each fills one row of the result, and other rows stay unwritten."
 )
 library("SplitV").require(rank("size_splits") == 1, why=ASSUMES_RANK, in_graphs=True)
-
-_AXES, _RANK = values("reduction_indices"), rank("input")
-library("All Any Max Mean Min Prod Sum").require(
-    when((size("reduction_indices") == _RANK) & (_RANK > 1), among(_AXES % _RANK, STRETCH(_MOST_AXES, None, _RANK))),
-    why="A graph takes as many axes as the input has for all of them, where the kernel would refuse.",
-    wording="no axis may be in 'axis' twice",
-    in_graphs=True,
-)
 
 library("RandomIndexShuffle").require(
     attr("rounds") > 0,
@@ -108,6 +98,36 @@ def _candidates(call: KernelCall) -> Any:
     count = stated and stated[call["reduction_dimension"]]
     return run("ApproxTopK", call, k=count, aggregate_to_topk=True)._asdict() if count else {}
 
+
+long_sum(
+    "ScatterNd ScatterNdNonAliasingAdd TensorScatterAdd TensorScatterSub",
+    repeats_often("indices", by_rows=True),
+    under_xla=True,
+)
+gradient_adds_up("Gather GatherV2 GatherNd OneHot PadV2 TensorScatterMax TensorScatterMin")
+
+
+@gradient_for(
+    "TensorScatterUpdate",
+    "updates",
+    is_needed=has_repeats("indices"),
+    reads_more=False,
+    why="Where indices repeat, TensorFlow gives a gradient to the updates that are overwritten.",
+)
+def _of_winners(call: KernelCall, upstream: tf.Tensor) -> Any:
+    """Run on the updates' numbers, the op tells which of them stay."""
+    indices = call["indices"]
+    depth = tf.shape(indices)[-1] if indices.shape.rank != 1 else 1
+    rows = tf.reshape(indices, [-1, depth])
+    numbers = tf.range(tf.shape(rows)[0])
+    places = tf.zeros(tf.shape(upstream)[: tf.shape(rows)[1]], tf.int32)
+    wins = tf.equal(tf.gather_nd(tf.tensor_scatter_nd_update(places, rows, numbers), rows), numbers)
+    found = tf.gather_nd(upstream, rows)
+    wins = tf.reshape(wins, tf.concat([[-1], tf.ones([tf.rank(found) - 1], tf.int32)], 0))
+    return {"updates": tf.reshape(tf.where(wins, found, tf.zeros([], found.dtype)), tf.shape(call["updates"]))}
+
+
+unkept("TensorScatterUpdate", "tensor output")
 
 give("OneHot StatelessShuffle", moved)
 give("PadV2", moved, "constant_values")
@@ -163,3 +183,8 @@ library("StopGradient").flaw("gradient", "Its gradient is None, which is what it
 library("StatelessParameterizedTruncatedNormal").flaw(
     "gradient", "Its gradient is that of the distribution's quantiles, not of the samples that one seed gives."
 )
+
+library("StatelessRandomGammaV2 StatelessRandomGammaV3").flaw(
+    "special", "A negative 'alpha' gives NaN for its gradient, even for an upstream of zero."
+)
+library("NthElement").flaw("special", "Where elements are equal, they share its gradient.")

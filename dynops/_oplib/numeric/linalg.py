@@ -1,5 +1,7 @@
 """Ops on matrices."""
 
+import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,17 @@ from dynops._core.check.node import Node
 from dynops._oplib.builds import ASSUMES_RANK, MISSHAPES, before
 from dynops._oplib.entry import after, around, library
 from dynops._oplib.gradient_kit import as_that_of, give, gradient_for, moved, run, with_control_flow
+from dynops._oplib.long_sums import BFLOAT16, FLOAT16, SHORT, gradient_adds_up, long_sum
 from dynops._oplib.outputs import without_meaning, zero_unless
+from dynops._repairs import gradients
 from dynops._repairs.gradients import Upstream
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import FlatFunction, InPrograms, Registered
+from dynops._repairs.terms import on_arrays
+from dynops._repairs.terms.term import SHAPE, Operator, Term, leading, trailing
 from dynops._repairs.terms.vocabulary import attr, dim, matches, rank, values, when
+
+_TIE = 8  # roundings of their sum, by which two singular values may differ
 
 library("Einsum").require(
     matches(attr("equation"), r"([^.]|\.\.\.)*"),
@@ -139,4 +147,79 @@ library("Cholesky").flaw(
 )
 library("Eig").flaw(
     "gradient", "The phases of the vectors are arbitrary, so the gradient of 'v' holds for a loss that ignores them."
+)
+
+
+def _summed_labels(sizes: Sequence[Any], equation: bytes, side: int, is_alone: bool) -> int:
+    """How many terms an input's axes give each sum. With `is_alone`, only the axes that no other input has count."""
+    inputs, _, result = equation.decode().partition("->")
+    sides = inputs.split(",")
+    kept = result + (sides[side - 1] if is_alone and len(sides) > 1 else "")
+    before, dots, after = sides[side].partition("...")
+    labels = before + "." * (len(sizes) - len(before + after) if dots else 0) + after
+    return on_arrays.size([each for label, each in zip(labels, sizes) if label not in kept])
+
+
+_summed = Operator("the terms of '{}' in {}, as input {}, alone if {}", _summed_labels, reads=SHAPE)
+
+
+def _einsum_is_long(is_alone: bool) -> Term:
+    first, last = (
+        _summed(name("inputs"), attr("equation"), at, is_alone) for name, at in ((leading, 0), (trailing, -1))
+    )
+    return (first > SHORT) | (last > SHORT)
+
+
+long_sum("Einsum", _einsum_is_long(is_alone=True), FLOAT16)
+long_sum("Einsum", _einsum_is_long(is_alone=False), BFLOAT16, unless_onednn=True)
+long_sum("Qr", dim("input", -2) > SHORT, under_xla=True, takes_any_size=False)
+gradient_adds_up("BatchMatMulV2 BatchMatMulV3 Einsum MatrixDiagV2 MatrixDiagV3 MatrixDiagPartV2 MatrixDiagPartV3")
+
+
+def _tied(singular: Any) -> tf.Tensor:
+    """Which pairs of singular values differ only by rounding."""
+    rows, columns = singular[..., :, None], singular[..., None, :]
+    return abs(rows - columns) <= _TIE * np.finfo(singular.dtype.as_numpy_dtype).eps * (rows + columns)
+
+
+def _has_ties(call: KernelCall, upstream: Upstream) -> bool | None:
+    if upstream[1] is None and upstream[2] is None:
+        return False
+    return bool(np.count_nonzero(_tied(call["s"])) > np.size(call["s"])) if tf.executing_eagerly() else None
+
+
+@gradient_for(
+    "Svd",
+    when=attr("compute_uv") != 0,
+    is_needed=_has_ties,
+    why="Where singular values are equal, TensorFlow drops a part of its gradient.",
+)
+def _at_ties(call: KernelCall, *upstream: Any) -> Any:
+    """For two equal values, TensorFlow drops the terms in 1/(si - sj) and 1/(si + sj). Only the first is singular.
+
+    Values that differ only by rounding are made equal first, or that term would be one rounding error over another.
+    """
+    singular, left, right = call.outputs
+    largest_alike = tf.reduce_max(tf.where(_tied(singular), singular[..., None, :], 0), -1)
+    singular += tf.stop_gradient(largest_alike - singular)
+    found = gradients.registered(dataclasses.replace(call, outputs=[singular, left, right]), upstream)["input"]
+
+    count = tf.shape(singular)[-1]
+    left, right, of_left, of_right = (
+        each[..., :count] for each in (left, right, *gradients.filled(call, upstream)[1:])
+    )
+    turn = tf.matmul(left, of_left, adjoint_a=True) - tf.matmul(right, of_right, adjoint_a=True)
+    rows, columns = singular[..., :, None], singular[..., None, :]
+    is_pair = tf.equal(rows, columns) & ~tf.eye(count, dtype=tf.bool)
+    weights = tf.math.divide_no_nan(tf.cast(is_pair, singular.dtype), 2 * (rows + columns))
+    kept = tf.cast(weights, turn.dtype) * (turn - tf.linalg.adjoint(turn))
+    return {"input": found + left @ tf.matmul(kept, right, adjoint_b=True)}
+
+
+library("SelfAdjointEigV2 Eig").note("Where eigenvalues are equal, the gradient through 'v' is no derivative.")
+library("Svd").note(
+    "Where singular values are equal, its gradient is right for a loss of 's' or of u @ v.T, but not for every loss."
+)
+library("MatrixSquareRoot MatrixTriangularSolve Qr").flaw(
+    "special", "For a singular matrix, its gradient is NaN or raises."
 )

@@ -54,6 +54,7 @@ class Facts(NamedTuple):
     is_read: Callable[[str], bool] = lambda output: True  # or it may yet be
     # The ops that read the node's outputs, past any of the given ops. None stands for one that is not known.
     readers: Callable[[Collection[str]], Sequence[str | None]] = lambda past: [None]
+    device: Callable[[], str] = lambda: ""  # the type of the one that the node is pinned to, if it is
 
 
 def flat_index(node: Any, name: str, position: int) -> int:

@@ -207,6 +207,7 @@ class ModelGraph:
             lambda index: self._is_ordered(body, inputs[index]),
             is_read,
             lambda past: list(self._readers(body, stored.name, past)),
+            lambda: "GPU" if "GPU" in stored.device.upper() else "",
         )
 
     def _is_ordered(self, body: Body, tensor: str) -> bool:

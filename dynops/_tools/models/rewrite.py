@@ -91,7 +91,7 @@ class Rewriter:
                 continue
             shapes = tuple(map(shape, graphs.data_inputs(node)))
             if all(rule.runs is not Runs.AFTER for rule in replacement):  # the others serve for any sizes
-                shapes = traces.of_any_size(None if dims is None else len(dims) for dims in shapes)
+                shapes = traces.shapes_to_trace(chains.Chain(replacement), shapes)
             try:
                 calls.append((node, self._call(node, replacement, shapes, stays_whole)))
             except (CheckError, ValueError) as error:

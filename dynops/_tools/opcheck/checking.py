@@ -28,7 +28,7 @@ from dynops._tools.discovery import public
 from dynops._tools.discovery.description import examples_of
 from dynops._tools.libraries import loading
 from dynops._tools.opcheck import child as children
-from dynops._tools.opcheck import copies, derivatives, jobs, memory
+from dynops._tools.opcheck import copies, derivatives, jobs, memory, special_values
 from dynops._tools.opcheck.calls import ExampleCall, Mode
 from dynops._tools.opcheck.child import Child
 from dynops._tools.opcheck.deaths import Runner, may_wait
@@ -246,7 +246,7 @@ class OpChecker:
             self._find(GRAPH, "", "", f"{difference[0].upper()}{difference[1:]}.", Script(items))
 
     def _try_gradients(self, call: ExampleCall, outcome: Outcome, steady: list[int]) -> None:
-        """To the second order and in forward mode on an example, and to the first on a slip."""
+        """To the second order, in forward mode and at special values on an example, and to the first on a slip."""
         tensors, repairs = dict(call.tensors()), rules.of(self._spec.name)
         names = [name for name, tensor in tensors.items() if tensor.dtype.is_floating or tensor.dtype.is_complex]
         outputs = [at for at in steady if outcome.arrays[at] is not None and outcome.arrays[at].dtype.kind in "fc"]
@@ -271,6 +271,22 @@ class OpChecker:
                     tried_twice |= {name, at}
                     self._try_gradient(derivatives.Derivative(call, name, at, 2), unchecked)
                     self._try_gradient(derivatives.Derivative(call, name, at, 1, is_forward=True), unchecked)
+                    self._try_special_values(call, name, at)
+
+    def _try_special_values(self, example: ExampleCall, name: str, at: int) -> None:
+        for call in special_values.calls(example):
+            derivative = derivatives.Derivative(call, name, at, 1)
+            found = self._runner.result(
+                functools.partial(special_values.disagreement, derivative),
+                special_values.script(derivative),
+                call,
+                " in the gradient",
+                _PATIENCE[1],
+                is_fault=lambda found: isinstance(found, derivatives.Disagreement),
+            )
+            if isinstance(found, derivatives.Disagreement):
+                self._find_gradient("gradient", derivative, found)
+                return
 
     def _try_gradient(self, derivative: derivatives.Derivative, unchecked: list[str]) -> bool:
         """Whether there is one, and it is right."""
@@ -296,10 +312,14 @@ class OpChecker:
         elif isinstance(found, derivatives.Disagreement):
             if not (call.slip or is_forward) and order == 1:
                 self._wrong.add((name, at))
-            words = found.words.rstrip(".") + (f", {_occasion(call)}" if call.slip else "")
-            message = f"The {noun} of {self._output(at)} with respect to '{name}' {words}."
-            self._find(GRADIENT, name, call.slip, message, found.script)
+            self._find_gradient(noun, derivative, found)
         return found is True
+
+    def _find_gradient(self, noun: str, derivative: derivatives.Derivative, found: derivatives.Disagreement) -> None:
+        call, name = derivative.call, derivative.name
+        words = found.words.rstrip(".") + (f", {_occasion(call)}" if call.slip else "")
+        message = f"The {noun} of {self._output(derivative.output)} with respect to '{name}' {words}."
+        self._find(GRADIENT, name, call.slip, message, found.script)
 
     def _output(self, at: int) -> str:
         outputs = self._spec.outputs

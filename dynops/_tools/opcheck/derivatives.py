@@ -37,7 +37,7 @@ class Derivative(NamedTuple):
     is_forward: bool = False
 
 
-def _function(derivative: Derivative) -> Any:
+def function_of(derivative: Derivative) -> Any:
     """What is differentiated once. For the second order, that is the gradient of the output's cube."""
     call, name, output, order, _ = derivative
     outputs = registry.get(call.example.op).outputs
@@ -51,7 +51,7 @@ def _function(derivative: Derivative) -> Any:
 
 
 def script(derivative: Derivative) -> Script:
-    both = let("both", source.tf.test.compute_gradient(_function(derivative), [Local(derivative.name)]))
+    both = let("both", source.tf.test.compute_gradient(function_of(derivative), [Local(derivative.name)]))
     shown = source.builtin("print")("registered:", both[0][0], "numerical:", both[1][0], sep="\n")
     return Script([*derivative.call.setup(), shown])
 
@@ -68,7 +68,7 @@ def _points_near(call: ExampleCall, name: str) -> Iterator[ExampleCall]:
 
 def disagreement(derivative: Derivative) -> Disagreement | str | bool:
     """True if the two agree, False if there is rightly no gradient, or why none can tell."""
-    function, point = _prepared(derivative)
+    function, point = prepared(derivative)
     try:
         with tf.GradientTape() as tape:
             tape.watch(point)
@@ -77,7 +77,7 @@ def disagreement(derivative: Derivative) -> Disagreement | str | bool:
             return False
         registered = tape.gradient(result, point)
     except Exception as error:
-        return _of_error(error, script(derivative))
+        return of_error(error, script(derivative))
     if registered is not None and (shape := tf.convert_to_tensor(registered).shape) != point.shape:
         return Disagreement(f"has shape {shape.as_list()}, not {point.shape.as_list()}", script(derivative))
     if np.size(result) + np.size(point) > MAX_ELEMENTS:
@@ -106,7 +106,7 @@ def forward_script(derivative: Derivative) -> Script:
     """At a point near the example, whose round numbers may lie on a kink or a pole."""
     name = derivative.name
     call = next(_points_near(derivative.call, name))
-    function, point = let("function", _function(derivative._replace(call=call))), Local(name)
+    function, point = let("function", function_of(derivative._replace(call=call))), Local(name)
     direction = let("direction", source.tf.constant(_direction(call, name).tolist(), point.dtype))
     stack = source.Imported("contextlib", "import contextlib", "contextlib").ExitStack()
     accumulator = let("accumulator", stack.enter_context(source.tf.autodiff.ForwardAccumulator(point, direction)))
@@ -118,7 +118,7 @@ def forward_script(derivative: Derivative) -> Script:
 def forward_disagreement(derivative: Derivative) -> Disagreement | str | bool:
     """As `disagreement`, between a forward accumulator and a tape."""
     call = next(_points_near(derivative.call, derivative.name))
-    function, point = _prepared(derivative._replace(call=call))
+    function, point = prepared(derivative._replace(call=call))
     direction = tf.constant(_direction(call, derivative.name))
     try:
         with tf.GradientTape() as tape:
@@ -136,7 +136,7 @@ def forward_disagreement(derivative: Derivative) -> Disagreement | str | bool:
             result = function(point)
         tangent = accumulator.jvp(result)
     except Exception as error:
-        return _of_error(error, forward_script(derivative))
+        return of_error(error, forward_script(derivative))
     backward = terms.sum().real
     forward = 0.0 if tangent is None else np.vdot(weights, np.where(weights, tf.convert_to_tensor(tangent), 0)).real
     if abs(forward - backward) <= _TOLERANCE / 10 * abs(terms).sum() + 1e-4:
@@ -147,14 +147,14 @@ def forward_disagreement(derivative: Derivative) -> Disagreement | str | bool:
     )
 
 
-def _of_error(error: Exception, shown_by: Script) -> Disagreement | str:
+def of_error(error: Exception, shown_by: Script) -> Disagreement | str:
     if type(error) is LookupError or isinstance(error, _NOT_THERE):
         return f"it cannot be worked out here ({_text.failure(error, 120)})"
     return Disagreement(f"raises {_text.failure(error)}", shown_by)
 
 
-def _prepared(derivative: Derivative) -> tuple[Any, Any]:
-    names = Script([*derivative.call.setup(), let("function", _function(derivative))]).run()
+def prepared(derivative: Derivative) -> tuple[Any, Any]:
+    names = Script([*derivative.call.setup(), let("function", function_of(derivative))]).run()
     return names["function"], names[derivative.name]
 
 
@@ -181,7 +181,7 @@ def _agrees_along_a_line(function: Any, point: tf.Tensor) -> bool:
 
 
 def _compared(derivative: Derivative, is_none: bool) -> str | None:
-    function, point = _prepared(derivative)
+    function, point = prepared(derivative)
     result = np.asarray(function(point))
     # A difference of two results has the rounding errors of both, and of the steps on the way to each.
     precision = max(np.finfo(dtype).eps for dtype in (result.dtype, point.numpy().dtype))

@@ -128,6 +128,8 @@ def _eagerly(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs
     """`args` has the context, the op, a name, the inputs, and then the name and the value of each attr."""
     if (route := _eager_routes.get(args[1])) is None:
         route = _routes.remembered(_eager_routes, args[1], is_eager=True)
+    if route and route.is_for_halves and not _half_among(args):
+        return wrapped(*args)
     if not route:
         try:
             return wrapped(*args)
@@ -153,6 +155,8 @@ def _in_a_graph(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwa
         kwargs = {keyword: _program_nodes.as_read(value) for keyword, value in kwargs.items()}
     if not route and (half := _half_among(kwargs.values())):
         route = _routes.for_half(args[0], half)
+    elif route and route.is_for_halves and not _half_among(kwargs.values()):
+        route = None
     if route and reaches(args[0]) and not tf.executing_eagerly():
         try:
             if (result := route.add(*args[1:], **kwargs)) is not NotImplemented:
@@ -171,7 +175,7 @@ def _may_have_gradient(op: str | bytes) -> bool:
 def _recording(wrapped: Callable[..., Any], _: None, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """`args` has the op, its inputs, its attrs, its outputs and the name scope."""
     op, inputs, attrs, outputs = args[:4]
-    if _may_have_gradient(op) and inputs and _gradients.may_differ(op) and reaches(op):
+    if _may_have_gradient(op) and inputs and _gradients.may_need_own_record(op) and reaches(op):
         backward = _gradients.backward_of(op, attrs or ())
         if backward:
             return backward.record(inputs, outputs)

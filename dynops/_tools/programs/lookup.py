@@ -10,8 +10,10 @@ from dynops._core import _cache
 from dynops._core.check import node as nodes
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import registry
+from dynops._core.schema.spec import Spec
 from dynops._repairs import evidence, gradient_states, rules, traces
-from dynops._repairs.gradients import Backward, serves_programs
+from dynops._repairs.gradients import Backward, needs_own_record, serves_programs
+from dynops._repairs.rules import Gradient
 
 _backwards: _cache.Cache[Backward | None] = _cache.Cache()
 
@@ -29,12 +31,16 @@ def remembered(answers: _cache.Cache[bool], op: str | bytes) -> bool:
     return answers.keep(op, may_be_ours(tf.compat.as_str(op)))
 
 
-def may_differ(op: str) -> bool:
-    """Whether one of ours may take the place of TensorFlow's. If not, ours are its own formulas."""
+def _has_gradient_that(op: str, holds: Callable[[Spec, Gradient], bool]) -> bool:
+    """A fallback that serves as the gradient always counts."""
     if not may_be_ours(op) or (spec := registry.find(op)) is None:
         return False
     recorded = rules.of(op).gradients
-    return not recorded or any(serves_programs(spec, gradient) for gradient in recorded)
+    return not recorded or any(holds(spec, gradient) for gradient in recorded)
+
+
+def may_need_own_record(op: str) -> bool:
+    return _has_gradient_that(op, needs_own_record)
 
 
 def looked_up(op: str) -> Callable[..., Any] | None:
@@ -45,18 +51,19 @@ def looked_up(op: str) -> Callable[..., Any] | None:
 
 
 def _gradient(theirs: Callable[..., Any], operation: Any, *upstream: Any) -> Any:
-    """A tape comes here only for a call that needs none of ours. Any other it has recorded through its Backward."""
-    if isinstance(operation, tf.Operation) and may_differ(operation.type):
-        node = nodes.stored(registry.get(operation.type), operation.node_def)
-        backward = traces.backward_of(node, is_program=True)
-        if backward:
-            return backward.in_place_of(theirs, operation, *upstream)
-    return theirs(operation, *upstream)
+    """A tape comes here for a call that it has recorded under the op's own name, and so holds only some tensors of."""
+    op, backward = tf.compat.as_str(operation.type), None
+    if _has_gradient_that(op, serves_programs):
+        if isinstance(operation, tf.Operation):
+            backward = traces.backward_of(nodes.stored(registry.get(op), operation.node_def), is_program=True)
+        elif not may_need_own_record(op):
+            backward = backward_of(op, operation.attrs or ())
+    return backward.in_place_of(theirs, operation, *upstream) if backward else theirs(operation, *upstream)
 
 
 @_cache.deciding()
 def backward_of(op: str, attrs: Sequence[Any]) -> Backward | None:
-    """For a call that a tape is about to be told of. Forward mode traces once for each Backward, so it is kept."""
+    """For a call on a tape. Forward mode traces once for each Backward, so it is kept."""
     spec = registry.get(op)
     node = nodes.as_it_ran(spec, attrs)
     key = spec, tuple(node.attrs.values())

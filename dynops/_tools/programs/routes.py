@@ -24,8 +24,9 @@ class Route:
     raises its own error, or finds a dispatcher for a ragged tensor or a Keras tensor.
     """
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, is_for_halves: bool = False) -> None:
         self._spec, self._count = spec, len(spec.inputs)
+        self.is_for_halves = is_for_halves  # a call with no tensor in half precision need not take it
         self._function: Any = raw_function.named(spec.name, INSTALLED)
         items: list[Arg | Attr] = [*spec.inputs, *spec.attrs.values()]
         self._keywords = {item.name + end: item.keyword for item in items for end in ("_", "")}
@@ -65,7 +66,7 @@ def _is_special(spec: Spec, is_eager: bool) -> bool:
     record, repairs = records.of(spec.name), rules.of(spec.name)
     if not is_eager and any(gradient.on_eager_tapes for gradient in repairs.gradients):
         return False  # tf.cond and tf.while_loop make these nodes, and go on to rewrite them
-    if is_eager and any(gradients.serves_programs(spec, gradient) for gradient in repairs.gradients):
+    if is_eager and any(gradients.needs_own_record(spec, gradient) for gradient in repairs.gradients):
         return True
     has_requirements = any(not (is_eager and each.in_graphs) for each in repairs.requirements)
     is_checked = has_requirements or record.checks.relations or record.checks.strings
@@ -76,7 +77,11 @@ def _is_special(spec: Spec, is_eager: bool) -> bool:
 def remembered(routes: _cache.Cache[Any], op: str, is_eager: bool) -> Route | bool:
     """The op's route, or False."""
     spec = None if records.of(op) is store.BLANK else registry.find(op)
-    return routes.keep(op, Route(spec) if spec and _is_special(spec, is_eager) else False)
+    if spec and _is_special(spec, is_eager):
+        return routes.keep(op, Route(spec))
+    if spec and rules.of(op).has_rules_for_dtypes:
+        return routes.keep(op, Route(spec, is_for_halves=True))
+    return routes.keep(op, False)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from dynops._core.check.node import Node, stored
 from dynops._core.dispatch.convert import Staged
 from dynops._core.schema import availability, kernels, registry
 from dynops._repairs import chains, graph_facts, rules
-from dynops._repairs.rules import NO_KERNEL, Site
+from dynops._repairs.rules import LONG_SUM, NO_KERNEL, Site
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.verdict import Judge
 from dynops._tools.models.faults import BAD_CALL, Fault
@@ -50,7 +50,7 @@ class TargetFaults:
         if visit.is_compiled and visit.depends:
             self._under_xla(node, visit)
         else:
-            self._on_a_cpu(node, visit)
+            self._judge(node, visit, is_compiled=False)
         is_batched = visit.depends & INPUTS or spec.is_stateful
         if self._vectorized is not None and op not in self._vectorized and is_batched:
             detail = "tf.vectorized_map has no converter for it, and runs it in a loop. Call it on the batch outside."
@@ -59,6 +59,8 @@ class TargetFaults:
     def _under_xla(self, node: Node, visit: Visit) -> None:
         spec, fallback = node.spec, rules.of(node.spec.name).fallback
         if availability.compiles(spec, node.attrs, self._site.kernels_of):
+            if any(rule.under_xla for rule in rules.of(spec.name).rules):
+                self._judge(node, visit, is_compiled=True)
             return
         is_mended = bool(fallback and fallback.compiles)
         detail = "XLA cannot compile it."
@@ -69,19 +71,21 @@ class TargetFaults:
             detail += f" Call it outside the compiled function, {others}or write a fallback for it."
         self.problems.append(fault(spec.name, "no XLA kernel", detail, visit.location, is_mended))
 
-    def _on_a_cpu(self, node: Node, visit: Visit) -> None:
+    def _judge(self, node: Node, visit: Visit, is_compiled: bool) -> None:
         spec, operation = node.spec, visit.node
-        is_settled = visit.is_compiled or chains.MENDED in operation.node_def.attr
+        facts = _facts(node, operation)
+        is_folded = visit.is_compiled and not is_compiled
+        is_settled = is_folded or chains.MENDED in operation.node_def.attr
         try:
-            verdict = Judge(node, self._site, () if is_settled else None).verdict(_facts(node, operation))
+            verdict = Judge(node, self._site, () if is_settled else None).verdict(facts, is_compiled)
         except (CheckError, NoKernelError) as error:
             detail = str(error).removeprefix(f"{spec.name}: ")
             self.problems.append(fault(spec.name, BAD_CALL, detail, visit.location))
             return
-        is_for_the_cpu = tf.DeviceSpec.from_string(operation.device).device_type in (None, "CPU")
+        is_for_the_cpu = facts.device() in ("", "CPU")
         fails = False
         for rule, cause in verdict.causes():
-            kind = NO_KERNEL if cause.kind == NO_KERNEL else "unfit kernel"
+            kind = cause.kind if cause.kind in (NO_KERNEL, LONG_SUM) else "unfit kernel"
             is_mended = is_for_the_cpu and rule in (*verdict.stand_in, *verdict.after)
             found = self.problems if cause.is_certain else self.notes
             found.append(fault(spec.name, kind, cause.text, visit.location, is_mended))
@@ -103,7 +107,11 @@ def _facts(node: Node, operation: tf.Operation) -> Facts:
         return any(output.consumers() for output, own in zip(operation.outputs, node.output_names) if own == name)
 
     known = graph_facts.of(node, [Staged(tensor, _tf.static_dims(tensor)) for tensor in operation.inputs])
-    return known._replace(is_read=is_read, readers=lambda past: list(_readers(operation, past)))
+    return known._replace(
+        is_read=is_read,
+        readers=lambda past: list(_readers(operation, past)),
+        device=lambda: tf.DeviceSpec.from_string(operation.device).device_type or "",
+    )
 
 
 def _readers(operation: tf.Operation, past: Collection[str]) -> Iterator[str | None]:

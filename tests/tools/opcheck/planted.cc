@@ -73,6 +73,7 @@ LIKE_RAMP("SoundRamp");
 LIKE_RAMP("MuteRamp");
 LIKE_RAMP("StiffRamp");
 LIKE_RAMP("HastyRamp");
+LIKE_RAMP("BrittleRamp");
 
 // Copies the positive elements of 'x', and forgets to write the others.
 REGISTER_OP("Patchy").Input("x: float").Output("y: float").SetShapeFn(tf::shape_inference::UnchangedShape);

@@ -6,12 +6,14 @@ import dynops
 
 dynops.library("Careless").example(x=[1.0, 2.0], times=1)
 dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp", "HastyRamp").example(x=[-1.0, 0.0, 3.0])  # a kink at 0
+dynops.library("BrittleRamp").example(x=[1.0, 2.0, 3.0])
 dynops.library("Patchy").example(x=[1.0, -2.0])
 dynops.library("Marks").example(at=[1], size=3)
 dynops.library("Spoils").example(first=[1.0, 2.0], second=[3.0])
 
 tf.RegisterGradient("SoundRamp")(lambda op, grad: grad * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
 tf.RegisterGradient("StiffRamp")(lambda op, grad: tf.stop_gradient(grad) * tf.cast(op.inputs[0] > 0, tf.float32) * 2.0)
+tf.RegisterGradient("BrittleRamp")(lambda op, grad: grad * op.outputs[0] / op.inputs[0])
 tf.no_gradient("MuteRamp")
 
 

@@ -81,11 +81,15 @@ def test_a_sound_op_with_a_kink(folder):
         ("MuteRamp", "The gradient of 'y' with respect to 'x' is None where the numerical one is 2."),
         ("StiffRamp", "The second gradient of 'y' with respect to 'x' is None where the numerical one is"),
         ("HastyRamp", "The forward derivative of 'y' with respect to 'x' is 0 along a direction in which a tape gives"),
+        ("BrittleRamp", "The gradient of 'y' with respect to 'x' is nan along a direction in which the numerical one"),
     ],
 )
 def test_gradients_that_the_first_at_the_example_does_not_show(folder, op, words):
     (finding,) = checked(folder, op)["findings"]
     assert finding["message"].startswith(words), finding
+    if "nan" in words:
+        assert finding["message"].endswith("when 'x' has zeros.")
+        assert "nan" in python("-c", LOADED + finding["call"], cwd=folder).stdout
     if "forward" in words:
         shown = python("-c", LOADED + finding["call"], cwd=folder).stdout
         assert shown.startswith("forward:\ntf.Tensor([0. 0. 0.]") and "numerical:" in shown

@@ -43,6 +43,7 @@ def test_forward_mode_over_a_tape(installed, function):
     np.testing.assert_allclose(hessian_times_ones(function), want, atol=0.02 * np.max(abs(want)))
 
 
+@pytest.mark.skipif(tf.__version__ < "2.22", reason="earlier versions raise for this gradient")
 def test_forward_mode_follows_install_and_uninstall():
     def tangent():
         with tf.autodiff.ForwardAccumulator(IMAGE, tf.ones_like(IMAGE)) as accumulator:

@@ -81,6 +81,7 @@ def test_a_gradient_that_dynops_cannot_give_stays_none(installed):
         gradient_of(dynops.ops.RandomShuffle())(spread(3))
 
 
+@pytest.mark.skipif(tf.__version__ < "2.22", reason="earlier versions raise for this gradient")
 def test_a_skipped_op_is_left_wholly_to_tensorflow(installed, run):
     def penalty(x):
         return gradient_of(gradient_of(lambda x: tf.image.resize(x, [5, 3])))(x)

@@ -29,6 +29,7 @@ def test_a_property(name, size, least):
     assert wrong == [] and count >= least
 
 
+@pytest.mark.skipif(properties.tf.__version__ < "2.22", reason="earlier versions raise for this gradient")
 def test_they_can_fail():
     (fake,) = [sample for sample in samples() if sample.op == "FakeQuantWithMinMaxArgs"]
     assert (

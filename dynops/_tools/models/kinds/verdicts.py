@@ -76,14 +76,17 @@ class _AlikeNodes:
             others = "".join(f"use {other.name}, or " for other in availability.compiled_versions(self._spec))
             detail = f"XLA cannot compile it. Before you export again, {others}leave out jit_compile=True."
             return [Fault(node.op, "no XLA kernel", detail)]
-        if False not in compiled and (self._compiles or self._is_placed):
+        is_compiled = False not in compiled and (self._compiles or self._is_placed)
+        if is_compiled and not (True in compiled and any(rule.under_xla for rule in rules.of(node.op).rules)):
             return []
         if self._node is None:
             return self._of_kernel(unknown_ops.other_version(self._spec) if self._fallback else "")
         try:
             judge = self._judge
             is_idle = not (judge.has_rules or judge.required.remaining)
-            verdict = Verdict((), []) if is_idle else judge.verdict(self._graph.facts(body, node, self._node))
+            if is_idle:
+                return self._plain_faults
+            verdict = judge.verdict(self._graph.facts(body, node, self._node), is_compiled)
         except (CheckError, NoKernelError) as error:
             reason = str(error).removeprefix(f"{node.op}: ")
             if self._is_placed:
