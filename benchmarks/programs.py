@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import gc
 import itertools
 import os
@@ -24,16 +25,23 @@ BATCH = 32
 Forward = Callable[[tf.Tensor], tf.Tensor]
 
 
-def keras_convnet(policy: str = "float32") -> tuple[Forward, list[Any]]:
-    keras.config.set_dtype_policy(policy)
-    keras.utils.set_random_seed(0)
+def keras_convnet() -> tuple[Forward, list[Any]]:
     layers = keras.layers
     convolutions = layers.Conv2D(16, 3), layers.DepthwiseConv2D(3), layers.Conv2D(16, 1), layers.Conv2D(32, 3, 2)
     blocks = [layer for each in convolutions for layer in (each, layers.BatchNormalization(), layers.ReLU())]
     head = layers.MaxPool2D(), layers.GlobalAveragePooling2D(), layers.Dense(10)
     model = keras.Sequential([keras.Input([32, 32, 3]), *blocks, *head])
-    keras.config.set_dtype_policy("float32")
-    return lambda x: tf.cast(model(x, training=True), tf.float32), model.trainable_weights
+    return functools.partial(model, training=True), model.trainable_weights
+
+
+def mixed_convnet(policy: str) -> tuple[Forward, list[Any]]:
+    """Without batch norms, which work in float32 and would make the gradients of the biases zero."""
+    keras.utils.set_random_seed(0)
+    layers, options = keras.layers, {"activation": "relu", "dtype": policy}
+    body = layers.Conv2D(16, 3, **options), layers.DepthwiseConv2D(3, **options), layers.Conv2D(32, 3, 2, **options)
+    head = layers.GlobalAveragePooling2D(dtype=policy), layers.Dense(10, dtype=policy)
+    model = keras.Sequential([keras.Input([32, 32, 3]), *body, *head])
+    return lambda x: tf.cast(model(x), tf.float32), model.trainable_weights
 
 
 def fused_convnet() -> tuple[Forward, list[Any]]:
@@ -126,11 +134,11 @@ def compare_traced(step: Callable[..., Any], batch: tuple[tf.Tensor, ...], round
 
 
 def gradients(policy: str) -> list[tf.Tensor]:
-    """Of the convnet's first step. The biases before its batch norms are left out, since theirs are zero."""
-    (forward, weights), (images, labels) = keras_convnet(policy), images_and_labels()
+    """Of the first step, with the loss scaled as float16 needs it."""
+    (forward, weights), (images, labels) = mixed_convnet(policy), images_and_labels()
     with tf.GradientTape() as tape:
-        loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, forward(images)))
-    return tape.gradient(loss, [each for each in weights if each.name != "bias" or each is weights[-1]])
+        loss = 1024 * tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, forward(images)))
+    return tape.gradient(loss, weights)
 
 
 def compare_gradients(policy: str) -> None:
@@ -163,8 +171,8 @@ def main() -> None:
     print("logarithms and divisions")
     compare_traced(*divergence(), rounds)
     for policy in ("mixed_bfloat16", "mixed_float16"):
-        print(f"keras_convnet, {policy}")
-        compare_traced(training_step(*keras_convnet(policy)), images_and_labels(), rounds)
+        print(f"a convnet under {policy}")
+        compare_traced(training_step(*mixed_convnet(policy)), images_and_labels(), rounds)
         compare_gradients(policy)
 
 

@@ -1,6 +1,6 @@
 """Long sums in half precision. Many CPU kernels add up in float16 or bfloat16 itself, and stall or overflow.
 
-One rule serves them all: work in float32, and round once. `tests/sums.py` finds the ops that need it.
+One rule serves them all: work in float32, and round once. `tests/long_sums.py` finds the ops that need it.
 """
 
 import dataclasses

@@ -1,5 +1,6 @@
 """Whether a tape gives a gradient through an op, as far as that can be told without running it."""
 
+import functools
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -77,6 +78,7 @@ def _may_be_floats(spec: Spec, args: Iterable[Arg]) -> bool:
     return False
 
 
+@functools.lru_cache(maxsize=1024)
 def _state_of_function(spec: Spec, function: Callable[..., Any]) -> str:
     """A function that names nothing but an exception can be asked what it gives, since it runs no op."""
     if not inspect.isfunction(function) or any(arg.is_list for arg in spec.outputs):

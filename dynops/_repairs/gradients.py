@@ -239,10 +239,12 @@ def _of_share(call: KernelCall, share: Share, upstream: Upstream) -> Iterator[tu
     given: list[Any] = [None] * len(upstream)
     for index, each in enumerate(upstream):
         if index in share.outputs:
-            given[index] = tf.convert_to_tensor(each)
+            given[index] = each if type(each) in _TENSORS else tf.convert_to_tensor(each)
         elif share.gradient is _REGISTERED and call.outputs[index] is None and each is not None:
             given[index] = tf.zeros_like(each)  # which `filled` cannot make
-    named = share.gradient.function(dataclasses.replace(call, wanted=share.inputs), given)
+    named = share.gradient.function(
+        KernelCall(call.node, call.inputs, call.outputs, share.inputs, call.registered), given
+    )
     for index in share.inputs:
         arg, position = call.node.places[index]
         found = named[arg.name][position] if arg.is_list and arg.name in named else named.get(arg.name)
@@ -272,10 +274,10 @@ def _asks_for_all(operation: Any) -> bool:
 
 
 def differs(spec: Spec, gradient: Gradient) -> bool:
-    """Whether TensorFlow would give another gradient, or none."""
-    if gradient is _REGISTERED:
+    """Whether TensorFlow would give another gradient, or none. That it would give NaN, no one can know beforehand."""
+    if gradient is _REGISTERED or gradient.registered is Registered.WHERE_FINITE:
         return False
-    is_right = gradient.registered in (Registered.RIGHT, Registered.FIRST_ORDER, Registered.WHERE_FINITE)
+    is_right = gradient.registered in (Registered.RIGHT, Registered.FIRST_ORDER)
     return not is_right or gradient_states.of_kernel(spec) != gradient_states.REGISTERED
 
 

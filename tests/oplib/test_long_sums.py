@@ -3,9 +3,9 @@
 import random
 
 import keras
+import long_sums
 import numpy as np
 import pytest
-import sums
 import tensorflow as tf
 from helpers import ONEDNN, child, python, thorough, under_install, with_and_without
 
@@ -17,27 +17,27 @@ F16, BF16 = tf.float16, tf.bfloat16
 
 
 def test_each_op_with_a_kernel_in_half_precision_is_surveyed_or_adds_nothing_up():
-    assert sums.unsurveyed() == []
+    assert long_sums.unsurveyed() == []
 
 
 @pytest.mark.parametrize("size", [5, thorough(40)])
 @pytest.mark.parametrize("way", ["raw_ops", "raw_ops-traced", "install", "install-traced"])
 def test_a_sample_of_the_survey(way, size):
-    cases = random.Random(way).sample([case for case in sums.CASES if case.op != "AddN"], size)
-    count, wrong = sums.findings(cases, sums.WAYS[way], lengths=[10_000])
+    cases = random.Random(way).sample([case for case in long_sums.CASES if case.op != "AddN"], size)
+    count, wrong = long_sums.findings(cases, long_sums.WAYS[way], lengths=[10_000])
     assert wrong == [] and count >= 2 * size
 
 
 @pytest.mark.thorough
 def test_the_kernels_that_onednn_replaces_on_the_other_build():
     only = "^(AvgPool|Einsum|Conv2DBackprop.*|Depthwise.*)$"
-    result = python(sums.__file__, "install", "--only", only, TF_ENABLE_ONEDNN_OPTS=str(int(not ONEDNN)))
+    result = python(long_sums.__file__, "install", "--only", only, TF_ENABLE_ONEDNN_OPTS=str(int(not ONEDNN)))
     assert result.returncode == 0, result.stdout + result.stderr[-2000:]
 
 
 def test_the_survey_finds_what_tensorflow_gets_wrong():
-    cases = [case for case in sums.CASES if case.op == "Tile"]
-    _, wrong = sums.findings(cases, sums.WAYS["tensorflow"], lengths=[10_000])
+    cases = [case for case in long_sums.CASES if case.op == "Tile"]
+    _, wrong = long_sums.findings(cases, long_sums.WAYS["tensorflow"], lengths=[10_000])
     assert [line.partition(":")[0] for line in wrong] == ["Tile, float16, the gradient of 'input'"]
 
 

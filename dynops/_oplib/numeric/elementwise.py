@@ -82,7 +82,7 @@ def _formulas(ops: str, options: Mapping[str, Any] = _AS_TENSORFLOWS, **by_input
 
 _FROM_INPUT = (
     "Abs Acos Angle Asin Atan Atanh BesselI0 BesselJ0 BesselK0 BesselY0 Cos Cosh Digamma Erf Erfc Expint Expm1 "
-    "FresnelCos FresnelSin Lgamma Log Log1p Sin Sinh Spence Square Tan"
+    "FresnelCos FresnelSin Lgamma Log Log1p Sin Sinh Spence Tan"
 )
 _FROM_RESULT = "Acosh Asinh Erfinv Exp Ndtri"
 _FROM_BOTH = "BesselI0e BesselI1 BesselI1e BesselJ1 BesselK0e BesselK1 BesselK1e BesselY1 ComplexAbs Dawsn"
@@ -92,21 +92,22 @@ give(f"{_FROM_INPUT} {_FROM_RESULT} {_FROM_BOTH} FloorMod Polygamma", _REGISTERE
 give(_BACKWARD, _REGISTERED, **_IF_REAL)
 
 # Their backward kernels take no scalar upstream. And some of their derivatives overflow where the product does not.
-_formulas("Sqrt", x=lambda upstream, x, y: _over(0.5 * upstream, y))
+_formulas("Sqrt", x=lambda upstream, x, y: _over(run("Mul", x=upstream, y=0.5), y))
 _formulas(
     "SqrtGrad",
     _IF_REAL,
     y=lambda upstream, y, dy, z: _times(_over(-z, y), upstream),
     dy=lambda upstream, y, dy, z: _over(0.5 * upstream, y),
 )
-_formulas("Rsqrt", x=lambda upstream, x, y: _times(_times(y, y), _times(y, -0.5 * upstream)))
+_formulas("Rsqrt", x=lambda upstream, x, y: _times(_times(y, y), _times(y, run("Mul", x=upstream, y=-0.5))))
 _formulas("Reciprocal Inv", x=lambda upstream, x, y: _times(y, _times(y, -upstream)))
-_formulas("Tanh", x=lambda upstream, x, y: _times(1 - _times(y, y), upstream))
-_formulas("Sigmoid", x=lambda upstream, x, y: _times(_times(y, 1 - y), upstream))
+_formulas("Tanh", x=lambda upstream, x, y: _times(run("Sub", x=1.0, y=_times(y, y)), upstream))
+_formulas("Sigmoid", x=lambda upstream, x, y: _times(_times(y, run("Sub", x=1.0, y=y)), upstream))
 _formulas("Softplus", features=lambda upstream, x, y: _times(run("Sigmoid", x=x), upstream))
 _formulas("Softsign", features=lambda upstream, x, y: _over(upstream, tf.square(1 + abs(x))))
 
-# These spare a broadcast of the inputs, since most programs have them.
+# Most programs have these, so their formulas spare them a product with ones and a broadcast of their inputs.
+_formulas("Square", x=lambda upstream, x, y: _times(run("AddV2", x=x, y=x), upstream))
 _formulas("Mul", x=lambda upstream, x, y, z: _times(y, upstream), y=lambda upstream, x, y, z: _times(x, upstream))
 _formulas(
     "Div RealDiv",
@@ -186,7 +187,7 @@ give("IgammaGradA RandomGammaGrad", _by_derivative(by_differences))
 give("Betainc Igamma Igammac Zeta", _REGISTERED, **_AS_TENSORFLOWS)
 
 _BINARY = "Atan2 Div DivNoNan FloorMod Mul MulNoNan Polygamma RealDiv SquaredDifference Xdivy Xlog1py Xlogy"
-unkept(_FROM_INPUT, "y output")
+unkept(f"{_FROM_INPUT} Square", "y output")
 unkept(f"{_FROM_RESULT} Inv Reciprocal Rsqrt Sigmoid Sqrt Tanh", "x")
 unkept("Softplus Softsign", "activations")
 unkept(_BACKWARD, "z backprops")

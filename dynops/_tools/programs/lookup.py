@@ -15,6 +15,7 @@ from dynops._repairs import evidence, gradient_states, rules, traces
 from dynops._repairs.gradients import Backward, needs_own_record, serves_programs
 from dynops._repairs.rules import Gradient
 
+_by_lookup: _cache.Cache[bool] = _cache.Cache()
 _backwards: _cache.Cache[Backward | None] = _cache.Cache()
 
 
@@ -51,14 +52,34 @@ def looked_up(op: str) -> Callable[..., Any] | None:
 
 
 def _gradient(theirs: Callable[..., Any], operation: Any, *upstream: Any) -> Any:
-    """A tape comes here for a call that it has recorded under the op's own name, and so holds only some tensors of."""
-    op, backward = tf.compat.as_str(operation.type), None
-    if _has_gradient_that(op, serves_programs):
-        if isinstance(operation, tf.Operation):
-            backward = traces.backward_of(nodes.stored(registry.get(op), operation.node_def), is_program=True)
-        elif not may_need_own_record(op):
-            backward = backward_of(op, operation.attrs or ())
+    op = tf.compat.as_str(operation.type)
+    if not isinstance(operation, tf.Operation):
+        backward = _of_tape(op, operation.attrs or ())
+    elif _has_gradient_that(op, serves_programs):
+        backward = traces.backward_of(nodes.stored(registry.get(op), operation.node_def), is_program=True)
+    else:
+        backward = None
     return backward.in_place_of(theirs, operation, *upstream) if backward else theirs(operation, *upstream)
+
+
+def _of_tape(op: str, attrs: Sequence[Any]) -> Backward | None:
+    """For a call that a tape has recorded under the op's own name, and so holds only some tensors of."""
+    if not _serves_plain_tapes(op):
+        return None
+    key = op, *attrs  # those of these ops are all dtypes, flags and strings
+    try:
+        return _backwards[key]
+    except KeyError:
+        with _cache.deciding():
+            return _backwards.keep(key, backward_of(op, attrs))
+
+
+def _serves_plain_tapes(op: str) -> bool:
+    known = _by_lookup.get(op)
+    if known is None:
+        with _cache.deciding():
+            known = _by_lookup.keep(op, _has_gradient_that(op, serves_programs) and not may_need_own_record(op))
+    return known
 
 
 @_cache.deciding()
