@@ -391,7 +391,7 @@ WITHOUT_LONG_SUMS = re.compile(
 
 
 # These subtract rounded numbers that are nearly equal, however few there are.
-ONLY_ROUNDING = re.compile("LogSoftmax, bfloat16, the gradient|SoftmaxCrossEntropyWithLogits, bfloat16, output 1")
+ONLY_ROUNDING = re.compile("(Log)?Softmax, bfloat16, the gradient|SoftmaxCrossEntropyWithLogits, bfloat16, output 1")
 
 
 def unsurveyed():
@@ -455,7 +455,8 @@ def results(case, length, half, dtype, way, gradients):
         outputs = [each for each in outputs if each.dtype.is_floating]
         if not gradients:
             return {f"output {at}": each for at, each in enumerate(outputs[:3])}
-        upstream = tf.cast(Near(tuple(outputs[0].shape)).drawn(half, 99), outputs[0].dtype)
+        near_a_quarter = tf.cast(tf.random.stateless_uniform(tf.shape(outputs[0]), [0, 0], 0.125, 0.375), half)
+        upstream = tf.cast(near_a_quarter, outputs[0].dtype)
         found = tape.gradient(outputs[0], inputs, upstream)
         flat = {name: tf.nest.flatten(each)[0] for name, each in found.items()}
         return {

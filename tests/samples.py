@@ -8,7 +8,7 @@ import tensorflow as tf
 from dynops import Scope, attrs, ops
 from dynops._core._text import python_name
 from dynops._core.schema import records, registry
-from dynops._repairs import rules
+from dynops._repairs import fallbacks, rules
 from dynops._tools.opcheck import jobs
 
 
@@ -50,7 +50,8 @@ def spelt_out(sample):
 def samples():
     found = []
     for op in registry.listed():
-        if rules.of(op).fallback or not is_plain(registry.get(op)):
+        spec = registry.get(op)
+        if not is_plain(spec) or (rules.of(op).fallback and fallbacks.status(spec) == fallbacks.FALLBACK):
             continue
         for call in (jobs.taken_apart(example) for example in records.docs(op).examples if not example.in_graph):
             if all(tensor.is_plain for _, tensor in call.tensors()):

@@ -17,6 +17,12 @@ def test_the_benchmark_runs(tmp_path):
 
 
 @pytest.mark.thorough
+def test_the_compiled_ops_are_timed():
+    result = python(ROOT / "benchmarks" / "compiling.py", "--rounds", 1, "--only", "InTopK")
+    assert result.returncode == 0 and "InTopK" in result.stdout, result.stderr[-2000:]
+
+
+@pytest.mark.thorough
 def test_a_tape_holds_as_much_under_install():
     result = python(ROOT / "benchmarks" / "programs.py", "--rounds", 2)
     assert result.returncode == 0, result.stderr[-2000:]

@@ -48,10 +48,11 @@ FAMILIES = {
         "|Atan2|Erf.*|Ndtri|(L|Di|Poly)gamma|Igamma.*|RandomGammaGrad|Betainc|Zeta|Bessel.*|Dawsn|Fresnel.*|Spence"
     ),
     "numeric.reductions": "All|Any|Max|Mean|Min|Prod|Sum|EuclideanNorm|Cum.*|(Unsorted)?Segment.*|AddN|BiasAddGrad",
+    "numeric.ranks": "NthElement|HistogramFixedWidth|InTopK",
     "numeric.arrays": (
         "TopKV2|ApproxTopK|.*Scatter.*|Gather.*|.*Transpose|SplitV|ParallelConcat|PadV2"
         "|OneHot|Range|LinSpace|Cast|Inplace.*|.*Copy.*|Snapshot|GuaranteeConst|Shape.*|Size|Rank|.*Like|Where|TileGrad"
-        "|.*Gradient|Debug.*|PlaceholderV2|.*Shuffle|RandomCrop|NthElement|StatelessRandomGamma.*|.*ParameterizedTruncatedNormal|FixedUnigram.*"
+        "|.*Gradient|Debug.*|PlaceholderV2|.*Shuffle|RandomCrop|StatelessRandomGamma.*|.*ParameterizedTruncatedNormal|FixedUnigram.*"
     ),
 }
 

@@ -17,11 +17,12 @@ from dynops._core.schema import spec as specs
 from dynops._core.schema.spec import Arg, Attr, Spec
 from dynops._repairs import rules
 from dynops._repairs.rules import NO_KERNEL, Case, Cause, FlatFunction, Need, Rule, Runs, Site
+from dynops._repairs.terms.bound import TermBinder
 
 FALLBACK = "fallback"  # an op's status, beside those of `availability`
 
-_MISSING = Cause("This machine has no kernel for it.", fails=True, kind=NO_KERNEL)
-_NOT_ON_A_CPU = _MISSING._replace(text="It runs here, but not on a machine that has only a CPU.")
+MISSING = Cause("This machine has no kernel for it.", fails=True, kind=NO_KERNEL)
+_NOT_ON_A_CPU = MISSING._replace(text="It runs here, but not on a machine that has only a CPU.")
 
 
 def instead(op: str | Spec, function: Callable[..., Any], **options: Any) -> Rule:
@@ -31,16 +32,24 @@ def instead(op: str | Spec, function: Callable[..., Any], **options: Any) -> Rul
 
 def as_fallback(op: str, function: Callable[..., Any], **options: Any) -> Rule:
     """The same, for the calls that have no kernel."""
-    return instead(op, function, cause=_MISSING, narrow=_if_no_kernel, **options)
+    return instead(op, function, cause=MISSING, narrow=if_no_kernel, **options)
 
 
-def _if_no_kernel(rule: Rule, case: Case) -> Rule | None:
+def if_no_kernel(rule: Rule, case: Case) -> Rule | None:
     node, site = case.node, case.site
     if status(node.spec, node.attrs, site) == FALLBACK:
         return rule
     if kernels.accepts(kernels.on(site.kernels_of(node.spec.name), kernels.CPU, site.label), node.attrs):
         return None
     return dataclasses.replace(rule, need=Need.ELSEWHERE, cause=_NOT_ON_A_CPU)
+
+
+def of_node(node: Node) -> Rule | None:
+    """The op's fallback, unless it does not serve these attrs."""
+    fallback = rules.of(node.spec.name).fallback
+    if fallback is None or fallback.when is None:
+        return fallback
+    return fallback if TermBinder(node).condition(fallback.when, default=False) else None
 
 
 def status(spec: Spec, attrs: Mapping[str, Any] | None = None, site: Site | None = None) -> str:

@@ -1,5 +1,6 @@
 """What a graph tells of a node's inputs while it is built."""
 
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,9 @@ from dynops._core.dispatch.shape_check import known_value
 from dynops._core.schema import registry
 from dynops._repairs import rules
 from dynops._repairs.terms.bound import Facts
+
+# The graphs that a session has been opened for, which runs all their nodes on the CPU whatever their pins.
+run_on_the_cpu: weakref.WeakSet[tf.Graph] = weakref.WeakSet()
 
 
 def of(node: Node, staged: Sequence[Staged]) -> Facts:
@@ -33,6 +37,8 @@ def of(node: Node, staged: Sequence[Staged]) -> Facts:
 
 def pinned_device(graph: tf.Graph) -> str:
     """The type of the device that a new node is meant for, or ""."""
+    if graph in run_on_the_cpu:
+        return "CPU"
     return _tf.pinned_device(graph) or _tf.preferred_device(graph)
 
 

@@ -12,7 +12,7 @@ from dynops._core.check import lengths, plan
 from dynops._core.check.node import Node
 from dynops._core.schema import availability, kernels
 from dynops._core.schema.spec import length
-from dynops._repairs import evidence, requirements, rules
+from dynops._repairs import evidence, fallbacks, requirements, rules
 from dynops._repairs.requirements import NOTHING_KNOWN, BoundRequirement, BoundRequirements
 from dynops._repairs.rules import NO_KERNEL, Case, Cause, Need, Rule, Runs, Site
 from dynops._repairs.terms import bound
@@ -172,7 +172,7 @@ class Judge:
 
     def _under_xla(self, facts: Facts) -> tuple[Rule, ...]:
         """XLA has kernels of its own, which take every layout, and whose outputs need no mending."""
-        spec, fallback = self.node.spec, self._repairs.fallback
+        spec, fallback = self.node.spec, fallbacks.of_node(self.node)
         if availability.compiles(spec, self.node.attrs, self._site.kernels_of):
             instead = [each for each in self._possible if each.rule.runs is Runs.INSTEAD and each.rule.when is not None]
             found = tuple(rule for rule in self._holding(instead, facts) if rule.is_certain)

@@ -8,6 +8,7 @@ import tensorflow as tf
 from dynops._oplib.builds import before
 from dynops._oplib.entry import library
 from dynops._oplib.gradient_kit import decomposition_for
+from dynops._oplib.plain_ops import in_plain_ops
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.terms.vocabulary import attr, dim, product, shape, size, values, when
 
@@ -62,7 +63,7 @@ def _irfft3d(call: KernelCall) -> Any:
     return tf.math.real(tf.signal.ifft3d(tf.pad(spectrum, missing)))
 
 
-@decomposition_for("AudioSpectrogram")
+@in_plain_ops("AudioSpectrogram", gradient=True)
 def _spectrogram(call: KernelCall) -> Any:
     size = call["window_size"]
     window = 0.5 - 0.5 * tf.cos(tf.range(size, dtype=tf.float32) * (2 * math.pi / size))
@@ -77,7 +78,7 @@ def _mel(hertz: Any) -> tf.Tensor:
     return 1127 * tf.math.log1p(tf.cast(hertz, tf.float64) / 700)
 
 
-@decomposition_for("Mfcc")
+@in_plain_ops("Mfcc", gradient=True)
 def _mfcc(call: KernelCall) -> Any:
     power, count = tf.cast(call["spectrogram"], tf.float64), call["filterbank_channel_count"]
     low, high = (tf.constant(call[f"{end}_frequency_limit"], tf.float64) for end in ("lower", "upper"))

@@ -23,6 +23,7 @@ from dynops._oplib.gradient_kit import (
 from dynops._oplib.layouts import Layout
 from dynops._oplib.long_sums import SHORT, along, beside, gradient_adds_up, long_sum
 from dynops._oplib.needs import laid_out, needs
+from dynops._oplib.networks import windows  # noqa: F401  (it enters its ops)
 from dynops._oplib.networks.volumes import cropping
 from dynops._oplib.outputs import keep_inputs, one_longer, restate, unless_folded
 from dynops._oplib.trials import channels_first

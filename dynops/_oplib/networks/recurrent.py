@@ -8,9 +8,10 @@ import tensorflow as tf
 
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, MISSHAPES
 from dynops._oplib.entry import after, library
-from dynops._oplib.gradient_kit import decomposition_for, give, run, with_control_flow
+from dynops._oplib.gradient_kit import give, run, with_control_flow
 from dynops._oplib.long_sums import FLOAT16, SHORT, gradient_adds_up, long_sum
 from dynops._oplib.outputs import keep_inputs, zero_unless
+from dynops._oplib.plain_ops import dims, in_plain_ops
 from dynops._repairs import gradients
 from dynops._repairs.gradients import Upstream
 from dynops._repairs.kernel_call import KernelCall
@@ -81,7 +82,7 @@ _SAVED = ("i", "cs", "f", "o", "ci", "co", "h")  # the outputs of an LSTM
 _WEIGHTS = ("w", "wci", "wcf", "wco", "b")
 
 
-@decomposition_for("GRUBlockCell")
+@in_plain_ops("GRUBlockCell", gradient=True)
 def _gru(call: KernelCall) -> Any:
     x, h = call["x"], call["h_prev"]
     r, u = tf.split(tf.sigmoid(tf.concat([x, h], 1) @ call["w_ru"] + call["b_ru"]), 2, 1)
@@ -89,7 +90,7 @@ def _gru(call: KernelCall) -> Any:
     return r, u, c, u * h + (1 - u) * c
 
 
-@decomposition_for("GRUBlockCellGrad")
+@in_plain_ops("GRUBlockCellGrad", gradient=True)
 def _gru_grad(call: KernelCall) -> Any:
     h, r, u, c, d_h = (call[name] for name in ("h_prev", "r", "u", "c", "d_h"))
     sizes = [tf.shape(call["x"])[1], tf.shape(h)[1]]
@@ -98,6 +99,57 @@ def _gru_grad(call: KernelCall) -> Any:
     d_ru = tf.concat([d_hr * h * r * (1 - r), d_h * (h - c) * u * (1 - u)], 1)
     by_ru, d_h_prev = tf.split(tf.matmul(d_ru, call["w_ru"], transpose_b=True), sizes, 1)
     return by_c + by_ru, d_h_prev + d_hr * r + d_h * u, d_c, d_ru
+
+
+def _step(call: KernelCall, of_x: tf.Tensor, cs_prev: tf.Tensor, h_prev: tf.Tensor) -> tuple[tf.Tensor, ...]:
+    """The outputs of an LSTM for one step. `of_x` is what its input and the bias add to the gates."""
+    attrs = call.node.attrs
+    i, second, third, o = tf.split(of_x + h_prev @ call["w"][-dims(h_prev, 2)[1] :], 4, 1)
+    f, ci = (second, third) if call.node.spec.name.endswith("V2") else (third, second)
+    if attrs["use_peephole"]:
+        i, f = i + cs_prev * call["wci"], f + cs_prev * call["wcf"]
+    i, f, ci = tf.sigmoid(i), tf.sigmoid(f + attrs.get("forget_bias", 0.0)), tf.tanh(ci)
+    cs = ci * i + cs_prev * f
+    if attrs["cell_clip"] > 0:
+        cs = tf.clip_by_value(cs, -attrs["cell_clip"], attrs["cell_clip"])
+    o, co = tf.sigmoid(o + cs * call["wco"] if attrs["use_peephole"] else o), tf.tanh(cs)
+    return i, cs, f, o, ci, co, co * o
+
+
+def _of_x(call: KernelCall) -> tf.Tensor:
+    return call["x"] @ call["w"][: -dims(call["h_prev"], 2)[1]] + call["b"]
+
+
+@in_plain_ops("LSTMBlockCell")
+def _cell(call: KernelCall) -> Any:
+    return _step(call, _of_x(call), call["cs_prev"], call["h_prev"])
+
+
+def _through_time(call: KernelCall) -> list[tf.Tensor]:
+    """All steps are run, since XLA needs to know their number."""
+
+    def step(earlier: Any, of_x: tf.Tensor) -> Any:
+        found = _step(call, of_x, earlier[1], earlier[6])
+        return tuple(tf.ensure_shape(new, old.shape) for new, old in zip(found, earlier))
+
+    is_run = (tf.range(tf.shape(call["x"], tf.int64)[0]) < call["seq_len_max"])[:, None, None]
+    steps = tf.scan(step, _of_x(call), (*[call["cs_prev"]] * 6, call["h_prev"]))
+    return [tf.where(is_run, each, 0) for each in steps]
+
+
+@in_plain_ops("BlockLSTM BlockLSTMV2", takes_any_size=False)
+def _block(call: KernelCall) -> Any:
+    """XLA cannot compile the gradient of a loop that lies in another function, so that is a loop of its own."""
+
+    @tf.custom_gradient
+    def of_floats(*floats: tf.Tensor) -> Any:
+        inputs = [call["seq_len_max"], *floats]
+        ran = KernelCall(call.node, inputs, _through_time(KernelCall(call.node, inputs, [])))
+        return ran.outputs, lambda *upstream: _back_through_time(
+            ran, dict(zip(_SAVED, gradients.filled(ran, upstream)))
+        )
+
+    return of_floats(*call.inputs[1:])
 
 
 def _back_one_step(call: KernelCall, at: Mapping[str, Any], given: Mapping[str, Any]) -> tuple[tf.Tensor, tf.Tensor]:
@@ -144,7 +196,7 @@ def _of_cell(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
 give("LSTMBlockCell", _of_cell)
 
 
-@decomposition_for("LSTMBlockCellGrad")
+@in_plain_ops("LSTMBlockCellGrad", gradient=True)
 def _cell_grad(call: KernelCall) -> Any:
     at = {name: call[name] for name in ("x", "cs_prev", "h_prev", *_SAVED[:-1])}
     cs_prev, gates = _back_one_step(call, at, {"cs": call["cs_grad"], "h": call["h_grad"]})
@@ -224,6 +276,7 @@ give("BlockLSTMV2", _by_the_kernel, outputs="cs h")  # TensorFlow's takes the ga
 give(_BLOCKS, _of_block, outputs="i f o ci co")
 
 
+@in_plain_ops("BlockLSTMGrad BlockLSTMGradV2", takes_any_size=False)
 def _block_grad(call: KernelCall) -> Any:
     return _back_through_time(call, {"cs": call["cs_grad"], "h": call["h_grad"]})
 

@@ -187,4 +187,3 @@ library("StatelessParameterizedTruncatedNormal").flaw(
 library("StatelessRandomGammaV2 StatelessRandomGammaV3").flaw(
     "special", "A negative 'alpha' gives NaN for its gradient, even for an upstream of zero."
 )
-library("NthElement").flaw("special", "Where elements are equal, they share its gradient.")

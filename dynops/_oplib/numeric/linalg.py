@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from dynops._core import _tf
+from dynops._core._errors import ShapeError
 from dynops._core.check.node import Node
 from dynops._oplib.builds import ASSUMES_RANK, MISSHAPES, before
 from dynops._oplib.entry import after, around, library
-from dynops._oplib.gradient_kit import as_that_of, give, gradient_for, moved, run, with_control_flow
+from dynops._oplib.gradient_kit import as_that_of, decomposition_for, give, gradient_for, moved, run, with_control_flow
 from dynops._oplib.long_sums import BFLOAT16, FLOAT16, SHORT, gradient_adds_up, long_sum
 from dynops._oplib.outputs import without_meaning, zero_unless
+from dynops._oplib.plain_ops import in_plain_ops
 from dynops._repairs import gradients
 from dynops._repairs.gradients import Upstream
 from dynops._repairs.kernel_call import KernelCall
@@ -93,6 +96,55 @@ def _of_logarithm(call: KernelCall, upstream: tf.Tensor) -> Any:
     adjoint, size = tf.linalg.adjoint(call["input"]), tf.shape(upstream)[-1]
     blocks = tf.concat([tf.concat([adjoint, upstream], -1), tf.concat([tf.zeros_like(adjoint), adjoint], -1)], -2)
     return {"input": run("MatrixLogarithm", input=blocks)[..., :size, size:]}
+
+
+_IS_COMPLEX = (attr("T") == tf.complex64) | (attr("T") == tf.complex128)
+
+
+@in_plain_ops("MatrixSolveLs", takes_any_size=False)
+@decomposition_for("MatrixSolveLs", "matrix", when=_IS_COMPLEX & (attr("fast") != 0))  # TensorFlow's lacks a conjugate
+def _solved(call: KernelCall) -> tf.Tensor:
+    """XLA decomposes only real matrices, so a complex system becomes a real one of twice the size."""
+    matrix, rhs = call["matrix"], call["rhs"]
+    if not matrix.dtype.is_complex:
+        return _solved_if_real(call, matrix, rhs)
+    real, imaginary = tf.math.real(matrix), tf.math.imag(matrix)
+    blocks = tf.concat([tf.concat([real, -imaginary], -1), tf.concat([imaginary, real], -1)], -2)
+    return tf.complex(
+        *tf.split(_solved_if_real(call, blocks, tf.concat([tf.math.real(rhs), tf.math.imag(rhs)], -2)), 2, -2)
+    )
+
+
+def _solved_if_real(call: KernelCall, matrix: tf.Tensor, rhs: tf.Tensor) -> tf.Tensor:
+    rows, columns = (_tf.static_dims(matrix) or (None, None))[-2:]
+    if rows is None or columns is None:
+        raise ShapeError("MatrixSolveLs: this call needs to know the last two dims of 'matrix' while tracing.")
+    if not call["fast"]:
+        return _shortest_solution(matrix, rhs, is_tall=rows >= columns)
+    gram = tf.matmul(matrix, matrix, adjoint_a=rows >= columns, adjoint_b=rows < columns)
+    ridge = tf.cast(call["l2_regularizer"], matrix.dtype) * tf.eye(min(rows, columns), dtype=matrix.dtype)
+    factor = tf.linalg.cholesky(gram + ridge)
+    if rows >= columns:
+        return tf.linalg.cholesky_solve(factor, tf.matmul(matrix, rhs, adjoint_a=True))
+    return tf.matmul(matrix, tf.linalg.cholesky_solve(factor, rhs), adjoint_a=True)
+
+
+def _shortest_solution(matrix: tf.Tensor, rhs: tf.Tensor, is_tall: bool) -> tf.Tensor:
+    """For bases U and V of the spaces of the columns and of the rows, the pseudoinverse is V (U' A V)^-1 U'.
+
+    The matrix maps its constant singular vectors to such bases. So the gradient needs none of the decomposition,
+    and holds for equal singular values too.
+    """
+    outer, square = tf.linalg.qr(tf.stop_gradient(matrix if is_tall else tf.linalg.adjoint(matrix)))
+    singular, inner, other = tf.linalg.svd(square)  # of the whole matrix, XLA's would hold a square of its longer side
+    left, right = (outer @ inner, other) if is_tall else (other, outer @ inner)
+    least = 4 * np.finfo(matrix.dtype.as_numpy_dtype).eps * singular.shape[-1] * singular[..., :1]
+    scales = tf.math.divide_no_nan(tf.cast(singular > least, matrix.dtype), singular)[..., None, :]
+    columns, rows = matrix @ right * scales, tf.matmul(matrix, left, adjoint_a=True) * scales
+    middle = tf.matmul(columns, matrix @ rows, adjoint_a=True) + tf.linalg.diag(
+        tf.cast(singular <= least, matrix.dtype)
+    )
+    return rows @ tf.linalg.solve(middle, tf.matmul(columns, rhs, adjoint_a=True))
 
 
 @gradient_for("MatrixSolveLs", when=attr("fast") == 0, registered=Registered.RAISES)

@@ -52,7 +52,9 @@ _REDUCES_MANY = (size("input") > SHORT) & (along("input", _AXES) > SHORT)
 long_sum("Sum", _REDUCES_MANY & (keeps_inner_axes("input", _AXES) != 0), FLOAT16)
 long_sum("Mean EuclideanNorm", _REDUCES_MANY, FLOAT16)  # in a tree too, their sums overflow where their results do not
 long_sum("Prod", _REDUCES_MANY)
-long_sum("Cumsum Cumprod CumulativeLogsumexp", (size("x") > SHORT) & (along("x", values("axis")) > SHORT))
+long_sum(
+    "Cumsum Cumprod CumulativeLogsumexp", (size("x") > SHORT) & (along("x", values("axis")) > SHORT), under_xla=True
+)
 long_sum("BiasAddGrad", per_channel_exceeds("out_backprop", SHORT), BFLOAT16)
 long_sum("AddN", length("inputs") > 8 * SHORT)  # it adds eight at a time
 long_sum("SegmentSum SegmentMean SegmentProd", repeats_often("segment_ids"), under_xla=True)

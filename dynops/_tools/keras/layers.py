@@ -13,7 +13,7 @@ from dynops._core.api import factory, shorthand
 from dynops._core.api.builder import Builder
 from dynops._core.api.inspection import builder_of
 from dynops._core.check import tokens
-from dynops._core.check.node import stored_attrs
+from dynops._core.check.node import Node, stored_attrs
 from dynops._core.schema import attrs as attr_values
 from dynops._core.schema import groups, kernels, records, registry
 from dynops._core.schema.spec import Arg, spellings
@@ -153,12 +153,12 @@ class BoundOp:
     def compiles(self, graph: tf.Graph | None = None) -> bool:
         """Whether XLA can compile the op: with any attrs, or with those that it has in a graph."""
         spec = self.builder._configured.spec
-        fallback = rules.of(self.name).fallback
         nodes = [node for node in (graph.get_operations() if graph else ()) if node.type == self.name]
         attrs = stored_attrs(spec, nodes[-1].node_def.attr) if nodes else None
         kernels.register_xla()
         registered = kernels.of(self.name)
-        if fallback and fallbacks.status(spec, attrs) == fallbacks.FALLBACK:
+        fallback = rules.of(self.name).fallback if attrs is None else fallbacks.of_node(Node(spec, attrs))
+        if fallback and (fallback.compiles or fallbacks.status(spec, attrs) == fallbacks.FALLBACK):
             return fallback.compiles
         compiled = kernels.on_xla(registered)
         return bool(compiled) if attrs is None else kernels.accepts(compiled, attrs)

@@ -20,6 +20,7 @@ _errors = wrapt.lazy_import("dynops._core._errors")
 _registry = wrapt.lazy_import("dynops._core.schema.registry")
 _program_nodes = wrapt.lazy_import("dynops._repairs.program_nodes")
 _gradients = wrapt.lazy_import("dynops._tools.programs.lookup")
+_sessions = wrapt.lazy_import("dynops._tools.programs.sessions")
 _routes = wrapt.lazy_import("dynops._tools.programs.routes")
 
 _FLOAT16, _BFLOAT16 = tf.float16, tf.bfloat16
@@ -72,6 +73,8 @@ def install_skipping(ops: Iterable[str]) -> None:
         _tf.GRAPH_ENTRY: _in_a_graph,
         _tf.RECORD_ENTRY: _recording,
         _tf.LOOKUP_ENTRY: _looking_up,
+        _tf.SESSION_ENTRY: _starting_a_session,
+        _tf.EXTEND_ENTRY: _running_a_session,
     }
     with _lock:
         if not _tf.wrappers_use_the_entries():
@@ -198,3 +201,15 @@ def _left_to_tensorflow(gradient: Callable[..., Any], *arguments: Any) -> Any:
     within = contextvars.copy_context()
     within.run(_in_skipped_gradient.set, True)
     return within.run(gradient, *arguments)
+
+
+def _starting_a_session(
+    wrapped: Callable[..., Any], session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    return _sessions.start(session, wrapped, *args, **kwargs) if _is_on else wrapped(*args, **kwargs)
+
+
+def _running_a_session(wrapped: Callable[..., Any], session: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if _is_on:
+        _sessions.before_a_run(session)
+    return wrapped(*args, **kwargs)

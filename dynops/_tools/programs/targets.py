@@ -11,7 +11,7 @@ from dynops._core._errors import CheckError, NoKernelError
 from dynops._core.check.node import Node, stored
 from dynops._core.dispatch.convert import Staged
 from dynops._core.schema import availability, kernels, registry
-from dynops._repairs import chains, graph_facts, rules
+from dynops._repairs import chains, fallbacks, graph_facts, rules
 from dynops._repairs.rules import LONG_SUM, NO_KERNEL, Site
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.verdict import Judge
@@ -57,7 +57,7 @@ class TargetFaults:
             self.problems.append(fault(op, "not vectorized", detail, visit.location))
 
     def _under_xla(self, node: Node, visit: Visit) -> None:
-        spec, fallback = node.spec, rules.of(node.spec.name).fallback
+        spec, fallback = node.spec, fallbacks.of_node(node)
         if availability.compiles(spec, node.attrs, self._site.kernels_of):
             if any(rule.under_xla for rule in rules.of(spec.name).rules):
                 self._judge(node, visit, is_compiled=True)
@@ -66,7 +66,9 @@ class TargetFaults:
         detail = "XLA cannot compile it."
         if kernels.on_xla(self._site.kernels_of(spec.name)):
             detail = "XLA cannot compile it for these dtypes."
-        if not is_mended:
+        if not is_mended and _is_sized_by_data(visit.node):
+            detail += " The size of its result depends on the data. Call it outside the compiled function."
+        elif not is_mended:
             others = "".join(f"use {other.name}, " for other in availability.compiled_versions(spec))
             detail += f" Call it outside the compiled function, {others}or write a fallback for it."
         self.problems.append(fault(spec.name, "no XLA kernel", detail, visit.location, is_mended))
@@ -98,6 +100,12 @@ class TargetFaults:
         """oneDNN takes over some layouts for which the registry has no kernel, so only the dtypes count."""
         devices = [*kernels.CPU, kernels.XLA] if is_compiled else kernels.CPU
         return kernels.take_dtypes(kernels.on(self._site.kernels_of(node.spec.name), devices), node.attrs)
+
+
+def _is_sized_by_data(operation: tf.Operation) -> bool:
+    """Whether its inputs' shapes are known, and do not tell those of its results."""
+    has_inputs = bool(operation.inputs) and all(tensor.shape.is_fully_defined() for tensor in operation.inputs)
+    return has_inputs and not all(tensor.shape.is_fully_defined() for tensor in operation.outputs)
 
 
 def _facts(node: Node, operation: tf.Operation) -> Facts:

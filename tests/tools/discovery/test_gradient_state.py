@@ -69,7 +69,7 @@ def test_states(state, names):
 
 
 def test_advice_for_a_missing_kernel_keeps_the_values():
-    with pytest.raises(dynops.NoKernelError, match=r"T=float64\. It runs under XLA.*may change the values"):
-        dynops.ops.AvgPool3D(ksize=[1] * 5, strides=[1] * 5, padding="VALID")(tf.ones([1] * 5, tf.float64))
+    with pytest.raises(dynops.NoKernelError, match=r"T=int64\. It runs under XLA.*may change the values"):
+        dynops.ops.RealDiv()(*[tf.ones([1], tf.int64)] * 2)
     with pytest.raises(dynops.NoKernelError, match=r"Cast to u?int\d+ with tf.cast, which loses nothing"):
         dynops.ops.MatMul()(*[tf.ones([1, 1], tf.uint8)] * 2)

@@ -149,6 +149,7 @@ def test_a_request_for_xla_holds_where_the_op_compiles():
     assert not compiled(dynops.layer(ops.AsString()))
     assert not compiled(dynops.layer(ops.Cumsum(), axis=1), "int16")
     assert dynops.layer(ops.BoostedTreesBucketize()).supports_jit
+    assert dynops.layer(ops.ResizeArea(), size=[2, 2]).supports_jit
     assert not dynops.layer(ops.BoostedTreesAggregateStats()).supports_jit
 
 

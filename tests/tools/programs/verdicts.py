@@ -72,7 +72,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("targets", nargs="+", choices=ORACLES)
     parser.add_argument("--ops", type=int, metavar="N", help="only so many, drawn with a fixed seed")
+    parser.add_argument("--install", action="store_true", help="under dynops.install()")
     options = parser.parse_args()
+    if options.install:
+        dynops.install()
     for target in options.targets:
         found = compared(target, options.ops)
         right, total = len(found[True, True]) + len(found[False, False]), sum(map(len, found.values()))
