@@ -28,7 +28,7 @@ _SMALL = 64  # elements of a tensor whose values can be part of one
 
 
 def _values_key(tensor: tf.Tensor) -> Any:
-    array = array_view(tensor)
+    array = np.asarray(array_view(tensor))  # a string in its place is no array, and the runtime will refuse it
     return (datatype_enum(tensor), array.shape, array.tobytes()) if array.size <= _SMALL else object()
 
 
@@ -36,7 +36,7 @@ def _summary_key(how: Operator, dtype: tf.DType) -> Callable[[tf.Tensor], Any]:
     few = _SMALL if how in bound.ORDERS and dtype.is_integer else 0
 
     def key(tensor: tf.Tensor) -> Any:
-        array = array_view(tensor)
+        array = np.asarray(array_view(tensor))
         # On a few indices Python is quicker than NumPy, and sorted rows are in either order.
         if 0 < array.size <= few and array.ndim == 2 and (rows := array.tolist()) == sorted(rows):
             return True

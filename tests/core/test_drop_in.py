@@ -191,9 +191,11 @@ def test_drawn_ops_forms_and_contexts(seed):
         try:
             if isinstance(want, Exception):
                 # dynops converts a few values that TensorFlow does not: in a graph, for one, it lets a later
-                # tensor decide the dtype of an earlier number. Whatever else fails there must fail here.
+                # tensor decide the dtype of an earlier number. A fallback takes further dtypes. Whatever else fails
+                # there must fail here.
                 converts_more = isinstance(want, TypeError | ValueError) and set(forms) != {"tensor"}
-                assert isinstance(got, Exception) or converts_more, want
+                lacks_kernel = isinstance(want, tf.errors.NotFoundError) and rules.of(call.op).fallback
+                assert isinstance(got, Exception) or converts_more or lacks_kernel, want
             else:
                 assert not isinstance(got, Exception), got
                 assert_same(got, want)
