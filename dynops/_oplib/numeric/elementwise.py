@@ -1,6 +1,6 @@
 """Elementwise ops. An upstream gradient of zero gives zero, whatever the derivative is there.
 
-So each gradient is a product or a quotient that is zero where the upstream is. Unlike a select, those keep the
+Each gradient is TensorFlow's to the last bit, unless that is NaN. A select on the upstream alone would lose the
 derivative by the upstream, which second derivatives and forward mode need.
 """
 
@@ -50,20 +50,21 @@ def _summed(call: KernelCall, name: str, gradient: tf.Tensor) -> tf.Tensor:
     return summed_to(gradient, call[name], others)
 
 
-def _by_derivative(function: GradientFunction) -> GradientFunction:
-    """For an upstream of ones, and inputs of the result's shape, a gradient function gives the derivatives."""
+def _keeping_zeros(function: GradientFunction) -> GradientFunction:
+    """For any gradient function. It gets inputs of the result's shape, so that it adds no NaN to other numbers."""
 
     def gradient(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
         (given,) = upstream
-        assert given is not None
-        with tf.control_dependencies([given]):  # or a graph would hold the derivatives from its forward pass on
-            if len(call.inputs) == 1:
-                derivatives = function(call, [tf.ones([], given.dtype)])
-            else:
-                spread = [None if each is None else tf.broadcast_to(each, tf.shape(given)) for each in call.inputs]
-                derivatives = function(dataclasses.replace(call, inputs=spread), [tf.ones_like(given)])
-        wanted = {name: each for name, each in derivatives.items() if each is not None and call.wants(name)}
-        return {name: _summed(call, name, _times(each, tf.cast(given, each.dtype))) for name, each in wanted.items()}
+        spread = call
+        if len(call.inputs) > 1:
+            inputs = [None if each is None else tf.broadcast_to(each, tf.shape(given)) for each in call.inputs]
+            spread = dataclasses.replace(call, inputs=inputs)
+        is_zero, found = run("Equal", x=given, y=0), {}
+        for name, each in function(spread, upstream).items():
+            if each is not None and call.wants(name):
+                is_spoilt = run("LogicalAnd", x=is_zero, y=run("NotEqual", x=each, y=each))
+                found[name] = _summed(call, name, run("SelectV2", condition=is_spoilt, t=0, e=each))
+        return found
 
     return gradient
 
@@ -80,33 +81,30 @@ def _formulas(ops: str, options: Mapping[str, Any] = _AS_TENSORFLOWS, **by_input
     give(ops, gradient, " ".join(by_input), **options)
 
 
+# By what a tape keeps for them.
 _FROM_INPUT = (
     "Abs Acos Angle Asin Atan Atanh BesselI0 BesselJ0 BesselK0 BesselY0 Cos Cosh Digamma Erf Erfc Expint Expm1 "
-    "FresnelCos FresnelSin Lgamma Log Log1p Sin Sinh Spence Tan"
+    "FresnelCos FresnelSin Lgamma Sin Sinh Softplus Softsign Spence Tan"
 )
-_FROM_RESULT = "Acosh Asinh Erfinv Exp Ndtri"
+_FROM_RESULT = "Acosh Asinh Erfinv Inv Ndtri Reciprocal Sigmoid"
 _FROM_BOTH = "BesselI0e BesselI1 BesselI1e BesselJ1 BesselK0e BesselK1 BesselK1e BesselY1 ComplexAbs Dawsn"
 _BACKWARD = "InvGrad ReciprocalGrad RsqrtGrad SigmoidGrad SoftplusGrad TanhGrad"
-_REGISTERED = _by_derivative(gradients.registered)
-give(f"{_FROM_INPUT} {_FROM_RESULT} {_FROM_BOTH} FloorMod Polygamma", _REGISTERED, **_AS_TENSORFLOWS)
-give(_BACKWARD, _REGISTERED, **_IF_REAL)
+_REGISTERED = _keeping_zeros(gradients.registered)
+give(f"{_FROM_INPUT} {_FROM_RESULT} {_FROM_BOTH} {_BACKWARD} FloorMod Polygamma", _REGISTERED, **_AS_TENSORFLOWS)
 
-# Their backward kernels take no scalar upstream. And some of their derivatives overflow where the product does not.
+# Most programs have the ops below. A product or a quotient that keeps a zero spares them the select and the broadcast.
+_formulas("Exp", x=lambda upstream, x, y: _times(y, upstream))
+_formulas("Log", x=lambda upstream, x, y: _times(run("Reciprocal", x=x), upstream))
+_formulas("Log1p", x=lambda upstream, x, y: _times(run("Reciprocal", x=run("AddV2", x=x, y=1)), upstream))
+_formulas("Tanh", x=lambda upstream, x, y: _times(run("Sub", x=1, y=_times(y, y)), upstream))
+_formulas("Rsqrt", x=lambda upstream, x, y: _times(_times(y, y), _times(y, run("Mul", x=upstream, y=-0.5))))
 _formulas("Sqrt", x=lambda upstream, x, y: _over(run("Mul", x=upstream, y=0.5), y))
 _formulas(
     "SqrtGrad",
     _IF_REAL,
-    y=lambda upstream, y, dy, z: _times(_over(-z, y), upstream),
-    dy=lambda upstream, y, dy, z: _over(0.5 * upstream, y),
+    y=lambda upstream, y, dy, z: _times(-_over(upstream, y), _unless(tf.equal(upstream, 0) & ~tf.math.is_finite(z), z)),
+    dy=lambda upstream, y, dy, z: 0.5 * _over(upstream, y),
 )
-_formulas("Rsqrt", x=lambda upstream, x, y: _times(_times(y, y), _times(y, run("Mul", x=upstream, y=-0.5))))
-_formulas("Reciprocal Inv", x=lambda upstream, x, y: _times(y, _times(y, -upstream)))
-_formulas("Tanh", x=lambda upstream, x, y: _times(run("Sub", x=1.0, y=_times(y, y)), upstream))
-_formulas("Sigmoid", x=lambda upstream, x, y: _times(_times(y, run("Sub", x=1.0, y=y)), upstream))
-_formulas("Softplus", features=lambda upstream, x, y: _times(run("Sigmoid", x=x), upstream))
-_formulas("Softsign", features=lambda upstream, x, y: _over(upstream, tf.square(1 + abs(x))))
-
-# Most programs have these, so their formulas spare them a product with ones and a broadcast of their inputs.
 _formulas("Square", x=lambda upstream, x, y: _times(run("AddV2", x=x, y=x), upstream))
 _formulas("Mul", x=lambda upstream, x, y, z: _times(y, upstream), y=lambda upstream, x, y, z: _times(x, upstream))
 _formulas(
@@ -122,7 +120,7 @@ _formulas(
 _formulas(
     "SquaredDifference",
     x=lambda upstream, x, y, z: _times(_conjugated(x - y), 2 * upstream),
-    y=lambda upstream, x, y, z: _times(_conjugated(y - x), 2 * upstream),
+    y=lambda upstream, x, y, z: -_times(_conjugated(x - y), 2 * upstream),
 )
 _formulas(
     "Atan2",
@@ -137,14 +135,21 @@ _formulas(
 )
 
 
+def _by_base(upstream: tf.Tensor, x: tf.Tensor, y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
+    """x ** 0 is flat at 0 too, and with it the derivative of x ** 1."""
+    exponent = tf.get_static_value(y) if y.shape.rank == 0 else None
+    if not exponent:
+        x = tf.where(tf.equal(x, 0) & tf.equal(y, 0), tf.ones([], x.dtype), x)
+    return _times(run("Pow", x=x, y=run("Sub", x=y, y=1)), _times(y, upstream))
+
+
 def _by_exponent(upstream: tf.Tensor, x: tf.Tensor, y: tf.Tensor, z: tf.Tensor) -> tf.Tensor:
     """As in TensorFlow, a base that has no logarithm gives zero."""
     has_logarithm = tf.not_equal(x, 0) if x.dtype.is_complex else x > 0
-    return _times(run("Mul", x=z, y=tf.math.log(tf.where(has_logarithm, x, tf.ones([], x.dtype)))), upstream)
+    return _times(tf.math.log(tf.where(has_logarithm, x, tf.ones([], x.dtype))), _times(z, upstream))
 
 
-# The exponent is a factor of zero too, so that x ** 0 is flat at 0, and with it the derivative of x ** 1.
-_formulas("Pow", x=lambda upstream, x, y, z: _times(_times(run("Pow", x=x, y=y - 1), y), upstream), y=_by_exponent)
+_formulas("Pow", x=_by_base, y=_by_exponent)
 
 
 def _has_zero(call: KernelCall, upstream: Upstream) -> bool | None:
@@ -154,12 +159,12 @@ def _has_zero(call: KernelCall, upstream: Upstream) -> bool | None:
 
 def _by_numerator(upstream: tf.Tensor, x: tf.Tensor, y: tf.Tensor, z: None) -> tf.Tensor:
     """0 / 0 counts as a constant, as it does in TensorFlow."""
-    return _over(_unless(tf.equal(x, 0) & tf.equal(y, 0), upstream), y)
+    return _times(_over(tf.cast(tf.not_equal(x, 0) | tf.not_equal(y, 0), y.dtype), y), upstream)
 
 
 _AT_ZERO = {"is_needed": _has_zero, "reads_more": False, "why": "TensorFlow's gradient is zero where 'x' is."}
 _formulas("Xdivy", _AT_ZERO, x=_by_numerator)
-_formulas("Xdivy", x=_by_numerator, y=lambda upstream, x, y, z: _times(_over(_over(-x, y), y), upstream))
+_formulas("Xdivy", x=_by_numerator, y=lambda upstream, x, y, z: _times(_over(-x, run("Pow", x=y, y=2)), upstream))
 for _op, _shift in (("Xlogy", 0), ("Xlog1py", 1)):
     _formulas(
         _op,
@@ -181,15 +186,14 @@ def _of_shape_parameter(sign: int, call: KernelCall, upstream: Upstream) -> Mapp
 
 give("Igamma", functools.partial(_of_shape_parameter, 1), "a", **_AS_TENSORFLOWS)
 give("Igammac", functools.partial(_of_shape_parameter, -1), "a", **_AS_TENSORFLOWS)
-give("Betainc", _by_derivative(by_differences), "a b")
-give("Zeta", _by_derivative(by_differences), "x")
-give("IgammaGradA RandomGammaGrad", _by_derivative(by_differences))
+give("Betainc", _keeping_zeros(by_differences), "a b")
+give("Zeta", _keeping_zeros(by_differences), "x")
+give("IgammaGradA RandomGammaGrad", _keeping_zeros(by_differences))
 give("Betainc Igamma Igammac Zeta", _REGISTERED, **_AS_TENSORFLOWS)
 
 _BINARY = "Atan2 Div DivNoNan FloorMod Mul MulNoNan Polygamma RealDiv SquaredDifference Xdivy Xlog1py Xlogy"
-unkept(f"{_FROM_INPUT} Square", "y output")
-unkept(f"{_FROM_RESULT} Inv Reciprocal Rsqrt Sigmoid Sqrt Tanh", "x")
-unkept("Softplus Softsign", "activations")
+unkept(f"{_FROM_INPUT} Log Log1p Square", "y output activations")
+unkept(f"{_FROM_RESULT} Exp Rsqrt Sqrt Tanh", "x")
 unkept(_BACKWARD, "z backprops")
 unkept("SqrtGrad", "dy")
 unkept(f"{_BINARY} Betainc Igamma Igammac Zeta", "z")
