@@ -24,7 +24,7 @@ def run_script(source, arguments, paths):
     exec(source, {"__name__": "__main__"})
 
 
-def _serve(connection, folder, log, cwd, path):
+def _serve(connection, folder, log, with_keras, cwd, path):
     from dynops._tools.opcheck import child, fork_server
 
     os.chdir(cwd)

@@ -6,6 +6,7 @@ import importlib
 import inspect
 import operator
 import traceback
+import types
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
@@ -233,6 +234,11 @@ def has_zeros_mark(tensor: tf.Tensor) -> bool:
 
 def mark_as_zeros(tensor: tf.Tensor) -> None:
     tensor._is_zeros_tensor = True
+
+
+def op_being_added(frame: types.FrameType) -> str:
+    """The op for which a frame adds a node, if it is that of GRAPH_ENTRY; or ""."""
+    return str(frame.f_locals.get("op_type_name", "")) if frame.f_code.co_name == GRAPH_ENTRY[1] else ""
 
 
 def is_tracing_forward_mode() -> bool:

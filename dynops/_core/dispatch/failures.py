@@ -11,7 +11,7 @@ from dynops._core import _text, _tf
 from dynops._core._errors import Error, NoKernelError, UnplacedError
 from dynops._core.check import shapes
 from dynops._core.check.plan import Plan
-from dynops._core.schema import availability
+from dynops._core.schema import availability, records
 from dynops._core.schema.spec import Spec
 
 _NO_KERNEL = {tf.errors.NotFoundError: NoKernelError, tf.errors.InvalidArgumentError: UnplacedError}
@@ -38,7 +38,10 @@ def of_kernel(plan: Plan, failure: Exception, inputs: Sequence[Any], name: str |
         chosen = tuple(item for item in plan.attrs.items() if plan.spec.attrs[item[0]].kind in _CHOOSING)
         if reason := _missing(plan.spec, chosen):
             return kind(reason)
-    return _reworded(plan, error, _NOISE.sub("", error.message), inputs, name)
+    cause, explains = _NOISE.sub("", error.message), records.of(plan.spec.name).running.explains
+    if explains and isinstance(error, tf.errors.InvalidArgumentError):
+        cause = explains(plan, inputs, cause)
+    return _reworded(plan, error, cause, inputs, name)
 
 
 @functools.lru_cache(maxsize=256)

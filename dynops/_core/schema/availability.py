@@ -129,12 +129,18 @@ def missing(spec: Spec, attrs: Mapping[str, Any]) -> str | None:
             advice = "It can be added to a graph, or be given a fallback with dynops.fallback."
         return f"{spec.name} has no {place} kernel in TensorFlow {tf.__version__}. {advice}"
 
-    # Blame one attr, if changing it alone would do.
-    for name, taken in kernels.dtypes(spec, usable).items():
-        if fits := [d for d in taken if kernels.accepts(usable, {**attrs, name: tf.as_dtype(d)})]:
-            given = _text.clip(attr_values.show(spec.attrs[name], attrs[name]).replace("tf.", ""), 80)
+    # Blame one attr, if changing it alone would do. One that is set comes first, since that needs no cast.
+    choices = kernels.dtypes(spec, usable)
+    for name in sorted(choices, key=lambda name: spec.attrs[name].inferred):
+        fits = [dtype for dtype in choices[name] if kernels.accepts(usable, {**attrs, name: tf.as_dtype(dtype)})]
+        if not fits:
+            continue
+        given = _text.clip(attr_values.show(spec.attrs[name], attrs[name]).replace("tf.", ""), 80)
+        if spec.attrs[name].inferred:
             advice = _dtype_advice(f"On {place}, {name} can be", fits, attrs[name], found == XLA_ONLY)
-            return f"{spec.name} has no {place} kernel for {name}={given}. {advice}"
+        else:
+            advice = f"For these inputs, set {name} to {_text.listing(fits)}." + f" {_UNDER_XLA}" * (found == XLA_ONLY)
+        return f"{spec.name} has no {place} kernel for {name}={given}. {advice}"
     constrained = sorted({c.name for kernel in usable for c in kernel.constraint} & attrs.keys())
     given = ", ".join(f"{name}={attr_values.show(spec.attrs[name], attrs[name])}" for name in constrained)
     advice = _UNDER_XLA if found == XLA_ONLY else f"dynops.describe({spec.name!r}) lists the dtypes that run."

@@ -45,6 +45,8 @@ class Running:
     reads_only_shapes: bool = False  # so its results have no gradient to lose
     shapes_follow: bool = False  # the dense shapes of its sparse outputs follow from those of its inputs
     is_stop: bool = False  # a program calls it to end a gradient
+    # From a plan, its flat inputs and the kernel's message, to a better message. Only a failed eager call comes here.
+    explains: Callable[[Any, Any, str], str] | None = None
     waits: bool = False  # for what another thread may bring, so a call that never returns is no fault
 
 

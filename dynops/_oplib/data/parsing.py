@@ -4,8 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from dynops._core.schema.records import Builders, Repeated
+from dynops._core.schema.records import Builders, Repeated, Running
 from dynops._oplib.builds import ASSUMES_SIZE, MISSHAPES, before
+from dynops._oplib.data import parser_errors
 from dynops._oplib.entry import after, library
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import InPrograms
@@ -64,6 +65,11 @@ library("ParseSequenceExample ParseSingleSequenceExample ParseSequenceExampleV2"
 )
 library("ParseSingleSequenceExample").add(Builders(optional={"debug_name": ""}))
 library("ParseSequenceExampleV2").add(Builders(optional={_MISSING: Repeated(False, "feature_list_dense_types")}))
+
+library(
+    "ParseExample ParseExampleV2 ParseSingleExample",
+    "ParseSequenceExample ParseSequenceExampleV2 ParseSingleSequenceExample",
+).add(Running(explains=parser_errors.explain))
 
 _HAS_RAGGED = length("context_ragged_value_types") + length("feature_list_ragged_value_types") > 0
 

@@ -50,7 +50,7 @@ class Trace(Displayable, Sequence[Any]):
 
     def _blocks(self) -> list[Block]:
         names: dict[int, str] = {}
-        marked = next((inst for inst in self._insts if not all(map(_is_finite, inst.op.outputs))), None)
+        marks = _marks(self._insts)
         lines = []
         for what, line in self._events:
             if isinstance(what, str):
@@ -59,14 +59,26 @@ class Trace(Displayable, Sequence[Any]):
                 )
                 continue
             remarks = [", ".join(map(_text.edge, what.op.outputs)), line and f"at {line}"]
-            remarks.append("<- the first value that is not finite" if what is marked else "")
+            remarks.append(marks.get(id(what), ""))
             comment = " ".join(filter(None, remarks))
             lines.append(_line(what, names) + (comment and f"  # {comment}"))
         return [Code("\n".join(lines) or "# No op ran.")]
 
 
-def _is_finite(tensor: tf.Tensor) -> bool:
-    return not (tensor.dtype.is_floating or tensor.dtype.is_complex) or bool(np.isfinite(tensor.numpy()).all())
+def _marks(insts: Sequence[Inst]) -> dict[int, str]:
+    """By the id of an Inst. An infinity is often meant, as in a mask, so the first NaN has a mark of its own."""
+    firsts: dict[str, Inst] = {}
+    for inst in insts:
+        for kind, is_such in (("the first infinity", np.isinf), ("the first NaN", np.isnan)):
+            floats = (each for each in inst.op.outputs if each.dtype.is_floating or each.dtype.is_complex)
+            if kind not in firsts and any(is_such(each.numpy()).any() for each in floats):
+                firsts[kind] = inst
+    words: dict[int, list[str]] = {}
+    for kind, inst in firsts.items():
+        words.setdefault(id(inst), []).append(kind)
+    for first in list(words.values())[:1]:
+        first.append("the first value that is not finite")
+    return {key: f"<- {_text.listing(kinds, 'and')}" for key, kinds in words.items()}
 
 
 def _literal(tensor: tf.Tensor) -> Any:
@@ -192,7 +204,7 @@ def trace(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Trace:
 
     Returns:
         A sequence of Insts, whose `result` is what the function returned. It prints as builder calls, each with your
-        line that made it, and marks the first value that is not finite. A tensor of up to eight elements is written
+        line that made it, and marks the first infinity and the first NaN. A tensor of up to eight elements is written
         out, and a larger one is a placeholder in angle brackets.
 
     >>> dynops.trace(tf.math.top_k, tf.constant([3, 1, 4]), k=2)

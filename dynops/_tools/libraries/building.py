@@ -1,7 +1,7 @@
 """Builds, kept in the user's cache folder.
 
-Each way to build has a folder, named after all that is known beforehand. In it, `read.json` lists the files that the
-compiler last read, and each library is named after the contents that those files had.
+Each way to build has a folder, named after all that is known beforehand. In it, `read.json` tells what the compiler
+and the linker last read. Each library is named after the state that those files had, and after its own contents.
 """
 
 import contextlib
@@ -9,6 +9,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import sys
 import tempfile
 import time
@@ -22,7 +23,8 @@ import tensorflow as tf
 import dynops
 from dynops._core import _text
 from dynops._core._errors import LoadError
-from dynops._tools.libraries import compiler
+from dynops._tools.libraries import compiler, trial
+from dynops._tools.libraries.ingredients import Ingredients
 
 _SOURCES = (".cc", ".cpp", ".cxx", ".c++", ".c")
 _HEADERS = (".h", ".hh", ".hpp", ".hxx")
@@ -36,7 +38,7 @@ def existing_file(path: str | os.PathLike[str]) -> Path:
     """An absolute path to a source or a library."""
     if not isinstance(path, str | os.PathLike):
         raise LoadError(f"Give the paths of sources or libraries one by one, not {_text.brief(path)}.")
-    file = Path(os.path.abspath(os.path.expanduser(path)))
+    file = Path(os.path.expanduser(path)).absolute()  # a ".." after a link must stay
     name = _text.printable(os.fspath(path))
     if file.name.lower().endswith(_CUDA):
         raise LoadError(f"{name} is a CUDA source, which dynops does not build; give its op a dynops.fallback instead.")
@@ -55,8 +57,9 @@ def built(sources: Sequence[Path], flags: Sequence[str]) -> Path:
     """The library of these sources, in the cache. It is built unless it is there."""
     root = platformdirs.user_cache_path("dynops") / "builds"
     folder = root / _key(sources, flags)
+    for each in (root.parent, root):
+        _make_private(each)
     try:
-        root.mkdir(0o700, parents=True, exist_ok=True)
         folder.mkdir(exist_ok=True)
         if not (library := _kept(folder)):
             with _locked(folder):
@@ -71,6 +74,22 @@ def built(sources: Sequence[Path], flags: Sequence[str]) -> Path:
     return library
 
 
+def _make_private(folder: Path) -> None:
+    """Whoever can write there can have their code loaded."""
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        status = folder.stat()
+    except OSError as error:
+        raise LoadError(f"Cannot build in {folder}: {_text.failure(error)}") from error
+    if status.st_uid != os.geteuid() or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+        raise LoadError(
+            f"Others can write to the cache folder {folder}, so no library is loaded from it. Delete that folder, "
+            "or set XDG_CACHE_HOME to one of your own."
+        )
+    with contextlib.suppress(OSError):  # it may be read-only
+        folder.chmod(status.st_mode & 0o700)
+
+
 def build_to(paths: Sequence[str], output: str, flags: Sequence[str]) -> Path:
     """`dynops build`. The output is replaced whole, so a process that has it loaded goes on."""
     sources, target = [*dict.fromkeys(map(existing_file, paths))], Path(output).expanduser().absolute()
@@ -80,7 +99,10 @@ def build_to(paths: Sequence[str], output: str, flags: Sequence[str]) -> Path:
         raise LoadError(f"The output must be a library, such as ops.so, and not {_text.printable(output)}.")
     try:
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".dynops-") as beside:
-            os.replace(shutil.copy(built(sources, flags), Path(beside, "library")), target)
+            library = Path(shutil.copy(built(sources, flags), Path(beside, "library")))
+            if cause := trial.keeps_from_loading(library):
+                raise LoadError(_text.printable(f"The library would not load, so nothing was written. {cause}"))
+            os.replace(library, target)
     except OSError as error:
         raise LoadError(f"Cannot write {_text.printable(output)}: {error.strerror}.") from error
     return target
@@ -98,20 +120,16 @@ def _key(sources: Sequence[Path], flags: Sequence[str]) -> str:
     return hashlib.sha256(json.dumps(known).encode()).hexdigest()[:24]
 
 
-def _library_name(files: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for name in files:
-        with open(name, "rb") as file:
-            digest.update(os.fsencode(name) + hashlib.sha256(file.read()).digest())
-    return f"{digest.hexdigest()[:24]}.so"
+def _library_name(state: str, library: Path) -> str:
+    return f"{state}-{hashlib.sha256(library.read_bytes()).hexdigest()[:16]}.so"
 
 
 def _kept(folder: Path) -> Path | None:
     try:
-        library = folder / _library_name(json.loads((folder / "read.json").read_bytes()))
-    except (OSError, ValueError):  # there was no build, or a header is gone
+        state = Ingredients(**json.loads((folder / "read.json").read_bytes())).digest()
+        return next((file for file in folder.glob(f"{state}-*.so") if file.name == _library_name(state, file)), None)
+    except (OSError, ValueError, TypeError):  # there was no build, or a header is gone
         return None
-    return library if library.exists() else None
 
 
 def _locked(folder: Path) -> contextlib.AbstractContextManager[object]:
@@ -130,13 +148,11 @@ def _build(sources: Sequence[Path], flags: Sequence[str], folder: Path) -> Path:
         work = Path(name)
         started = work.stat().st_ctime_ns
         made, read = compiler.make_library(sources, flags, work, folder / "compiler.log")
-        read += [os.path.abspath(flag) for flag in flags if os.path.isfile(flag)]  # objects and archives
-        library = folder / _library_name(read)
-        if any(started < os.stat(file).st_ctime_ns <= time.time_ns() for file in read):
-            library = folder / f"{work.name.removeprefix('work-')}.so"  # a file changed meanwhile, so none may find it
-        if not library.exists():
-            os.replace(made, library)
-        (work / "read.json").write_text(json.dumps(read), encoding="utf-8")
+        state, files = read.digest(), [*read.files, *read.findable()]
+        has_changed = any(started < os.stat(file).st_ctime_ns <= time.time_ns() for file in files)
+        library = folder / _library_name("unsure" if has_changed or not read.is_complete else state, made)
+        os.replace(made, library)
+        (work / "read.json").write_text(json.dumps(read._asdict()), encoding="utf-8")
         os.replace(work / "read.json", folder / "read.json")
     return library
 

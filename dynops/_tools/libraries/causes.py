@@ -2,7 +2,10 @@
 
 import ctypes
 import ctypes.util
+import os
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import tensorflow as tf
@@ -28,14 +31,14 @@ def of(library: Path, message: str, is_our_build: bool) -> str:
 
 
 def _of_symbol(library: Path, symbol: str, is_our_build: bool) -> str:
-    name = _demangled(symbol)
-    shown = _text.clip(re.sub(r"\[abi:\w+\]", "", name.partition("(")[0] or name), 200)
+    name, shown = _demangled(symbol), _shown(symbol)
     for file in sorted(Path(tf.sysconfig.get_lib()).glob("libtensorflow_*"), reverse=True):
         if hasattr(ctypes.CDLL(str(file)), symbol):
             if "framework" in file.name:
                 return f"It is not linked to TensorFlow, which has {shown}. {_BUILD_AGAIN}"
             return f"It uses {shown}, which is in {file.name}. Build it with the flag -l:{file.name}."
-    undefined = f"It uses {shown}, which no source defines."
+    every = dict.fromkeys([shown, *map(_shown, _undefined(library) if is_our_build else ())])
+    undefined = f"It uses {_text.listing(every, 'and', len(every))}, which no source defines."
     advice = "Add the source or the library that does. If that is CUDA code, leave its kernel out."
     if not _TENSORFLOWS.match(name):
         return f"{undefined} {advice}"
@@ -48,6 +51,21 @@ def _of_symbol(library: Path, symbol: str, is_our_build: bool) -> str:
         f"It was built for another version of TensorFlow: {tf.__version__} does not have {shown}. {_BUILD_AGAIN} "
         "If that function is the library's own, no source defines it."
     )
+
+
+def _shown(symbol: str) -> str:
+    name = _demangled(symbol)
+    return _text.clip(re.sub(r"\[abi:\w+\]", "", name.partition("(")[0] or name), 200)
+
+
+def _undefined(library: Path) -> list[str]:
+    """All the symbols that the library lacks. Loading it stops at the first."""
+    if not shutil.which("ldd"):
+        return []
+    folders = os.pathsep.join(filter(None, [tf.sysconfig.get_lib(), os.environ.get("LD_LIBRARY_PATH")]))
+    done = subprocess.run(["ldd", "-r", library], capture_output=True, env=os.environ | {"LD_LIBRARY_PATH": folders})
+    found = re.findall(r"undefined symbol: (\w+).*\t\((.*)\)", os.fsdecode(done.stdout + done.stderr))
+    return [symbol for symbol, user in found if user == str(library)]
 
 
 def _has_other_abi(library: bytes, wanted: int) -> bool:

@@ -1,13 +1,16 @@
 """What a compiler printed, cut down to its first errors, each at its place in the user's own files."""
 
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from dynops._core import _text
 
 _SHOWN = 3
 _WIDTH = 300
 _PLACE = re.compile(r"(?:In file included from | +from )?(?P<place>(?P<file>\S.*?):\d+(?::\d+)?)[:,](?P<words>.*)")
+_NO_HEADER = re.compile(r"fatal error: (?:(.+): No such file or directory|'(.+)' file not found)")
 _QUOTED_SOURCE = re.compile(r" *\d* \|")
 
 
@@ -30,3 +33,13 @@ def summary(printed: str, library_folders: Sequence[str]) -> str:
     messages = [*dict.fromkeys(map(shown, errors, [-1, *errors], [*errors[1:], len(places)]))]
     rest = [f"... and {_text.count(len(messages) - _SHOWN, 'more error')}"] if len(messages) > _SHOWN else []
     return "\n".join(messages[:_SHOWN] + rest)
+
+
+def hints(printed: str, sources: Sequence[Path]) -> Iterator[str]:
+    """For a header that was not found, and that lies under a parent folder of a source."""
+    parents = dict.fromkeys(parent for source in sources for parent in source.resolve().parents)
+    folders = [folder for parent in parents for folder in (parent, parent / "include")]
+    for header in dict.fromkeys(map("".join, _NO_HEADER.findall(printed))):
+        if folder := next((each for each in folders if (each / header).is_file()), None):
+            flag = f"-I{folder}"
+            yield f"{header} lies in {folder}. Pass {shlex.quote('--flag=' + flag)}, or flags=[{flag!r}]."

@@ -7,6 +7,7 @@ import re
 import signal
 import tempfile
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 from dynops._core import _text
@@ -20,6 +21,15 @@ _RESTART = "TensorFlow cannot unload a library, so restart Python to use the new
 
 def obstacle(library: Path, is_our_build: bool) -> str:
     """Why the library must not be loaded into this process, or ""."""
+    return _in_a_fork(lambda: _tried(library, is_our_build))
+
+
+def keeps_from_loading(library: Path) -> str:
+    """Why a library that we have built could not be loaded, or ""."""
+    return _in_a_fork(lambda: _refusal(library, is_our_build=True))
+
+
+def _in_a_fork(attempt: Callable[[], str]) -> str:
     if not hasattr(os, "fork"):
         return ""
     with tempfile.TemporaryFile() as answer, tempfile.TemporaryFile() as log:
@@ -33,7 +43,7 @@ def obstacle(library: Path, is_our_build: bool) -> str:
                 for number in (signal.SIGALRM, signal.SIGINT, signal.SIGSEGV, signal.SIGABRT):
                     signal.signal(number, signal.SIG_DFL)
                 signal.alarm(_SECONDS)
-                os.write(answer.fileno(), _tried(library, is_our_build).encode(errors="backslashreplace"))
+                os.write(answer.fileno(), attempt().encode(errors="backslashreplace"))
                 os._exit(0)
             finally:
                 os._exit(1)
@@ -51,16 +61,22 @@ def _is_loaded(path: str) -> bool:
         return False
 
 
+def _refusal(library: Path, is_our_build: bool) -> str:
+    try:
+        ctypes.CDLL(str(library))  # unlike tf.load_op_library, this ends the process at an op that is there already
+    except OSError as error:
+        return causes.of(library, str(error), is_our_build)
+    return ""
+
+
 def _tried(library: Path, is_our_build: bool) -> str:
     if _is_loaded(str(library)):
         # The loader knows a library by the text of its path, and under any other text by its file.
         is_same_file = _is_loaded(f"{library.parent}/./{library.name}")
         return "" if is_same_file else f"An earlier build was loaded from this path. {_RESTART}"
     before = kernels.registered()
-    try:
-        ctypes.CDLL(str(library))  # unlike tf.load_op_library, this ends the process at an op that is there already
-    except OSError as error:
-        return causes.of(library, str(error), is_our_build)
+    if refusal := _refusal(library, is_our_build):
+        return refusal
     counts = collections.Counter(kernel.op for kernel in kernels.registered())
     counts.subtract(kernel.op for kernel in before)
     earlier = [kernel for kernel in before if counts[kernel.op]]

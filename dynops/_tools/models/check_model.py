@@ -6,6 +6,7 @@ import tensorflow as tf
 from rich.console import Console
 from rich.progress import Progress
 
+from dynops._core._errors import ModelError
 from dynops._core.schema import registry
 from dynops._tools.models import cutting, forms, kinds, paths
 from dynops._tools.models.cutting import Names
@@ -13,7 +14,7 @@ from dynops._tools.models.faults import IMPORT, OUTDATED, Fault
 from dynops._tools.models.forms import GraphFile, Model
 from dynops._tools.models.kinds import importing
 from dynops._tools.models.model_graph import ModelGraph
-from dynops._tools.models.report import ModelReport, grouped
+from dynops._tools.models.report import Cut, ModelReport, grouped
 
 _SHOW_PROGRESS_FROM = 20_000  # nodes
 
@@ -27,6 +28,7 @@ class Judgement(NamedTuple):
     faults: list[Fault]  # in the order in which they were found
     problems: list[Fault]
     notes: list[Fault]
+    cuts: list[Cut]  # that might leave out the problems without a repair
 
 
 def check_model(path: paths.PathLike, *, inputs: Names = (), outputs: Names = ()) -> ModelReport:
@@ -53,7 +55,17 @@ def check_model(path: paths.PathLike, *, inputs: Names = (), outputs: Names = ()
         cutting.cut(model, inputs, outputs)
         found = judgements(model)
     problems, notes = grouped(f for v in found for f in v.problems), grouped(f for v in found for f in v.notes)
-    return ModelReport(str(model.location), tf.__version__, not problems, problems, notes, model.form)
+    proposed = [] if inputs or outputs or len(found) != 1 else found[0].cuts
+    cuts = tuple(cut for cut in proposed if _repairs(path, cut))
+    return ModelReport(str(model.location), tf.__version__, not problems, problems, notes, model.form, cuts)
+
+
+def _repairs(path: paths.PathLike, cut: Cut) -> bool:
+    """Whether an upgrade can mend all that is left after the cut."""
+    try:
+        return all(problem.repairable for problem in check_model(path, inputs=cut.inputs, outputs=cut.outputs).problems)
+    except ModelError:
+        return False
 
 
 def _size(graph: Any) -> int:
@@ -91,8 +103,12 @@ def _judgement(graph: ModelGraph, faults: list[Fault]) -> Judgement:
     others = graph.walker.for_other_devices() if any(fault.body.function for fault in faults) else set()
     faults = [fault for fault in faults if fault.body.name not in others or fault.stage in (IMPORT, OUTDATED)]
     faults = [fault._replace(location=label + fault.location) for fault in faults] if label else faults
-    judgement = Judgement(file, meta_graph, graph.loaders, faults, [], [])
+    judgement = Judgement(file, meta_graph, graph.loaders, faults, [], [], [])
     for fault in faults:
         is_problem = fault.loaders and (fault.is_reached or is_hopeless)
         (judgement.problems if is_problem else judgement.notes).append(fault)
+    if not graph.is_saved_model:
+        hopeless = (fault for fault in judgement.problems if not fault.repair and fault.node is not None)
+        names = {fault.node.name for fault in hopeless if not fault.body.function}
+        judgement.cuts.extend(cutting.around(graph.top, names, graph.likely_outputs) if names else ())
     return judgement

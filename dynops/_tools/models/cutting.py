@@ -13,6 +13,9 @@ from dynops._tools.models.faults import Fault
 from dynops._tools.models.forms import GraphFile, Model
 from dynops._tools.models.graphs import Body
 from dynops._tools.models.paths import error
+from dynops._tools.models.report import Cut
+
+_MOST_NAMED = 16  # nodes in a cut that is proposed
 
 Names = str | Iterable[str]
 
@@ -32,6 +35,31 @@ def cut(model: Model, inputs: Names, outputs: Names) -> list[Fault]:
     detail = "The outputs do not need it."
     lost = [file.label + name for file in files for name in _cut(file, fed, fetched)]
     return [Fault("", "not needed", detail, option="outputs", location=location) for location in lost]
+
+
+def around(top: Body, faulty: set[str], results: set[str]) -> list[Cut]:
+    """The cuts that keep what comes after some nodes, and what comes before them. The first keeps more."""
+    reads = {name: [*map(graphs.source, graphs.data_inputs(node))] for name, node in top.nodes.items()}
+    readers = graphs.readers(top)
+    spoilt, feeding = graphs.closure(faulty, readers), graphs.closure(faulty, reads)
+    fed = graphs.closure((name for name, node in top.nodes.items() if node.op.startswith("Placeholder")), readers)
+
+    # Nodes that lie between two faulty ones are lost either way.
+    later = graphs.closure(results - feeding, reads, but=faulty)
+    last = {source for name in later for source in reads.get(name, ()) if source in faulty}
+    after = Cut(tuple(sorted(last)), tuple(sorted(results - feeding)))
+    first = {source for name in faulty for source in reads[name] if source in fed - spoilt and reads[source]}
+    before = Cut((), tuple(sorted(first | (results - spoilt))))
+
+    def size(cut: Cut) -> int:
+        return len(graphs.closure(cut.outputs, reads, but=cut.inputs))
+
+    cuts = (
+        cut
+        for cut in dict.fromkeys([after, before])
+        if len(cut.outputs) > 0 and len(cut.inputs + cut.outputs) <= _MOST_NAMED
+    )
+    return sorted(cuts, key=size, reverse=True)
 
 
 def _names(what: str, given: Any) -> list[str]:

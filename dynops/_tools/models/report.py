@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
@@ -86,6 +87,18 @@ def _verdict(what: str, where: str, problems: Sequence[ReportedFault], notes: Se
     return [f"{_text.printable(what)}: {found} {where}{more}.", *_grids(problems), *_grids(notes, "Note. ")]
 
 
+@dataclasses.dataclass(frozen=True)
+class Cut:
+    """Nodes for `inputs=` and `outputs=`."""
+
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+
+    def options(self) -> str:
+        sides = ("--input", self.inputs), ("--output", self.outputs)
+        return _text.printable(shlex.join(word for flag, names in sides for name in names for word in (flag, name)))
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class ModelReport(Displayable):
     """What keeps a model from running on this TensorFlow."""
@@ -96,9 +109,11 @@ class ModelReport(Displayable):
     problems: tuple[ReportedFault, ...]
     notes: tuple[ReportedFault, ...] = ()
     form: str = "SavedModel"
+    cuts: tuple[Cut, ...] = ()
 
     def _blocks(self) -> list[Block]:
-        return _verdict(self.path, f"on TensorFlow {self.tensorflow}", self.problems, self.notes)
+        advice = [f"These options cut off what upgrade cannot repair: {cut.options()}" for cut in self.cuts]
+        return [*_verdict(self.path, f"on TensorFlow {self.tensorflow}", self.problems, self.notes), *advice]
 
 
 class FunctionFault(ReportedFault):
@@ -137,7 +152,11 @@ class Upgrade(Displayable):
 
     def _blocks(self) -> list[Block]:
         nodes = sum(problem.count for problem in self.replaced if problem.op)
-        outcome = f"replaced {_text.count(nodes, 'node')}" if self.replaced else "found nothing to replace"
+        others = sum(not problem.op for problem in self.replaced)
+        outcomes = [f"replaced {_text.count(nodes, 'node')}"] if nodes else []
+        outcomes += [f"mended {_text.count(others, 'fault')} of the whole model"] if others else []
+        outcomes += ["removed what you asked it to"] if self.removed else []
+        outcome = _text.listing(outcomes, "and") or "found nothing to replace"
         return [
             f"Wrote {_text.printable(self.destination)}, and {outcome}.",
             *_grids(self.replaced, is_done=True),

@@ -32,7 +32,7 @@ from dynops._tools.opcheck import copies, derivatives, jobs, memory, special_val
 from dynops._tools.opcheck.calls import ExampleCall, Mode
 from dynops._tools.opcheck.child import Child
 from dynops._tools.opcheck.deaths import Runner, may_wait
-from dynops._tools.opcheck.findings import CRASH, GRADIENT, GRAPH, KINDS, SHAPE, UNWRITTEN, Finding, OpcheckReport
+from dynops._tools.opcheck.findings import CRASH, GRADIENT, GRAPH, KINDS, READ, SHAPE, UNWRITTEN, Finding, OpcheckReport
 from dynops._tools.opcheck.jobs import RAN, Outcome
 from dynops._tools.opcheck.setting import Setting
 from dynops._tools.opcheck.slips import slips
@@ -72,7 +72,8 @@ def opcheck(op: Any, *, load: Paths = (), imports: str | Iterable[str] = ()) -> 
     user_modules.import_modules(modules)
     spec = builder_of(public.resolved(op))._spec
     setting = Setting.here(modules, examples_of(spec))
-    with children.started(functools.partial(jobs.prepare, setting, spec.name, jobs.checks_of(spec.name))) as child:
+    prepare = functools.partial(jobs.prepare, setting, spec.name, jobs.checks_of(spec.name))
+    with children.started(prepare, with_keras=bool(modules or setting.folders)) as child:
         theirs = child.call(jobs.gradient_state, spec.name)
         if theirs is None:
             raise CheckError(
@@ -172,9 +173,16 @@ class OpChecker:
             job, known = functools.partial(memory.unwritten, script), self._unwritten if call.slip else set()
             found = self._runner.result(job, script, call, is_fault=lambda found: set(found) - known)
             for at in sorted(set(found or ()) - known):
-                self._unwritten |= set() if call.slip else {at}
-                message = f"The kernel leaves some of {self._output(at)} unwritten, {_occasion(call)}."
-                self._find(UNWRITTEN, call.argument, call.slip, message, memory.script(script))
+                if not call.slip:
+                    self._unwritten.add(at)
+                is_read = functools.partial(memory.reads_out_of_bounds, script, len(call.setup()), at)
+                if self._runner.result(is_read, script, call):
+                    kind, words = READ, f"reads out of bounds, and that shows in {self._output(at)}"
+                else:
+                    kind, words = UNWRITTEN, f"leaves some of {self._output(at)} unwritten"
+                self._find(
+                    kind, call.argument, call.slip, f"The kernel {words}, {_occasion(call)}.", memory.script(script)
+                )
 
     def _steady(self, call: ExampleCall, first: Outcome, repeats: int) -> list[int]:
         """The outputs that are the same in each eager run."""

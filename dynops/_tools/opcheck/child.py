@@ -28,8 +28,10 @@ GIBIBYTES = 4
 LACKS_MEMORY = 112  # a status with which a child may exit
 _SECONDS_TO_START = 300.0
 _OF_MEMORY = re.compile(r"std::bad_alloc|pthread_create\(\) failed")  # a thread needs a stack
-# TensorFlow imports in half the time if no garbage is collected and Keras is left until someone asks for it.
-_SERVER = """import gc, sys; gc.disable(); sys.modules["keras"] = None; import tensorflow; del sys.modules["keras"]
+# TensorFlow imports in half the time if no garbage is collected and Keras is left out.
+# It then has no tensorflow.keras, which a user's modules may import.
+_WITHOUT_KERAS = 'sys.modules["keras"] = None; import tensorflow; del sys.modules["keras"]'
+_SERVER = """import gc, sys; gc.disable(); {}
 from dynops._tools.opcheck import fork_server; sys.path[:] = filter(None, sys.path); fork_server.main(*sys.argv[1:])"""
 _ENVIRONMENT = {
     "CUDA_VISIBLE_DEVICES": "-1",  # the parent may hold all of a GPU's memory
@@ -142,10 +144,11 @@ def _environment(folder: str) -> dict[str, str]:
     return os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(dict.fromkeys(path)), "TMPDIR": folder}
 
 
-def _start_server(connection: Connection, folder: str, log: Path) -> "subprocess.Popen[bytes]":
+def _start_server(connection: Connection, folder: str, log: Path, with_keras: bool) -> "subprocess.Popen[bytes]":
+    program = _SERVER.format("import tensorflow" if with_keras else _WITHOUT_KERAS)
     with log.open("ab") as stderr:
         return subprocess.Popen(
-            [sys.executable, "-c", _SERVER, str(connection.fileno()), str(GIBIBYTES << 30), folder],
+            [sys.executable, "-c", program, str(connection.fileno()), str(GIBIBYTES << 30), folder],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=stderr,
@@ -157,14 +160,14 @@ def _start_server(connection: Connection, folder: str, log: Path) -> "subprocess
 
 
 @contextlib.contextmanager
-def started(prepare: Callable[[], Any]) -> Iterator[Child]:
+def started(prepare: Callable[[], Any], with_keras: bool = False) -> Iterator[Child]:
     if not hasattr(os, "fork"):
         raise CheckError("opcheck needs a system that can fork a process, such as Linux.")
     ours, theirs = multiprocessing.Pipe()
     with ours, tempfile.TemporaryDirectory(prefix="dynops-opcheck-") as folder:
         log = Path(folder, "stderr")
         with theirs:
-            server = _start_server(theirs, folder, log)
+            server = _start_server(theirs, folder, log, with_keras)
         try:
             yield Child(ours, folder, prepare)
         finally:

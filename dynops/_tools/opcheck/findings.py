@@ -5,7 +5,8 @@ import dataclasses
 from dynops._core import _text
 from dynops._tools.display import Block, Code, Displayable, Title
 
-CRASH, HANG, UNWRITTEN, SHAPE, GRADIENT, GRAPH = KINDS = "crash", "hang", "unwritten", "shape", "gradient", "graph"
+KINDS = "crash", "hang", "read", "unwritten", "shape", "gradient", "graph"
+CRASH, HANG, READ, UNWRITTEN, SHAPE, GRADIENT, GRAPH = KINDS
 
 
 @dataclasses.dataclass(frozen=True)

@@ -40,6 +40,18 @@ def unwritten(call: Script) -> list[int]:
     return changed
 
 
+def reads_out_of_bounds(call: Script, setup: int, output: int) -> bool:
+    """In a child: whether an output that changes with the byte holds other memory than its own.
+
+    Its own is filled during the call, with the byte's complement. The room around the inputs is filled while the first
+    `setup` statements run, and freed memory holds the byte itself.
+    """
+    fill = _ctypes.CDLL(None).mallopt(_M_PERTURB, _BYTES[0])
+    split = Script([*call.items[:setup], fill, *call.items[setup:]])
+    first, second = (_on_filled(split, byte)[output : output + 1] for byte in (0x55, 0x99))
+    return first != second or any(isinstance(each, bytes) and bytes(_BYTES[:1] * 4) in each for each in first)
+
+
 def watching_for_lack(job: Callable[[], Any]) -> None:
     """In a child: runs a job that kills, and exits in a way that tells whether an allocation had just failed."""
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,10 @@ def _far_in_input(label: str, given: TensorInput | list[TensorInput]) -> Slips:
     elif given.array is not None and given.dtype.is_integer:
         numbers = [number for number in _FAR if given.dtype.min <= number <= given.dtype.max]
         yield from _of_elements(label, given, lambda item: numbers)
+    elif given.array is not None and given.dtype in (tf.float32, tf.float64):  # it may hold an index, as a box does
+        columns = given.array.shape[-1] if given.array.ndim > 1 else 0
+        places = sorted({*_places(given.array.size), *range(min(columns, given.array.size, _SMALL))})
+        yield from _of_elements(label, given, lambda item: [*map(float, _FAR)], places)
 
 
 def _far_in_attr(attr: Attr, value: Any) -> Slips:
@@ -102,8 +106,10 @@ def _of_tensor(label: str, tensor: TensorInput) -> Slips:
     yield from _of_elements(label, tensor, lambda item: _wrong_elements(tensor, item))
 
 
-def _of_elements(label: str, tensor: TensorInput, others: Callable[[Any], list[Any]]) -> Slips:
-    for at in _places(tensor.array.size):
+def _of_elements(
+    label: str, tensor: TensorInput, others: Callable[[Any], list[Any]], places: Sequence[int] = ()
+) -> Slips:
+    for at in places or _places(tensor.array.size):
         for other in others(tensor.array.item(at)):
             changed = tensor.array.copy()
             changed.flat[at] = other
@@ -136,7 +142,10 @@ def _wrong_settings(attr: Attr, item: Any) -> list[Any]:
         name = os.path.basename(item)  # a path must stay within its folder
         other_case = item.removesuffix(name) + name.swapcase()
         return choices or list(dict.fromkeys([item[:0], item[:-1], item + item[-1:], other_case]))
-    return _wrong_integers(item) if attr.kind == "int" else [not item] if attr.kind == "bool" else [*_FLOATS]
+    if attr.kind == "int":
+        least = [] if attr.minimum is None or attr.is_list else [attr.minimum]
+        return sorted({*_wrong_integers(item), *least})
+    return [not item] if attr.kind == "bool" else [*_FLOATS]
 
 
 def _of_attr(attr: Attr, value: Any) -> Slips:

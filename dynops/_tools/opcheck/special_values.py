@@ -52,7 +52,7 @@ def script(derivative: Derivative, weights: Any = None) -> Script:
     """It prints the gradient for this upstream, or for ones."""
     point, stack = Local(derivative.name), source.Imported("contextlib", "import contextlib", "contextlib").ExitStack()
     tape = let("tape", stack.enter_context(source.tf.GradientTape()))
-    result = let("result", derivatives.function_of(derivative)(point))
+    result = let("result", let("function", derivatives.function_of(derivative))(point))
     upstream = None if weights is None else source.tf.constant(weights.tolist(), result.dtype)
     shown = source.builtin("print")("registered:", tape.gradient(result, point, upstream))
     return Script([*derivative.call.setup(), tape, tape.watch(point), shown])

@@ -148,6 +148,8 @@ def of_tflite(function: _tf.ConcreteFunction, visits: Sequence[Visit]) -> Iterat
     for report in reports:
         called = (entry.name.partition("@")[0] for entry in report.location.call)
         names.setdefault(report.operator.name.removeprefix("tf."), set()).update(called)
+    if len(names) > 1:
+        names.pop("Const", None)  # it stays TensorFlow's own only because another such op reads it
     blamed = False
     for op, named in names.items():
         same = [visit for visit in visits if visit.node.type == op]

@@ -73,3 +73,8 @@ def test_advice_for_a_missing_kernel_keeps_the_values():
         dynops.ops.RealDiv()(*[tf.ones([1], tf.int64)] * 2)
     with pytest.raises(dynops.NoKernelError, match=r"Cast to u?int\d+ with tf.cast, which loses nothing"):
         dynops.ops.MatMul()(*[tf.ones([1, 1], tf.uint8)] * 2)
+
+
+def test_advice_names_an_attr_that_would_select_a_kernel():
+    with pytest.raises(dynops.NoKernelError, match="set output_dtype to float64"):
+        dynops.ops.IsotonicRegression()(tf.ones([1, 2], tf.float64))

@@ -155,3 +155,12 @@ def test_a_function_that_is_said_to_stand_for_an_op_runs_it():
     assert tried > 80 and wrong == []
     assert dynops.describe(tf.signal.rfft).name == dynops.search("tf.signal.rfft")[0].name == "RFFT"
     assert "tf.nn.silu" not in dynops.describe("Square").public
+
+
+def test_the_first_nan_is_marked_apart_from_the_first_infinity():
+    def masked(x):
+        return tf.math.log(tf.nn.softmax(tf.where(x > 0, x, float("-inf"))) - 1)
+
+    marked = [line for line in str(dynops.trace(masked, tf.constant([1.0, -1, 2]))).splitlines() if "<-" in line]
+    assert ["Select" in marked[0], "first infinity" in marked[0], "ops.Log(" in marked[1]] == [True] * 3
+    assert len(marked) == 2 and marked[1].endswith("<- the first NaN")

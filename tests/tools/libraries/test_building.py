@@ -3,12 +3,15 @@
 import concurrent.futures
 import ctypes
 import os
+import select
 import shutil
 import signal
+import subprocess
 import threading
 import time
 
 import pytest
+from forks import FORKS
 from helpers import command
 
 import dynops
@@ -182,3 +185,93 @@ def test_the_command_writes_only_its_output(source):
     assert "Cannot write" in command("build", source, "-o", source.with_name("gone") / "op.so").stderr
     assert command("build", source, "-o", output, "--flag=-DNUMBER=6").returncode == 0
     assert ctypes.CDLL(str(output)).number() == 6 and len([*source.parent.iterdir()]) == 3
+
+
+def archive(folder, value, *options):
+    folder.mkdir(exist_ok=True)
+    (folder / "helper.cc").write_text(f"int helper() {{ return {value}; }}")
+    subprocess.run(["g++", "-fPIC", "-c", "helper.cc"], cwd=folder, check=True)
+    subprocess.run(["ar", "rcs", *options, "libhelper.a", "helper.o"], cwd=folder, check=True)
+
+
+@pytest.mark.parametrize("options", [[], ["-T"]], ids=["whole", "thin"])
+def test_a_static_library_that_changes_or_is_shadowed(source, tmp_path, options):
+    source.write_text('int helper();\nextern "C" int number() { return helper(); }\n')
+    flags = [f"-L{tmp_path / 'first'}", "-L", str(tmp_path / "second"), "-lhelper"]
+    for folder, value in (("second", 5), ("second", 6), ("first", 7)):
+        archive(tmp_path / folder, value, *options)
+        assert number(source, flags=flags) == value
+
+
+def test_a_new_header_that_shadows_an_old_one(source, tmp_path):
+    source.write_text(
+        '#include "pkg/n.h"\n#if __has_include("more.h")\n#include "more.h"\n#endif\n'
+        'extern "C" int number() { return N; }'
+    )
+    flags = [f"-I{tmp_path / 'first'}", f"-I{tmp_path / 'second'}"]
+    for value, folder in enumerate([tmp_path / "second", tmp_path / "first", source.parent]):
+        (folder / "pkg").mkdir(parents=True)
+        (folder / "pkg" / "n.h").write_text(f"#define N {value}\n")
+        assert number(source, flags=flags) == value
+    (tmp_path / "second" / "more.h").write_text("#undef N\n#define N 9\n")
+    assert number(source, flags=flags) == 9
+
+
+def test_sources_behind_links(source, tmp_path):
+    (inner := source.parent / "inner").mkdir()
+    (inner / "op.cc").write_text('#include "../a number.h"\nextern "C" int number() { return NUMBER; }')
+    (tmp_path / "folder").symlink_to(inner)
+    (tmp_path / "file.cc").symlink_to(source)
+    (tmp_path / "a number.h").write_text("#define NUMBER 3\n")  # beside the link, where "folder/.." does not lead
+    linked = building.existing_file(tmp_path / "folder" / "op.cc")
+    assert number(linked) == 1
+    source.with_name("a number.h").write_text("#define NUMBER 2\n")
+    assert number(linked) == 2
+    (tmp_path / "a number.h").unlink()
+    assert number(tmp_path / "file.cc") == 2
+
+
+def test_a_library_that_is_cut_short_is_built_again(source):
+    library = building.built([source], [])
+    library.write_bytes(library.read_bytes()[:1000])
+    assert number(source) == 1
+
+
+def test_a_library_that_would_not_load_is_not_written(source):
+    source.write_text("void one(); void two(int); extern int three;\nvoid f() { one(); two(three); }")
+    done = command("build", source, "-o", source.with_name("op.so"))
+    assert done.returncode == 2 and all(name in done.stderr.partition("It uses")[2] for name in ("one", "two", "three"))
+    assert sorted(file.name for file in source.parent.iterdir()) == ["a number.h", "op.cc"]
+
+
+def test_a_header_under_a_parent_folder_gets_a_hint(tmp_path):
+    (package := tmp_path / "project" / "pkg").mkdir(parents=True)
+    (package / "n.h").write_text("")
+    (package / "op.cc").write_text('#include "pkg/n.h"\n')
+    assert f"--flag=-I{package.parent}" in command("build", package / "op.cc", "-o", tmp_path / "op.so").stderr
+
+
+def _build_with(source, environment):
+    os.environ.update(environment)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    building.built([source], [])
+
+
+def test_a_process_that_is_terminated_leaves_no_compiler(source, wrapper, tmp_path, monkeypatch):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    wrapper(f"exec sleep 600 > {pipe}")
+    process = FORKS.Process(target=_build_with, args=(source, dict(os.environ)))
+    monkeypatch.undo()  # or the server of forks might start with this compiler, and keep it for other tests
+    process.start()
+    with open(pipe, "rb") as held_by_the_compiler:
+        process.terminate()
+        assert select.select([held_by_the_compiler], [], [], 300)[0] and held_by_the_compiler.read() == b""
+    process.join()
+
+
+@pytest.mark.parametrize("name", ["dynops", "dynops/builds"])
+def test_a_cache_that_others_can_write_to_is_refused(source, cache, name):
+    assert number(source) == 1 and (cache / name).stat().st_mode & 0o077 == 0
+    (cache / name).chmod(0o777)
+    with pytest.raises(dynops.LoadError, match="Others can write to the cache folder"):
+        number(source)

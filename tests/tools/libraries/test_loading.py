@@ -2,11 +2,13 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
-from helpers import child, command
+from helpers import child
 
 import dynops
+from dynops._tools.libraries import building
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="needs g++")
 
@@ -40,9 +42,7 @@ void f() { tensorflow::OpDefBuilder builder("a"); }"""
 def library(tmp_path):
     def build(name, text, *flags):
         (source := tmp_path / f"{name}.cc").write_text(text)
-        done = command("build", source, "-o", source.with_suffix(".so"), *(f"--flag={flag}" for flag in flags))
-        assert done.returncode == 0, done.stderr
-        return source.with_suffix(".so")
+        return Path(shutil.copy(building.built([source], flags), source.with_suffix(".so")))
 
     return build
 

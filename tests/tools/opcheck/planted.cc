@@ -117,6 +117,31 @@ class Marks : public tf::OpKernel {
 };
 REGISTER_KERNEL_BUILDER(Name("Marks").Device(tf::DEVICE_CPU), Marks);
 
+// Copies as much of 'bias' as 'x' is long. It dies of a far index in 'row', and of the least value of 'taps'.
+REGISTER_OP("Trusting").Input("x: float").Input("bias: float").Input("row: float").Attr("taps: int >= 2").Output(
+    "y: float").SetShapeFn(tf::shape_inference::UnchangedShape);
+
+class Trusting : public tf::OpKernel {
+ public:
+  explicit Trusting(tf::OpKernelConstruction* c) : OpKernel(c) { OP_REQUIRES_OK(c, c->GetAttr("taps", &taps_)); }
+
+  void Compute(tf::OpKernelContext* c) override {
+    OP_REQUIRES(c, c->input(1).NumElements() && c->input(2).NumElements(), tf::errors::InvalidArgument("empty"));
+    if (taps_ == 2) std::abort();
+    const auto x = c->input(0).flat<float>();
+    const float* bias = c->input(1).flat<float>().data();
+    const long row = c->input(2).flat<float>()(0);
+    if (row > 1000 || row < -1000) std::raise(SIGSEGV);
+    tf::Tensor* y;
+    OP_REQUIRES_OK(c, c->allocate_output(0, c->input(0).shape(), &y));
+    for (int i = 0; i < x.size(); ++i) y->flat<float>()(i) = bias[i];
+  }
+
+ private:
+  int taps_;
+};
+REGISTER_KERNEL_BUILDER(Name("Trusting").Device(tf::DEVICE_CPU), Trusting);
+
 // If 'first' is empty, it spoils memory in a way that ends a later call: the next of any other kind, or the 100th.
 // A write past a buffer does the same, but not on every run.
 REGISTER_OP("Spoils").Input("first: float").Input("second: float").Output("y: float").SetShapeFn(

@@ -8,6 +8,7 @@ dynops.library("Careless").example(x=[1.0, 2.0], times=1)
 dynops.library("Ramp", "SoundRamp", "MuteRamp", "StiffRamp", "HastyRamp").example(x=[-1.0, 0.0, 3.0])  # a kink at 0
 dynops.library("BrittleRamp").example(x=[1.0, 2.0, 3.0])
 dynops.library("Patchy").example(x=[1.0, -2.0])
+dynops.library("Trusting").example(x=[1.0, 2.0, 3.0], bias=[1.0, 2.0, 3.0], row=[0.0, 0.5, 1.0], taps=7)
 dynops.library("Marks").example(at=[1], size=3)
 dynops.library("Spoils").example(first=[1.0, 2.0], second=[3.0])
 

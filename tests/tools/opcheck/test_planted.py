@@ -137,7 +137,8 @@ def test_source_for_tensorflow_1_with_a_kernel_for_a_gpu(folder):
 def test_crashes_hangs_and_shapes(folder):
     report = checked(folder, "Careless")
     found = findings(report)
-    assert list(found) == [("crash", "times"), ("crash", "room"), ("hang", "pause"), ("shape", "x"), ("shape", "times")]
+    assert list(found)[:3] == [("crash", "times"), ("crash", "room"), ("hang", "pause")]
+    assert sorted(list(found)[3:]) == [("shape", "times"), ("shape", "x")]
     assert "SIGABRT (Check failed" in found["crash", "times"]["message"]
     assert "'times' is -1" in found["crash", "times"]["others"]
     assert found["crash", "room"]["message"] == "The process needs more than 4 GiB of memory, when 'room' is 8."
@@ -148,6 +149,18 @@ def test_crashes_hangs_and_shapes(folder):
     assert pasted(found["shape", "times"]) == f"(2,) ({2 * times},)\n"
     with pytest.raises(AssertionError, match="Check failed"):
         pasted(found["crash", "times"])
+
+
+def test_a_read_out_of_bounds_an_index_in_a_float_and_the_least_value_of_an_attr(folder):
+    found = findings(checked(folder, "Trusting"))
+    assert {("crash", "row"), ("crash", "taps"), ("read", "bias")} <= found.keys()
+    assert "unwritten" not in {kind for kind, _ in found} and "out of bounds" in found["read", "bias"]["message"]
+
+
+def test_a_module_may_import_tensorflows_keras(tmp_path):
+    (tmp_path / "uses_keras.py").write_text("from tensorflow.keras import layers\n")
+    done = python("-m", "dynops", "opcheck", "Neg", "--import", "uses_keras", cwd=tmp_path)
+    assert done.returncode == 0, done.stderr[-1000:]
 
 
 def test_a_gradient_and_a_graph_result(folder):
