@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from helpers import ROOT, child, command
+from helpers import ROOT, child, command, python
 
 import dynops
 
@@ -32,7 +32,8 @@ def run_examples(page):
     for line in "".join(blocks(page, "sh")).splitlines():
         if line.startswith("dynops "):
             words = shlex.split(line)[1:]
-            result = command(*words)
+            # A build tries its library, whose op this process has registered already.
+            result = python("-m", "dynops", *words) if words[0] == "build" else command(*words)
             has_effect = Path(words[-1]).exists() if words[0] == "build" else result.stdout
             assert result.returncode == 0 and has_effect, (line, result.stdout, result.stderr)
     if blocks(page, "cpp"):

@@ -19,7 +19,7 @@ _KEYS_SHOWN = 6
 _OF_AN_EXAMPLE, _IN_THE_CONTEXT, _AMONG_THE_LISTS = "", "context_", "feature_list_"  # as the arguments' names begin
 
 
-class _Wanted(NamedTuple):
+class _Feature(NamedTuple):
     key: str
     part: str
     dtype: tf.DType
@@ -48,13 +48,13 @@ def _flat(value: Any) -> list[Any]:
     return list(np.asarray(value, object).flat)
 
 
-def _wanted(given: Mapping[str, Any], part: str) -> Iterator[_Wanted]:
+def _wanted(given: Mapping[str, Any], part: str) -> Iterator[_Feature]:
     def keys(name: str) -> list[str]:
         return [tf.compat.as_bytes(key).decode(errors="backslashreplace") for key in _flat(given.get(name, ()))]
 
     for kind, types in (("sparse", "sparse_types"), ("ragged", "ragged_value_types")):
         yield from (
-            _Wanted(key, part, dtype) for key, dtype in zip(keys(f"{part}{kind}_keys"), given.get(part + types, ()))
+            _Feature(key, part, dtype) for key, dtype in zip(keys(f"{part}{kind}_keys"), given.get(part + types, ()))
         )
 
     dense = keys(f"{part}dense_keys")
@@ -71,10 +71,10 @@ def _wanted(given: Mapping[str, Any], part: str) -> Iterator[_Wanted]:
         )
         are_required = [key not in optional for key in dense]
     for key, dtype, shape, is_required in zip(dense, dtypes, given[f"{part}dense_shapes"], are_required):
-        yield _Wanted(key, part, dtype, shape, is_required)
+        yield _Feature(key, part, dtype, shape, is_required)
 
 
-def _fault(serialized: bytes, wanted: Sequence[_Wanted], is_undecoded: bool) -> str:
+def _fault(serialized: bytes, wanted: Sequence[_Feature], is_undecoded: bool) -> str:
     """An Example is a SequenceExample without feature lists, as far as its bytes go."""
     try:
         record = tf.train.SequenceExample.FromString(serialized)
@@ -94,7 +94,7 @@ def _no_record(serialized: bytes) -> str:
     return f"is no Example and no SequenceExample, or its {len(serialized):,} bytes are only a part of one. {advice}"
 
 
-def _of_feature(record: Any, wanted: _Wanted) -> str:
+def _of_feature(record: Any, wanted: _Feature) -> str:
     features, lists = record.context.feature, record.feature_lists.feature_list
     if wanted.part == _AMONG_THE_LISTS:
         if wanted.key in lists:
@@ -109,7 +109,7 @@ def _shown(key: str) -> str:
     return repr(key if len(key) <= 80 else key[:77] + "...")
 
 
-def _of_absent(features: Mapping[str, Any], lists: Mapping[str, Any], wanted: _Wanted) -> str:
+def _of_absent(features: Mapping[str, Any], lists: Mapping[str, Any], wanted: _Feature) -> str:
     key = _shown(wanted.key)
     if wanted.part == _AMONG_THE_LISTS and wanted.key in features:
         kind = "" if lists else " It has no feature lists at all, so it may be an Example."
@@ -134,7 +134,7 @@ def _of_absent(features: Mapping[str, Any], lists: Mapping[str, Any], wanted: _W
     return f"{start} It has {_text.listing(map(_shown, sorted(own)), 'and', _KEYS_SHOWN) or 'none'}."
 
 
-def _of_values(steps: Sequence[Any], wanted: _Wanted) -> str:
+def _of_values(steps: Sequence[Any], wanted: _Feature) -> str:
     key, is_list = _shown(wanted.key), wanted.part == _AMONG_THE_LISTS
     kinds = [step.WhichOneof("kind") for step in steps]
     lengths = [len(getattr(step, kind).value) if kind else 0 for step, kind in zip(steps, kinds)]

@@ -18,7 +18,7 @@ class Labelled(layers.Layer):
 
 
 def test_a_model_is_traced_for_its_own_inputs():
-    inputs = {"a": keras.Input([3]), "b": keras.Input([], dtype="int32")}
+    inputs = {"a": keras.Input([3], name="a"), "b": keras.Input([], dtype="int32", name="b")}
     joined = layers.Dense(2)(inputs["a"]) + layers.Embedding(5, 2)(inputs["b"])
     for model in (keras.Model(inputs, joined), keras.Sequential([keras.Input([3]), layers.Dense(2)])):
         report = dynops.check_function(model, target="xla", gradients=1)
