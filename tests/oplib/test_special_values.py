@@ -182,6 +182,21 @@ def test_an_upstream_of_zero_keeps_the_derivative_by_it(installed):
         assert float(gradient_of(inner)(tf.constant(0.0))) == slope
 
 
+def test_in_an_old_loop_whose_shapes_are_unknown(installed):
+    def step(count, x):
+        return count + 1, guarded(lambda x: tf.math.atan2(x, x[:1] + 1) * tf.math.log(x) / x**2)(x)
+
+    point = np.array([0.0, 3, 2])
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            x = tf.compat.v1.placeholder(tf.float64, [None])
+            got = session.run(tf.gradients(tf.while_loop(lambda count, _: count < 1, step, (0, x))[1], x), {x: point})
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+    np.testing.assert_allclose(got[0], numerical(lambda x: step(0, x)[1], point), atol=1e-5)
+
+
 def test_a_real_pole_shows(installed):
     zero = tf.constant(0.0)
     for function in (tf.sqrt, tf.math.log, tf.math.reciprocal, lambda x: x**0.5, lambda x: 1 / x):

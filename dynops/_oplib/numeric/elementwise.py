@@ -73,10 +73,12 @@ def _formulas(ops: str, options: Mapping[str, Any] = _AS_TENSORFLOWS, **by_input
     """Each takes the upstream, and then the inputs and the result, as far as TensorFlow's tape keeps them."""
 
     def gradient(call: KernelCall, upstream: Upstream) -> Mapping[str, Any]:
+        # Without the wait, a graph would hold the derivatives from its forward pass on. In an old loop, the shapes
+        # that a sum reads must not wait.
         with tf.control_dependencies(upstream):
             tensors = [*map(_conjugated, call.inputs + call.outputs)]
-            wanted = filter(call.wants, by_input)
-            return {name: _summed(call, name, by_input[name](*upstream, *tensors)) for name in wanted}
+            found = {name: by_input[name](*upstream, *tensors) for name in filter(call.wants, by_input)}
+        return {name: _summed(call, name, each) for name, each in found.items()}
 
     give(ops, gradient, " ".join(by_input), **options)
 
