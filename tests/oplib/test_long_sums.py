@@ -147,6 +147,7 @@ def test_it_is_reported_and_upgraded_for_any_length(function, is_compiled, tmp_p
         assert dynops.check_function(tf.function(function, jit_compile=is_compiled), spec).ok
 
 
+@pytest.mark.skipif(tf.__version__ < "2.22", reason="an earlier oneDNN dies of this call in float32 too")
 def test_a_wide_depthwise_filter_on_few_channels_ends():
     def program():
         import signal

@@ -33,6 +33,7 @@ def numerical(function, x, step=1e-6):
     return np.reshape([total(x + each) - total(x - each) for each in steps], x.shape) / (2 * step)
 
 
+@pytest.mark.skipif(tf.__version__ < "2.22", reason="earlier versions have further faults, as in DynamicStitch")
 @pytest.mark.parametrize("size", [6, thorough(80)])
 @pytest.mark.parametrize("way", ["raw_ops", "install"])
 def test_a_sample_of_the_survey(way, size):

@@ -35,6 +35,7 @@ def convnet():
     )
 
 
+@pytest.mark.skipif(tf.__version__ < "2.22", reason="with earlier versions, two plain exports already differ")
 def test_an_exported_convnet_has_the_same_nodes(tmp_path_factory):
     def exported():
         folder = tmp_path_factory.mktemp("model")
