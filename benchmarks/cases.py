@@ -168,6 +168,10 @@ def eager_cases() -> Iterator[Case]:
     yield Case("GatherV2, a kernel's error, caught", {side: caught(call) for side, call in sides.items()})
     rows = {"resource": tf.Variable(matrix).handle, "indices": tf.constant([0]), "updates": tf.zeros([1, 4])}
     yield Case("ResourceScatterAdd, guarded", three_ways("ResourceScatterAdd", rows, {}))
+    rows["resource"] = tf.Variable(matrix, shape=[None, 4]).handle
+    yield Case("ResourceScatterAdd, a variable of any length", three_ways("ResourceScatterAdd", rows, {}))
+    whole = {"resource": tf.Variable(matrix).handle, "value": matrix}
+    yield Case("AssignVariableOp", three_ways("AssignVariableOp", whole, {}))
 
 
 def changing_cases() -> Iterator[Case]:

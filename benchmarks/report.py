@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 LONGEST = 2
+PERCENTILES = "90th percentile", "99th percentile"
 
 
 def print_tables(results: dict[str, Any]) -> None:
@@ -23,14 +24,13 @@ def print_tables(results: dict[str, Any]) -> None:
     first_uses = Table("first uses", "ms", box=None)
     for name, value in results["first_uses_ms"].items():
         first_uses.add_row(name, f"{value:,.2f}")
-    spread = Table("many calls", "side", "90th percentile", "share that lose", "worst", box=None)
+    spread = Table("many calls", "side", *PERCENTILES, "share that lose", "worst", box=None)
     for case in results["cases"]:
         for side, found in case["ratios"].items():
             if "worst" in found:
                 worst = ", ".join(f"{op} {ratio:.2f}" for ratio, op in found["worst"][:3])
-                spread.add_row(
-                    case["name"], side, f"{found['90th percentile']:.2f}", f"{found['share that lose']:.0%}", worst
-                )
+                percentiles = (f"{found[name]:.2f}" for name in PERCENTILES)
+                spread.add_row(case["name"], side, *percentiles, f"{found['share that lose']:.0%}", worst)
     Console(width=140).print(table, "", spread, "", first_uses)
 
 

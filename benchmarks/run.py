@@ -106,6 +106,7 @@ def corpus_summary(title: str, cases: Iterable[Case], console: Console) -> dict[
     for side, found in by_call.items():
         result["ratios"][side] |= {
             "90th percentile": statistics.quantiles(ratios[side], n=10)[-1],
+            "99th percentile": statistics.quantiles(ratios[side], n=100, method="inclusive")[-1],
             "share that lose": statistics.mean(ratio > 1 for ratio in ratios[side]),
             "worst": sorted(found)[:-6:-1],
         }

@@ -97,9 +97,9 @@ def test_each_name_in_that_file_is_used():
 
 
 def test_the_machinery_knows_no_single_op():
-    """It names only the nodes that it makes itself, and those that TensorFlow's tracing puts between others."""
+    """It names only the nodes that it makes itself, and those that TensorFlow puts between others."""
     made = {"Const", "NoOp", "Placeholder", "VariableV2", "VariableShape", "PartitionedCall", "StatefulPartitionedCall"}
-    known = set(registry.listed()) - made - {"Identity"}
+    known = set(registry.listed()) - made - {"Identity", "ReadVariableOp"}
     for path, tree in TREES.items():
         if path.parts[0] != "_oplib" and "models" not in path.parts:
             assert not {node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)} & known, path

@@ -175,6 +175,12 @@ def variable_handle(variable: tf.Variable) -> tf.Tensor:
     return variable.handle
 
 
+def read_variable(variable: ResourceVariable, enum: int) -> tf.Tensor:
+    """As the runtime reads an input that is a variable. TensorFlow's conversion takes three times as long."""
+    variable_accessed(variable)
+    return fast_path_execute(context.context(), "ReadVariableOp", None, variable._handle, "dtype", enum)
+
+
 def variable_shape(handle: tf.Tensor) -> tuple[int, ...]:
     """The shape that an eager handle's variable has now. No tape or op callback is told of the question."""
     attrs = "out_type", tf.int64.as_datatype_enum

@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from dynops._core import _tf
 from dynops._oplib.entry import after
 from dynops._repairs import assertions
 from dynops._repairs.kernel_call import KernelCall
@@ -25,12 +26,18 @@ def zero_unless(is_written: Any, call: KernelCall, *names: str) -> dict[str, tf.
     return {name: tf.where(is_written, call[name], tf.zeros([], call[name].dtype)) for name in names}
 
 
+def _empty_vector(dtype: tf.DType) -> tf.Tensor:
+    if tf.executing_eagerly():  # where tf.constant would run an op to place it
+        return _tf.EagerTensor([], None, dtype.as_datatype_enum)
+    return tf.constant([], dtype)
+
+
 def without_meaning(ops: str, names: str, when: Term | None = None) -> None:
     """Outputs without a meaning. A graph expects them to be empty vectors, and the kernel makes them scalars."""
 
     @after(ops, when, in_programs=InPrograms.NEVER)
     def _emptied(call: KernelCall) -> dict[str, tf.Tensor]:
-        return {name: tf.constant([], call[name].dtype) for name in names.split()}
+        return {name: _empty_vector(call[name].dtype) for name in names.split()}
 
 
 _OVERWRITES = Cause("In a graph, its kernel may overwrite an input before it has read it.", is_certain=False)

@@ -56,7 +56,7 @@ class Chain:
     def __call__(self, node: Node, inputs: list[tf.Tensor]) -> list[tf.Tensor]:
         if not self.rules:
             return self.kernel(node, inputs)
-        rule, inner = self.rules[0], dataclasses.replace(self, rules=self.rules[1:])
+        rule, inner = self.rules[0], Chain(self.rules[1:], self.kernel)
 
         def by_the_rule() -> list[tf.Tensor]:
             assert rule.run

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from dynops._core import _tf
-from dynops._core._tf import Context, EagerTensor, nothing_records
+from dynops._core._tf import Context, nothing_records
 from dynops._core.check.plan import Plan
 from dynops._core.dispatch import convert, results
 from dynops._core.hook import Executor
@@ -22,6 +22,9 @@ from dynops._repairs.terms import bound
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.terms.term import VALUES
 from dynops._repairs.verdict import Judge, Verdict
+
+TensorsOf = Callable[[Sequence[Any], Context], list[tf.Tensor]]
+"""Gives the flat inputs among an executor's arguments, with those converted that were left to the runtime."""
 
 _CHAINS = 16  # for one plan, which has another only for each number of groups
 
@@ -45,17 +48,18 @@ class EagerCall:
         self.reads = {index: any(how.reads == VALUES for how in operators) for index, operators in read.items()}
 
     def executor(self, execute: Executor, unconverted: Set[int]) -> Executor:
+        tensors_of = functools.partial(_tensors, self._plan, convert.preparer(self._plan, unconverted))
         if self._plan.spec.has_tensor_attr:  # which the runtime takes only inside a function
-            execute = self._standing_in(Chain((), chains.native), ())
+            execute = self._standing_in(Chain((), chains.native), (), tensors_of)
         if self._backward:
-            execute = _recording(self._plan, self._backward, execute)
+            execute = _recording(self._plan, self._backward, execute, tensors_of)
 
         def executor_for(facts: Facts) -> Executor:
             verdict = self._judge.verdict(facts)
             if verdict.stand_in:
-                return self._standing_in(Chain(verdict.stand_in), self._told(verdict))
+                return self._standing_in(Chain(verdict.stand_in), self._told(verdict), tensors_of)
             if verdict.after:
-                return self._correcting(verdict.after, self._told(verdict), execute)
+                return self._correcting(verdict.after, self._told(verdict), execute, tensors_of)
             return execute
 
         if not self._terms:
@@ -65,25 +69,28 @@ class EagerCall:
     def _told(self, verdict: Verdict) -> list[Cause]:
         return log.causes_to_log(verdict) if self._plan.style.is_program else []
 
-    def _standing_in(self, chain: Chain, causes: Sequence[Cause]) -> Executor:
-        plan = self._plan
+    def _standing_in(self, chain: Chain, causes: Sequence[Cause], tensors_of: TensorsOf) -> Executor:
         run: Callable[..., Any] = self._traced(chain)
 
         def execute_chain(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
             for cause in causes:
                 log.report(op, cause)
-            return run(_tensors(plan, arguments), name)
+            return run(tensors_of(arguments, context), name)
 
         return execute_chain
 
-    def _correcting(self, after: tuple[Rule, ...], causes: Sequence[Cause], execute: Executor) -> Executor:
+    def _correcting(
+        self, after: tuple[Rule, ...], causes: Sequence[Cause], execute: Executor, tensors_of: TensorsOf
+    ) -> Executor:
         plan = self._plan
 
         def execute_and_correct(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
             outputs = results.as_flat(plan, execute(context, op, name, *arguments))
             for cause in causes:
                 log.report(op, cause)
-            return results.as_runtime(plan, chains.after_the_kernel(after, plan, _tensors(plan, arguments), outputs))
+            return results.as_runtime(
+                plan, chains.after_the_kernel(after, plan, tensors_of(arguments, context), outputs)
+            )
 
         return execute_and_correct
 
@@ -94,14 +101,13 @@ def _traced(plan: Plan, chain: Chain) -> Callable[..., Any]:
     return traces.executor(plan, dataclasses.replace(chain, rules=unchecked))
 
 
-def _tensors(plan: Plan, arguments: Sequence[Any]) -> list[tf.Tensor]:
-    flat = enumerate(flatten(plan.spec.inputs, arguments))
-    return [value if type(value) is EagerTensor else convert.general(plan, index, value) for index, value in flat]
+def _tensors(plan: Plan, prepare: Callable[..., Any] | None, arguments: Sequence[Any], context: Context) -> list[Any]:
+    return flatten(plan.spec.inputs, prepare(arguments, context) if prepare else arguments)
 
 
-def _recording(plan: Plan, backward: Backward, execute: Executor) -> Executor:
+def _recording(plan: Plan, backward: Backward, execute: Executor, tensors_of: TensorsOf) -> Executor:
     def execute_and_record(context: Context, op: str, name: str | None, *arguments: Any) -> Any:
-        inputs = _tensors(plan, arguments)
+        inputs = tensors_of(arguments, context)
         if backward.on_eager_tapes and any(_tf.is_watched(inputs[index]) for index in backward.sources):
             if plan.style.is_program:
                 log.report(op, Cause("It has no gradient under an eager tape.", fails=True))

@@ -32,7 +32,12 @@ def of(node: Node, staged: Sequence[Staged]) -> Facts:
             return shapes.of_variable(staged[index].value)[1]
         return _value(staged[index])
 
-    return Facts(shape, values, lambda index: _sizes(staged[index]), lambda index: _is_ordered(staged[index].value))
+    return Facts(
+        shape,
+        values,
+        sizes=lambda index: _sizes(staged[index]),
+        is_ordered=lambda index: _is_ordered(staged[index].value),
+    )
 
 
 def pinned_device(graph: tf.Graph) -> str:

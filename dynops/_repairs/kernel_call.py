@@ -8,7 +8,6 @@ import tensorflow as tf
 
 from dynops._core.check.node import Node
 from dynops._core.schema import attrs as attr_values
-from dynops._core.schema.spec import group
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -26,7 +25,7 @@ class KernelCall:
             return self.inputs[self.node.input_spans[name]]
         if name in spec.attrs:
             return attr_values.plain(spec.attrs[name], self.node.attrs[name])
-        return dict(zip((arg.name for arg in spec.outputs), group(self.node.outputs, self.outputs)))[name]
+        return self.outputs[self.node.output_spans[name]]
 
     def wants(self, name: str) -> bool:
         return any(self.node.places[index][0].name == name for index in self.wanted)

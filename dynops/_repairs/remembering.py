@@ -13,11 +13,12 @@ from dynops._core.check.plan import Plan
 from dynops._core.check.tokens import KIND, SCALAR
 from dynops._core.hook import Executor
 from dynops._core.schema.spec import Shape, flatten
+from dynops._repairs import variable_shapes
 from dynops._repairs.terms import bound
 from dynops._repairs.terms.bound import Facts
 from dynops._repairs.terms.on_arrays import InapplicableError
 from dynops._repairs.terms.term import VALUES, Operator
-from dynops._repairs.terms.vocabulary import bytes_in, held, rank, size, values
+from dynops._repairs.terms.vocabulary import bytes_in, declared, held, rank, size, values
 
 FIRST_INPUT = 3  # among an executor's arguments
 
@@ -54,31 +55,22 @@ def _tensor_reader(what: Set[Operator], dtype: tf.DType) -> Callable[[Any], Any]
     reads = [_summary_key(how, dtype) for how in what if how in bound.SUMMARIES]
     if of_shape := frozenset(what).difference(bound.SUMMARIES):
         reads.append(_QUICKEST.get(of_shape, shape_tuple))
-    return reads[0] if len(reads) == 1 else lambda tensor: tuple([read(tensor) for read in reads])
-
-
-def _variable_shape(handle: Any) -> Shape:
-    """It must be asked on each call: AssignVariableOp changes it, whatever shape the variable was declared with."""
-    try:
-        return _tf.variable_shape(handle)
-    except tf.errors.OpError:
-        return None  # the kernel will say what is wrong
-
-
-def _variable_key(handle: Any) -> Any:
-    return _tf.held_enum(handle), _variable_shape(handle)
+    return _all_of(reads)
 
 
 def _variable_reader(what: Set[Operator]) -> Callable[[Any], Any]:
-    if held not in what:
-        return _variable_shape
-    return _tf.held_enum if len(what) == 1 else _variable_key
+    quick = {held: _tf.held_enum, declared: variable_shapes.trusted}
+    return _all_of(list({quick.get(how, variable_shapes.current) for how in what}))
+
+
+def _all_of(reads: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any]:
+    return reads[0] if len(reads) == 1 else lambda tensor: tuple([read(tensor) for read in reads])
 
 
 def _shape(value: Any) -> Shape:
     if type(value) is not EagerTensor:
         return tuple(np.shape(value))
-    return _variable_shape(value) if datatype_enum(value) == _RESOURCE else shape_tuple(value)
+    return variable_shapes.current(value) if datatype_enum(value) == _RESOURCE else shape_tuple(value)
 
 
 def _values(value: Any) -> Any:
@@ -136,8 +128,13 @@ def executor(
 
     def decided(key: Any, arguments: Sequence[Any]) -> Executor:
         flat = flatten(plan.spec.inputs, arguments[FIRST_INPUT:])
-        facts = Facts(lambda index: _shape(flat[index]), lambda index: _values(flat[index]))
-        execute = decide(facts._replace(device=lambda: _pinned_device(arguments[0])))
+        facts = Facts(
+            shape=lambda index: _shape(flat[index]),
+            values=lambda index: _values(flat[index]),
+            declared=lambda index: variable_shapes.trusted(flat[index]),
+            device=lambda: _pinned_device(arguments[0]),
+        )
+        execute = decide(facts)
         if len(remembered) >= _REMEMBERED:
             remembered.clear()
         remembered[key] = execute

@@ -11,7 +11,7 @@ import weakref
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import aligned, assert_same, child
+from helpers import aligned, assert_same, child, under_install
 from samples import samples, tensor
 from tensorflow.python.framework.op_callbacks import add_op_callback, remove_op_callback
 
@@ -260,6 +260,29 @@ def test_a_variable_is_checked_by_the_shape_that_it_has_now(declared):
         raw_ops.AssignVariableOp(other.handle, tf.zeros([3, 2]))
         with pytest.raises(dynops.ShapeError, match=words):
             update()
+
+
+def test_under_install_a_variable_is_checked_by_the_shape_that_a_program_has_given_it():
+    variable = tf.Variable(tf.zeros([3, 3]))
+    with under_install():
+        variable.assign(tf.ones([3, 3]))
+        variable.scatter_add(tf.IndexedSlices(tf.ones([1, 3]), [0]))
+        assert variable[0, 0] == 2
+        tf.raw_ops.AssignVariableOp(resource=variable.handle, value=tf.zeros([3, 2]))
+        with pytest.raises(dynops.ShapeError, match="a row of the variable"):
+            variable.scatter_add(tf.IndexedSlices(tf.ones([1, 3]), [0]))
+
+
+def test_a_variable_that_a_requirement_reads_is_watched_and_fails_as_in_tensorflow():
+    images = tf.Variable(tf.ones([1, 2, 2, 1]))
+    for module in (tf.raw_ops, raw_ops, raw_ops):
+        with tf.GradientTape() as tape:
+            found = module.Conv2D(input=images, filter=tf.fill([1, 1, 1, 1], 3.0), strides=[1] * 4, padding="SAME")
+        assert_same(tape.gradient(found, images), np.full([1, 2, 2, 1], 3, np.float32))
+    images._handle = tf.raw_ops.VarHandleOp(dtype=tf.float32, shape=images.shape, shared_name="never_assigned")
+    for module in (tf.raw_ops, raw_ops):
+        with pytest.raises(tf.errors.FailedPreconditionError):
+            module.Conv2D(input=images, filter=tf.ones([1, 1, 1, 1]), strides=[1] * 4, padding="SAME")
 
 
 def test_a_tensor_is_checked_by_the_values_that_it_has_now():

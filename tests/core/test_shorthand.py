@@ -7,6 +7,7 @@ from helpers import assert_same, sequence_example
 
 import dynops
 from dynops import Scope, ops, raw_ops
+from dynops._core import _cache
 
 CROSS = {"num_buckets": 1000, "strong_hash": False, "salt": [1, 2]}
 
@@ -206,3 +207,32 @@ def test_groups_of_outputs_that_the_names_do_not_tell(run):
 
     for got, want in run(both):
         assert_same(got, want)
+
+
+def test_a_cached_short_call_takes_parts_of_other_types():
+    """Splits of int32 are cast, and those of int64 passed on, though both calls look the same."""
+    count, rows = ops.RaggedBincount(), tf.ragged.constant([[1, 1], [0]])
+    for dtype in (tf.int64, tf.int32) * 2:
+        found = count(ragged=rows.with_row_splits_dtype(dtype), size=2, weights=tf.zeros([0], tf.int32))
+        assert found.numpy().tolist() == [[0, 2], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [
+        {"num_buckets": tf.constant(9)},
+        {"sparse": [tf.SparseTensor([[1, 0], [0, 0]], ["a", "b"], [2, 1])]},
+        {"sparse": [tf.SparseTensor([[0, 0]], [1.5], [2, 1])]},
+        {"sparse": [tf.constant(1)]},
+    ],
+)
+def test_a_cached_short_call_is_refused_in_the_words_of_a_first_one(slip):
+    good = {"sparse": [tf.SparseTensor([[0, 0]], ["a"], [2, 1])], "num_buckets": tf.constant(9, tf.int64)}
+    good |= {"strong_hash": tf.constant(False), "salt": tf.constant([1, 2], tf.int64)}
+    cross, messages = ops.SparseCrossHashed(), []
+    for before in (_cache.clear, lambda: cross(**good)):
+        before()
+        with pytest.raises(dynops.Error) as refusal:
+            cross(**good | slip)
+        messages.append(refusal.value.message)
+    assert messages[0] == messages[1]

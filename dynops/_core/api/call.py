@@ -53,6 +53,8 @@ def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
             for keyword in kwargs:
                 cached = cached[keyword][type(kwargs[keyword])]
             cached = cached[call_mode()]
+            if cached.spell_out is not None:
+                values = cached.spell_out(values)
             if cached.find is not None:
                 cached = cached.find(cached.calls, values)
         except (KeyError, TypeError):  # a list within a list of ints has no hash
@@ -65,6 +67,8 @@ def new_method(inst_class: type[Inst] | None) -> Callable[..., Any]:
                 arguments = cached.arguments(values)
                 result = cached.execute(*arguments)
             except Exception as failure:
+                if cached.spell_out is not None:
+                    args, kwargs = values, {}
                 if inst_class is not None or not eager.was_declined(failure, self._configured, args, kwargs, cached):
                     eager.reword(failure, self._configured, args, kwargs, cached, arguments)
                     raise
@@ -100,21 +104,23 @@ def _once(function: Callable[..., Any], *arguments: Any) -> tuple[CachedCall, Va
 def _decide(
     builder: Builder, args: tuple[Any, ...], kwargs: dict[str, Any], inst_class: type[Inst] | None
 ) -> tuple[CachedCall, Values]:
-    """Checks a call in full. One that needs a scope, or that is not spelt out yet, is prepared and then made again."""
+    """Checks a call in full. One that needs more than a plan, such as a scope, is prepared and then made again."""
     configured, keys = builder._configured, _keys(args, kwargs, inst_class)
     values: Values = (*args, *kwargs.values()) if args else kwargs
-    places: Sequence[Place] = range(len(values)) if args else list(kwargs)
     name = kwargs.get("name")
     again = new_method(inst_class) if inst_class else _call
 
     if builder._controls or kwargs.get("scope") is not None:
         return _once(_scope.call_within, again, builder, args, kwargs)
-    if spell_out := shorthand.of(configured, args, kwargs, places):
-        if name is not None:
-            return _once(functools.partial(again, builder, name=name), *spell_out(values))
-        return configured.calls.keep(keys, CachedCall(spell_out, functools.partial(again, builder))), values
+    short = shorthand.of(configured, args, kwargs, _places(values))
+    if short:
+        values = short.spell_out(values)
+        # In a graph, spelling out may add nodes, so it must not be done again when the look-up fails.
+        if name is not None or not tf.executing_eagerly():
+            return _once(functools.partial(again, builder, name=name), *values)
+        args, kwargs = values, {}
 
-    given = configured.sorted(args, kwargs)
+    given = configured.sorted(args, kwargs, short.parts if short else ())
     if configured.is_pending:
         return _once(_pending.call, again, builder, given, name)
     if dispatchers.may_take(configured.spec, given.signature, given.inputs):
@@ -125,8 +131,14 @@ def _decide(
         if unstacked := shorthand.unstacked(configured, given):
             keywords = dict(zip(kwargs, unstacked[len(args) :]))
             return _once(functools.partial(again, builder, **keywords), *unstacked[: len(args)])
+
+    places = _places(values)
     name_at = None if name is None else places[len(args) + list(kwargs).index("name")]
-    return _checked(configured, given, keys, places, name_at, inst_class), values
+    return _checked(configured, given, keys, places, name_at, inst_class, short), values
+
+
+def _places(values: Values) -> Sequence[Place]:
+    return list(values) if isinstance(values, dict) else range(len(values))
 
 
 def _checked(
@@ -136,6 +148,7 @@ def _checked(
     places: Sequence[Place],
     name_at: Place | None,
     inst_class: type[Inst] | None,
+    short: shorthand.ShortCall | None,
 ) -> CachedCall:
     """Makes the plan of a call that is spelt out, and caches how to carry it out."""
     is_eager = tf.executing_eagerly()
@@ -151,7 +164,10 @@ def _checked(
         cached = eager.cached_call(checked, repair, eager.Places(inputs_at, name_at, attrs_at), unread, make_inst)
     else:
         cached = _graph.cached_call(checked, inputs_at, name_at, make_inst)
+    finding, further_keys = finder(given, places, unread)
+    if short:
+        cached.spell_out = finding.spell_out = short.spell_out
     with _cache.lock:
         if given.can_be_kept and configured.reads_all == read_all:  # or another thread has changed how calls are found
-            configured.calls.keep(keys, cached, checked.weight, *finder(given, places, unread))
+            configured.calls.keep(keys, cached, checked.weight, finding, further_keys)
     return cached

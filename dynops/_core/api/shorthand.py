@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from dynops._core import _text
 from dynops._core._errors import ArityError
@@ -12,6 +12,11 @@ from dynops._core.check.binding import taker
 from dynops._core.dispatch.configured import OPTIONS, Arguments, ConfiguredOp
 from dynops._core.schema import groups, records
 from dynops._core.schema.spec import Arg, Spec, spellings
+
+
+class ShortCall(NamedTuple):
+    spell_out: Callable[[Any], tuple[Any, ...]]  # from the call's values to the op's inputs
+    parts: list[Arg]  # the inputs that it takes out of one sparse or ragged tensor
 
 
 @functools.cache  # bounded by the number of ops
@@ -24,8 +29,8 @@ def optional(spec: Spec) -> dict[Arg, Any]:
 
 def of(
     configured: ConfiguredOp, args: tuple[Any, ...], kwargs: dict[str, Any], places: Sequence[Any]
-) -> Callable[[Any], Any] | None:
-    """For a short call, returns what makes the op's inputs of its values, which are at `places`. None for any other."""
+) -> ShortCall | None:
+    """None for a call that is spelt out already. Its values are at `places`."""
     spec = configured.spec
     if not (configured.style.derives and (groups.of_inputs(spec) or optional(spec))):
         return None
@@ -50,7 +55,7 @@ def of(
             found += split(values[place])
         return arrange(found)
 
-    return spell_out
+    return ShortCall(spell_out, [arg for group in used if not group.is_list for arg in group.args])
 
 
 def _refuse_positional_groups(spec: Spec, args: tuple[Any, ...]) -> None:

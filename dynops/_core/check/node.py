@@ -31,6 +31,10 @@ class Node:
         return specs.spans(self.spec.outputs, self.attrs)
 
     @functools.cached_property
+    def output_spans(self) -> dict[str, Span]:
+        return {arg.name: span for arg, span in zip(self.spec.outputs, self.outputs)}
+
+    @functools.cached_property
     def dtypes(self) -> list[tf.DType]:
         """Of each flat input."""
         return [dtype.base_dtype for dtype in specs.flat_dtypes(self.spec.inputs, self.attrs)]

@@ -64,6 +64,8 @@ _numpy_enums: dict[Any, int] = {}
 def token(value: Any) -> Token:
     """The token of a value given for one tensor."""
     kind = type(value)
+    if kind is EagerTensor:
+        return datatype_enum(value)
     if kind is int:
         return _integer_token(SCALAR, value, value, value)
     if kind is list or kind is tuple:
@@ -82,7 +84,7 @@ def token(value: Any) -> Token:
         return SYMBOLIC | enum_of_value(value)
     if kind is ResourceVariable:
         return VARIABLE | enum_of_value(value)
-    return datatype_enum(value) if kind is EagerTensor else _object_token(value)
+    return _object_token(value)
 
 
 def list_token(value: Any) -> Token | tuple[Token, ...]:

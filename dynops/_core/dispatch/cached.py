@@ -23,13 +23,15 @@ class CachedCall:
     """Makes a call as `wrap(execute(*arguments(values)))`.
 
     One that has only `find` stands for several, which are in its `calls`. `find` picks one by the values.
+    The values of a short call go through `spell_out` before all that.
     """
 
-    __slots__ = ("arguments", "calls", "execute", "find", "is_exact", "plan", "wrap")
+    __slots__ = ("arguments", "calls", "execute", "find", "is_exact", "plan", "spell_out", "wrap")
 
     def __init__(self, arguments: Any = None, execute: Any = None, wrap: Any = None, find: Any = None) -> None:
         self.arguments, self.execute, self.wrap, self.find = arguments, execute, wrap, find
         self.calls: dict[Any, Any] = {}
+        self.spell_out: Callable[[Values], Values] | None = None
         self.plan: Plan | None = None  # of an eager call
         self.is_exact = True  # if not, later calls may have other dtypes and floats than the plan
 
@@ -40,10 +42,10 @@ def finder(given: Arguments, places: Sequence[Place], unread: Set[str]) -> tuple
     `unread` names the arguments that are left to the runtime.
     """
     plain, reads = [], []
-    for parameter, value, place in zip(given.parameters, given.values, places):
-        if type(parameter) is Attr and parameter.name not in unread and type(value) in attr_values.ATOMS:
+    for parameter, kind, place in zip(given.parameters, given.kinds, places):
+        if type(parameter) is Attr and parameter.name not in unread and kind in attr_values.ATOMS:
             plain.append(place)
-        elif parameter and (read := _reader(parameter, type(value), parameter.name in unread)):
+        elif parameter and (read := _reader(parameter, kind, parameter.name in unread)):
             reads.append((place, read))
     take_plain = itemgetter(*plain) if plain else None
 

@@ -1,7 +1,7 @@
 """An op with some attrs set, and what is cached for its calls. Each builder has one."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Arguments(NamedTuple):
     """The arguments of one call, matched with the op's inputs and attrs."""
 
     values: list[Any]  # the positional ones, then those by keyword
+    kinds: list[type]  # of each value, as far as the look-up of the call has told; or else `object`
     parameters: list[Arg | Attr | None]  # of each value; None for an option
     positions: list[int]  # of the op's inputs among the values
     inputs: list[Any]
@@ -100,16 +101,21 @@ class ConfiguredOp:
             self.calls.clear()
             self.reads_all = True
 
-    def sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
-        """Checks the names of a call's arguments, and the values of its attrs."""
+    def sorted(self, args: tuple[Any, ...], kwargs: dict[str, Any], parts: Container[Any] = ()) -> Arguments:
+        """Checks the names of a call's arguments, and the values of its attrs.
+
+        `parts` has the inputs that were taken out of a group, whose types the look-up of the call has not seen.
+        """
         binding = self.binder.bind(len(args), [keyword for keyword in kwargs if keyword not in OPTIONS])
         values = [*args, *kwargs.values()]
         places = [*range(len(args)), *(at for at, keyword in enumerate(kwargs, len(args)) if keyword not in OPTIONS)]
         attrs = self._merged(binding.attr_names, pick(values, pick(places, binding.attrs)))
-        positions, parameters = pick(places, binding.inputs), dict(zip(places, binding.parameters))
+        positions, by_place = pick(places, binding.inputs), dict(zip(places, binding.parameters))
+        parameters = [by_place.get(place) for place in range(len(values))]
+        kinds = [object if parameter in parts else type(value) for parameter, value in zip(parameters, values)]
         inputs = pick(values, positions)
         signature = tokens.signature(self.spec, inputs)
-        return Arguments(values, [*map(parameters.get, range(len(values)))], positions, inputs, signature, attrs)
+        return Arguments(values, kinds, parameters, positions, inputs, signature, attrs)
 
     def exact_plan(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Plan:
         """Checks an eager call that has failed. A program that catches errors may do so in a loop."""

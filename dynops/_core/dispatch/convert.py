@@ -1,6 +1,7 @@
 """Values to tensors, of the dtypes that a plan chose."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Collection, Iterable, Sequence, Set
 from typing import Any, NamedTuple
 
@@ -67,10 +68,16 @@ def _check_values(plan: Plan, index: int, value: Any) -> None:
         raise DTypeError(f"{holds}, which does not fit {plan.dtypes[index].name}.")
 
 
+@functools.cache  # a dtype works them out anew each time, which takes longer than a small op
+def _limits(dtype: tf.DType) -> tuple[int, int]:
+    return (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
+
+
 def _unfit(value: Any, dtype: tf.DType) -> Any:
     """A number in the value that the dtype cannot hold, or None."""
     if type(value) is int:
-        return None if dtype.min <= value <= dtype.max else value
+        least, most = _limits(dtype)
+        return None if least <= value <= most else value
     array = _tf.without_quantized_dtype(np.asarray(value))
     if array.dtype.kind == "c" and array.imag.any():
         return array[array.imag != 0][0]
@@ -81,7 +88,7 @@ def _unfit(value: Any, dtype: tf.DType) -> Any:
         fractions = array[~np.isfinite(array) | (array != np.trunc(array))]
         if fractions.size:
             return fractions[0]
-    least, most = (0, 1) if dtype.is_bool else (dtype.min, dtype.max)
+    least, most = _limits(dtype)
     return next((number for number in (int(array.min()), int(array.max())) if not least <= number <= most), None)
 
 
@@ -156,6 +163,12 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
         except tokens.CONVERSION_FAILURES:
             return general(plan, index, value)
 
+    def variable(value: Any, device: str) -> Any:
+        try:
+            return _tf.read_variable(value, enum)
+        except (_tf.NotOkStatusException, _tf.FallbackException):
+            return other(value, device)
+
     def other(value: Any, device: str) -> Any:
         tensor = general(plan, index, value)
         if type(tensor) is not EagerTensor:
@@ -174,6 +187,8 @@ def _eager(plan: Plan, index: int, borrow: bool = False) -> Converter | None:
         convert = literal
     elif kind in tokens.ARRAYS:
         convert = array
+    elif kind == tokens.VARIABLE and plan.dtypes[index] not in (tf.resource, tf.variant):
+        convert = variable
 
     def checked(value: Any, device: str) -> Any:
         _check_values(plan, index, value)

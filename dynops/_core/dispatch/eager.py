@@ -53,7 +53,7 @@ def unread(configured: ConfiguredOp, given: Arguments) -> set[str]:
     This depends only on the call's keywords and Python types, since all calls that have those share it.
     """
     spec, record = configured.spec, records.of(configured.spec.name)
-    kinds = {parameter.name: type(value) for parameter, value in zip(given.parameters, given.values) if parameter}
+    kinds = {parameter.name: kind for parameter, kind in zip(given.parameters, given.kinds) if parameter}
     if configured.reads_all or _must_read_all(spec, kinds):
         return set()
     needed = set(record.repairs.names_read(spec)).union(*(relation.names for relation in record.checks.relations))

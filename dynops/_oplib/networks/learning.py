@@ -69,7 +69,7 @@ def _reserves(call: KernelCall) -> Any:
     names = [arg.name for arg in call.node.spec.outputs[3:]]
     if call["is_training"]:
         return zero_unless(tf.size(call["x"]) > 0, call, *names)
-    return dict(zip(names, (call["mean"], call["variance"], *map(tf.zeros_like, call.outputs[5:]))))
+    return dict(zip(names, (call["mean"], call["variance"], *(run("ZerosLike", x=each) for each in call.outputs[5:]))))
 
 
 _RESERVES = tuple(f"reserve_space_{number}" for number in (1, 2, 3))

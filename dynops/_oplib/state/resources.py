@@ -9,12 +9,11 @@ from dynops._core.schema import registry
 from dynops._core.schema.records import Docs, Running
 from dynops._oplib.builds import ASSUMES_RANK, ASSUMES_SIZE, DIES, UNKNOWN_DTYPE, before, scalars
 from dynops._oplib.entry import after, instead_of, library
-from dynops._oplib.gradient_kit import (
-    gradient_for,
-)
+from dynops._oplib.gradient_kit import gradient_for
+from dynops._repairs import variable_shapes
 from dynops._repairs.kernel_call import KernelCall
 from dynops._repairs.rules import InPrograms
-from dynops._repairs.terms.vocabulary import attr, dim, held, length, rank, same, shape, size, values, when
+from dynops._repairs.terms.vocabulary import attr, declared, dim, held, length, rank, same, shape, size, values, when
 
 _ONE_DTYPE = "The kernel takes the dtype of its variables on trust, and ends the process on another."
 _SPARSE = (
@@ -88,6 +87,13 @@ if before("2.22"):
     library("TensorListScatterIntoExistingList").require(
         values("indices") >= 0, why="The kernel writes at these places in the list."
     )
+
+
+@after("AssignVariableOp", (attr("validate_shape") == 0) & (same(declared("resource"), shape("value")) == 0))
+def _reshaping(call: KernelCall) -> Any:
+    """The kernel takes a value of any shape, which the requirements of later calls must know."""
+    variable_shapes.distrust(call["resource"])
+    return {}
 
 
 @instead_of("LookupTableImportV2", when=rank("keys") == 0, in_programs=InPrograms.NEVER)

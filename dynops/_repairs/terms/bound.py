@@ -16,7 +16,20 @@ import tensorflow as tf
 
 from dynops._repairs.terms import on_arrays, on_nodes
 from dynops._repairs.terms.on_arrays import InapplicableError, UnknownError
-from dynops._repairs.terms.term import AND, ATTRS, HELD, OR, SHAPE, VALUES, Operator, Term, following, leading, trailing
+from dynops._repairs.terms.term import (
+    AND,
+    ATTRS,
+    DECLARED,
+    HELD,
+    OR,
+    SHAPE,
+    VALUES,
+    Operator,
+    Term,
+    following,
+    leading,
+    trailing,
+)
 from dynops._repairs.terms.vocabulary import ascending, attr, column, each, least, length, most, row_major, values, when
 
 _FLOATS = (tf.bfloat16, tf.float16, tf.float32, tf.float64)  # the least precise first
@@ -48,6 +61,7 @@ class Facts(NamedTuple):
 
     shape: Callable[[int], Sequence[int | None] | None]
     values: Callable[[int], Any]
+    declared: Callable[[int], Sequence[int | None] | None] = lambda index: None  # the trusted shape of an eager handle
     # No term reads the others, which tell of the graph around a node.
     sizes: Callable[[int], Any] | None = None  # the entries of a vector of sizes, with None for each that is unknown
     is_ordered: Callable[[int], bool] = lambda index: False  # an op has made it as a part of a sparse tensor in order
@@ -204,9 +218,10 @@ def _evaluated(term: Any, facts: Facts) -> Any:
         return _combination(operands, facts, how is _EITHER)
     if not how.reads:
         return how.value(*[_evaluated(operand, facts) for operand in operands])
-    read = (facts.shape if how.reads == SHAPE else facts.values)(operands[0])
+    reader = {SHAPE: facts.shape, DECLARED: facts.declared}.get(how.reads, facts.values)
+    read = reader(operands[0])
     if read is None:
-        raise InapplicableError if how.reads == HELD else UnknownError
+        raise InapplicableError if how.reads in (HELD, DECLARED) else UnknownError
     return how.value(read, *[_evaluated(operand, facts) for operand in operands[1:]])
 
 

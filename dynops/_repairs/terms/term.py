@@ -14,7 +14,7 @@ from dynops._core._errors import CheckError
 from dynops._repairs.terms import on_arrays, on_nodes
 
 # What a leaf reads: of the input that its first operand names, or of a node's attrs.
-SHAPE, VALUES, HELD, ATTRS = "shape", "values", "held", "attrs"
+SHAPE, VALUES, HELD, DECLARED, ATTRS = "shape", "values", "held", "declared", "attrs"
 # How tightly an operator's words bind, which tells where they need brackets.
 IF, OR_WORD, AND_WORD, COMPARISON, SUM, PRODUCT, PHRASE, INDEX = range(8)
 

@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from dynops._repairs.terms import on_arrays, on_nodes
-from dynops._repairs.terms.term import ATTRS, COMPARISON, HELD, IF, PHRASE, SHAPE, VALUES, Operator
+from dynops._repairs.terms.term import ATTRS, COMPARISON, DECLARED, HELD, IF, PHRASE, SHAPE, VALUES, Operator
 
 
 def _attr_item(kind: str, item: Any) -> Any:
@@ -53,8 +53,9 @@ values = Operator("'{}'", on_arrays.values, on_nodes.values, VALUES, is_scalar=F
 bytes_in = Operator(
     "the length of each string in '{}'", on_arrays.string_lengths, on_nodes.string_lengths, VALUES, is_scalar=False
 )
-# No node can ask for this one, so it does not apply unless the handle tells.
+# No node can ask for these two, so they do not apply unless the handle tells.
 held = Operator("the dtype of the variable '{}'", lambda dtype: dtype.as_datatype_enum, reads=HELD)
+declared = Operator("the declared shape of the variable '{}'", on_arrays.shape, reads=DECLARED, is_scalar=False)
 
 # These are known without the inputs. Their values come from a node and a position in its lists.
 attr = Operator("'{}'", _attr, reads=ATTRS)

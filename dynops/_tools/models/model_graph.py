@@ -201,13 +201,13 @@ class ModelGraph:
             return is_fetched or any(own == name and at in read for at, own in enumerate(node.output_names))
 
         return Facts(
-            shape,
-            lambda index: self.constant(body, inputs[index]),
-            sizes,
-            lambda index: self._is_ordered(body, inputs[index]),
-            is_read,
-            lambda past: list(self._readers(body, stored.name, past)),
-            lambda: "GPU" if "GPU" in stored.device.upper() else "",
+            shape=shape,
+            values=lambda index: self.constant(body, inputs[index]),
+            sizes=sizes,
+            is_ordered=lambda index: self._is_ordered(body, inputs[index]),
+            is_read=is_read,
+            readers=lambda past: list(self._readers(body, stored.name, past)),
+            device=lambda: "GPU" if "GPU" in stored.device.upper() else "",
         )
 
     def _is_ordered(self, body: Body, tensor: str) -> bool:
