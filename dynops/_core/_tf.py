@@ -441,9 +441,9 @@ def reach_lookups(is_reached: bool) -> None:
 
 # Every generated wrapper, a custom library's too, looks these two up on each call.
 EAGER_ENTRY, GRAPH_ENTRY = (pywrap_tfe, "TFE_Py_FastPathExecute"), (op_def_library, "_apply_op_helper")
-# Whatever tells a tape of an op calls the first, but for the eager entry. Whatever needs a gradient calls the second.
 # A session is made by the first. It calls the second before each run, to hand over the graph's new nodes.
 SESSION_ENTRY, EXTEND_ENTRY = (BaseSession, "__init__"), (BaseSession, "_extend_graph")
+# Whatever tells a tape of an op calls the first, but for the eager entry. Whatever needs a gradient calls the second.
 RECORD_ENTRY, LOOKUP_ENTRY = (pywrap_tfe, "TFE_Py_RecordGradient"), (_GradientRegistry, "lookup")
 
 

@@ -9,7 +9,8 @@ import wrapt
 
 from dynops._core.schema.records import Docs, Flaw
 from dynops._oplib import store
-from dynops._repairs.rules import Repairs
+from dynops._oplib.halves import HALVES
+from dynops._repairs.rules import AroundGradient, Repairs
 
 _long_sums = wrapt.lazy_import("dynops._oplib.long_sums")
 
@@ -27,7 +28,7 @@ _UNKEPT = {
 }
 for _ops, _names in _UNKEPT.items():
     for _op in _ops.split():
-        store.add(_op, Repairs(around_half_gradient=_if_broadcast, unkept=_names))
+        store.add(_op, Repairs(around_gradient=AroundGradient(_if_broadcast, HALVES), unkept=_names))
 
 
 _CROSSED = Flaw(

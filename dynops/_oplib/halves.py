@@ -6,7 +6,9 @@ import tensorflow as tf
 
 from dynops._core.check.node import Node
 from dynops._core.schema import availability, kernels
-from dynops._repairs.rules import HALVES, NO_KERNEL, Case, Cause, FlatFunction, Rule, Site
+from dynops._repairs.rules import NO_KERNEL, Case, Cause, FlatFunction, Rule, Site
+
+HALVES = (tf.float16, tf.bfloat16)
 
 _FLOAT = tf.float32.as_datatype_enum
 

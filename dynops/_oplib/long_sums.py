@@ -16,10 +16,11 @@ from dynops._core.schema import kernels
 from dynops._oplib import halves
 from dynops._oplib.builds import ONEDNN
 from dynops._oplib.entry import library
+from dynops._oplib.halves import HALVES
 from dynops._repairs import gradients, graph_facts, traces
 from dynops._repairs.gradients import Upstream
 from dynops._repairs.kernel_call import KernelCall
-from dynops._repairs.rules import HALVES, LONG_SUM, Case, Cause, InPrograms, Need, Repairs, Rule
+from dynops._repairs.rules import LONG_SUM, AroundGradient, Case, Cause, InPrograms, Need, Repairs, Rule
 from dynops._repairs.terms import on_arrays
 from dynops._repairs.terms.term import SHAPE, Operator, Term
 from dynops._repairs.terms.vocabulary import attr, position
@@ -87,7 +88,8 @@ def _goes_to_onednn(attrs: Mapping[str, Any]) -> bool:
 
 def gradient_adds_up(ops: str, only_broadcasts: bool = False) -> None:
     """Their gradients add up with TensorFlow's own ops, which only `install` would mend."""
-    library(ops).add(Repairs(around_half_gradient=if_broadcast if only_broadcasts else in_float32))
+    function = if_broadcast if only_broadcasts else in_float32
+    library(ops).add(Repairs(around_gradient=AroundGradient(function, HALVES)))
 
 
 def if_broadcast(call: KernelCall, upstream: Upstream, inner: Callable[[], Any]) -> Any:

@@ -19,7 +19,7 @@ from dynops._core.schema import attrs as attr_values
 from dynops._core.schema.spec import Spec, group
 from dynops._repairs import gradient_states, log, rules
 from dynops._repairs.kernel_call import KernelCall
-from dynops._repairs.rules import HALVES, Cause, Gradient, Registered
+from dynops._repairs.rules import Cause, Gradient, Registered
 from dynops._repairs.terms.bound import TermBinder
 
 Upstream = Sequence[tf.Tensor | None]  # for each flat output
@@ -52,9 +52,10 @@ def needs_own_record(spec: Spec, gradient: Gradient) -> bool:
     return gradient.reads_more and serves_programs(spec, gradient)
 
 
-def around_half_gradient(node: Node) -> Callable[..., list[Any]] | None:
-    has_half = any(dtype in HALVES for dtype in node.dtypes)
-    return rules.of(node.spec.name).around_half_gradient if has_half else None
+def around(node: Node) -> Callable[..., list[Any]] | None:
+    """What runs around the gradient of a builder's call with these dtypes."""
+    found = rules.of(node.spec.name).around_gradient
+    return found.function if found and any(dtype in found.dtypes for dtype in node.dtypes) else None
 
 
 def _is_float(dtype: tf.DType) -> bool:
@@ -126,7 +127,7 @@ class Backward:
         self.on_eager_tapes = next((each.on_eager_tapes for each in gradients if each.on_eager_tapes), None)
         self.sources = [index for index, dtype in enumerate(node.dtypes) if is_differentiable(dtype)]
         self._results = [index for index, dtype in enumerate(node.output_dtypes) if is_differentiable(dtype)]
-        self._around = None if is_program else around_half_gradient(node)
+        self._around = None if is_program else around(node)
         # Otherwise a program's tape records the op as it is, and `install` gives it this function when it looks one up.
         self.needs_own_record = not is_program or any(needs_own_record(node.spec, each) for each in gradients)
         unkept = rules.of(node.spec.name).unkept

@@ -33,7 +33,6 @@ FlatFunction = Callable[[Node, list[tf.Tensor]], list[tf.Tensor]]
 """From a node and its flat inputs to its flat outputs."""
 
 NO_KERNEL, LONG_SUM = "no kernel", "long sum"  # kinds of cause
-HALVES = (tf.float16, tf.bfloat16)
 
 
 class Cause(NamedTuple):
@@ -163,6 +162,14 @@ class Gradient:
     on_eager_tapes: Callable[..., list[tf.Tensor]] | None = None
 
 
+class AroundGradient(NamedTuple):
+    """Runs around the gradient of a builder's call, whether that is ours or TensorFlow's."""
+
+    # From a KernelCall, the gradient of each flat output, and a function that gives the gradient as it would be.
+    function: Callable[..., list[Any]]
+    dtypes: tuple[tf.DType, ...]  # it does so if one of the inputs has one of them
+
+
 @dataclasses.dataclass(frozen=True)
 class Repairs:
     """The part of a record that the core knows as `hook.OpRepairs`."""
@@ -172,9 +179,7 @@ class Repairs:
     rules: tuple[Rule, ...] = ()  # from the outermost
     gradients: tuple[Gradient, ...] = ()
     unkept: tuple[str, ...] = ()  # inputs and outputs that neither those nor TensorFlow's read, so a tape drops them
-    # Runs around the gradient of a builder's call in half precision. It takes a KernelCall, the gradient of each flat
-    # output, and a function without arguments that gives the gradient as it would be.
-    around_half_gradient: Callable[..., list[Any]] | None = None
+    around_gradient: AroundGradient | None = None
     is_declared_flat: bool = False  # TensorFlow itself registers None as its gradient
     ordered_outputs: tuple[str, ...] = ()  # the indices and shapes of sparse tensors, always valid and in order
     shares_resource_with: tuple[str, ...] = ()  # all these ops use their fallbacks if any must
@@ -190,7 +195,7 @@ class Repairs:
         return any(rule.dtypes and not (rule.cause and rule.cause.kind == NO_KERNEL) for rule in self.rules)
 
     def names_read(self, spec: Spec) -> Set[str]:
-        has_gradient = bool(self.gradients or self.around_half_gradient)
+        has_gradient = bool(self.gradients or self.around_gradient)
         if self.has_rules or (has_gradient and not _tf.nothing_records()):
             found = set(spec.attrs)
         elif self.has_rules_for_dtypes:

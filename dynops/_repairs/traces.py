@@ -115,7 +115,7 @@ def backward_of(node: Node, is_program: bool) -> gradients.Backward | None:
         found = (Gradient(gradients.through(functools.partial(_called_for_tapes, Chain((fallback,))))),)
     if is_program and not any(gradients.serves_programs(node.spec, each) for each in found):
         return None
-    return gradients.Backward(node, found, is_program) if found or gradients.around_half_gradient(node) else None
+    return gradients.Backward(node, found, is_program) if found or gradients.around(node) else None
 
 
 def _called_for_tapes(chain: Chain, call: KernelCall) -> list[tf.Tensor]:
