@@ -106,6 +106,7 @@ class Rule:
     in_graphs: bool = False  # it is no eager call
     on_cpus_only: bool = False  # it runs on a CPU. A rule with this has a `when` too.
     under_xla: bool = False  # a rule around the kernel holds for XLA's kernel only with this
+    only_under_xla: bool = False  # and for no other kernel. A rule with this has a `when` too.
     when: Term | None = dataclasses.field(default=None, compare=False)
     # For what no term can say, such as what a trial call shows. It gives the rule as it holds for a case, or None.
     narrow: Callable[[Rule, Case], Rule | None] | None = None

@@ -85,8 +85,10 @@ class Judge:
             yield from (each for each in self._repairs.requirements if not (each.in_graphs and self._site.is_eager))
 
     def _with_these_attrs(self, considered: Sequence[Rule]) -> Iterator[_PossibleRule]:
-        node, site = self.node, self._site
+        node, site, is_replaced = self.node, self._site, False
         for recorded in considered:
+            if is_replaced and not recorded.under_xla:  # it would never run, unless XLA has a kernel of its own
+                continue
             if (recorded.in_graphs and site.is_eager) or not recorded.takes_dtypes_of(node):
                 continue
             condition = True if recorded.when is None else TermBinder(node).condition(recorded.when, default=False)
@@ -99,7 +101,7 @@ class Judge:
                 continue
             yield _PossibleRule(rule, condition if is_open else True, is_narrowed)
             if rule.runs is Runs.INSTEAD and is_narrowed:
-                return  # nothing within it would run
+                is_replaced = True
 
     def _narrowed(self, rule: Rule, facts: Facts) -> Rule | None:
         return rule.narrow(rule, Case(self.node, self._site, facts)) if rule.narrow else rule
@@ -139,7 +141,8 @@ class Judge:
         checks = self.required.check(facts)
         if is_compiled:  # which would drop the checks, with a warning
             return Verdict(self._under_xla(facts), [])
-        return Verdict(self._holding(self._possible, facts), checks)
+        outside_xla = [each for each in self._possible if not each.rule.only_under_xla]
+        return Verdict(self._holding(outside_xla, facts), checks)
 
     def _holding(self, considered: Sequence[_PossibleRule], facts: Facts) -> tuple[Rule, ...]:
         found = []

@@ -121,12 +121,34 @@ def segment_sum(x):
     return tf.math.unsorted_segment_sum(x, tf.zeros_like(x[:, 0], tf.int32), 1)[0]
 
 
+def sum_that_only_xla_has(x):
+    return tf.raw_ops.SegmentSumV2(data=x, segment_ids=tf.zeros_like(x[:, 0], tf.int32), num_segments=1)[0]
+
+
 def test_under_xla_only_its_own_wrong_kernels_are_mended(installed):
-    rows = tf.cast(ROWS, F16)
-    for function, has_casts in ((lambda x: tf.reduce_sum(x, 0), False), (segment_sum, True)):
+    rows, right = tf.cast(ROWS, F16), (lambda x: tf.reduce_sum(x, 0))
+    for function, has_casts in ((right, False), (segment_sum, True), (sum_that_only_xla_has, True)):
         compiled = tf.function(function, jit_compile=True).get_concrete_function(rows)
         np.testing.assert_allclose(compiled(rows), ROWS.sum(0), rtol=0.001)
         assert any(node.type == "Cast" for node in compiled.graph.get_operations()) == has_casts
+
+
+@pytest.mark.parametrize("half", [F16, tf.bfloat16])
+def test_the_gradient_of_a_bilinear_resize_is_mended_under_xla_alone(half, installed):
+    images, upstream = tf.zeros([1, 2, 2, 1], half), tf.reshape(tf.range(16.0), [1, 4, 4, 1])
+
+    def gradient(images, upstream):
+        with tf.GradientTape() as tape:
+            tape.watch(images)
+            larger = tf.image.resize(images, [4, 4])
+        return tape.gradient(larger, images, upstream)
+
+    want = gradient(tf.cast(images, tf.float32), upstream)
+    for is_compiled in (False, True):
+        traced = tf.function(gradient, jit_compile=is_compiled).get_concrete_function(images, upstream)
+        np.testing.assert_allclose(tf.cast(traced(images, upstream), tf.float32), want, rtol=0.01)
+        (backward,) = dynops.find(traced.graph, "ResizeBilinearGrad")
+        assert backward.op.get_attr("T") == (tf.float32 if is_compiled else half)
 
 
 @pytest.mark.parametrize(

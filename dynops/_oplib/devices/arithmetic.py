@@ -8,7 +8,9 @@ import tensorflow as tf
 
 from dynops._oplib.entry import fallback_for
 from dynops._oplib.gradient_kit import run
+from dynops._oplib.long_sums import long_sum
 from dynops._oplib.needs import Assertions, between, laid_out, needs
+from dynops._oplib.repeats import repeats_often
 from dynops._repairs.terms.vocabulary import rank, size, values
 
 _raw = tf.raw_ops
@@ -27,6 +29,7 @@ def _by_segments(op: str) -> Any:
 _SEGMENTS = needs(rank("num_segments") == 0, values("num_segments") >= 0, why="It is the first dim of the result.")
 for _kind in ("Sum", "Prod", "Min", "Max"):
     fallback_for(f"Segment{_kind}V2", requires=_SEGMENTS)(_by_segments(f"UnsortedSegment{_kind}"))
+long_sum("SegmentSumV2 SegmentProdV2", repeats_often("segment_ids"), under_xla=True)
 
 
 def _along(x: tf.Tensor, axis: tf.Tensor, length: tf.Tensor, transform: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:

@@ -17,11 +17,12 @@ from dynops._oplib.gradient_kit import (
     shape_of,
     unkept,
 )
+from dynops._oplib.halves import HALVES, through_float32
 from dynops._oplib.long_sums import SHORT, along, long_sum
 from dynops._oplib.plain_ops import as_float32, backward, dims, in_plain_ops
 from dynops._repairs.kernel_call import KernelCall
-from dynops._repairs.rules import Registered
-from dynops._repairs.terms.vocabulary import attr, dim, product, values, when
+from dynops._repairs.rules import Cause, InPrograms, Registered, Rule
+from dynops._repairs.terms.vocabulary import attr, dim, product, size, values, when
 
 Taps = tuple[tf.Tensor, tf.Tensor]
 """For each pixel of the result along one axis, a row of places in the image and a row of their weights."""
@@ -216,3 +217,17 @@ declared_flat("ResizeBilinearGrad")
 
 
 long_sum("ResizeNearestNeighborGrad", along("grads", [1, 2]) > SHORT * product(values("size")))
+
+library("ResizeBilinearGrad").rule(
+    Rule(
+        through_float32,
+        cause=Cause("In half precision, XLA's kernel for the CPU gives numbers without a meaning."),
+        dtypes=HALVES,
+        in_graphs=True,
+        on_cpus_only=True,
+        under_xla=True,
+        only_under_xla=True,
+        when=size("grads") > 0,
+        in_programs=InPrograms.ON_SUSPICION,
+    )
+)

@@ -308,7 +308,7 @@ long_sum("AvgPool AvgPool3D", product(attr("ksize")) > SHORT, unless_onednn=True
 long_sum("AvgPoolGrad AvgPool3DGrad", product(attr("ksize")) > SHORT)
 for _ops, _read in (("MaxPoolGrad MaxPoolGradWithArgmax MaxPool3DGrad", attr), ("MaxPoolGradV2", values)):
     # A pixel gets the gradient of each window that it wins.
-    long_sum(_ops, product((_read("ksize") + _read("strides") - 1) // _read("strides")) > SHORT)
+    long_sum(_ops, product((_read("ksize") + _read("strides") - 1) // _read("strides")) > SHORT, under_xla=True)
 gradient_adds_up("ExtractImagePatches ExtractVolumePatches")
 long_sum("Dilation2DBackpropInput", along("filter", [0, 1]) > SHORT)
 long_sum("Dilation2DBackpropFilter", beside("out_backprop", -1) > SHORT)

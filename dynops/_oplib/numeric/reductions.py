@@ -56,7 +56,7 @@ long_sum(
     "Cumsum Cumprod CumulativeLogsumexp", (size("x") > SHORT) & (along("x", values("axis")) > SHORT), under_xla=True
 )
 long_sum("BiasAddGrad", per_channel_exceeds("out_backprop", SHORT), BFLOAT16)
-long_sum("AddN", length("inputs") > 8 * SHORT)  # it adds eight at a time
+long_sum("AddN", length("inputs") > 8 * SHORT, under_xla=True)  # it adds eight at a time
 long_sum("SegmentSum SegmentMean SegmentProd", repeats_often("segment_ids"), under_xla=True)
 long_sum("UnsortedSegmentSum UnsortedSegmentProd", repeats_often("segment_ids"), under_xla=True)
 gradient_adds_up("Max Min SegmentMax SegmentMin UnsortedSegmentMax UnsortedSegmentMin")  # they count ties
