@@ -116,10 +116,12 @@ unbatched_spec = operator.methodcaller("_unbatch")
 has_control_scope = operator.attrgetter("_control_dependencies_stack")
 
 
-def call_mode() -> tuple[Context, bool] | None:
-    """TensorFlow's context, and whether no tape or accumulator is recording. None while this thread builds a graph."""
+def call_mode() -> Context | tuple[Context, str] | None:
+    """A key for how calls run now: TensorFlow's context, marked if a tape is recording. None in a graph."""
     found = context._context or context.context()
-    return (found, nothing_records()) if found._thread_local_data.is_eager else None
+    if not found._thread_local_data.is_eager:
+        return None
+    return found if nothing_records() else (found, "recorded")  # a tuple on each call would cost a hundredth of it
 
 
 def add_op(
