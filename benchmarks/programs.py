@@ -169,7 +169,7 @@ def main() -> None:
         print(f"{make.__name__:24} {'plain, ms':>10}  with dynops (quartiles)")
         measure(*make(), rounds)
     print("logarithms and divisions")
-    compare_traced(*divergence(), rounds)
+    compare_traced(*divergence(), 4 * rounds)  # since it is short, and its times scatter
     for policy in ("mixed_bfloat16", "mixed_float16"):
         print(f"a convnet under {policy}")
         compare_traced(training_step(*mixed_convnet(policy)), images_and_labels(), rounds)
