@@ -88,9 +88,8 @@ class EagerCall:
             outputs = results.as_flat(plan, execute(context, op, name, *arguments))
             for cause in causes:
                 log.report(op, cause)
-            return results.as_runtime(
-                plan, chains.after_the_kernel(after, plan, tensors_of(arguments, context), outputs)
-            )
+            corrected = chains.after_the_kernel(after, plan, tensors_of(arguments, context), outputs)
+            return results.as_runtime(plan, corrected)
 
         return execute_and_correct
 

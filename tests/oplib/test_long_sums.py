@@ -152,7 +152,8 @@ def test_the_gradient_of_a_bilinear_resize_is_mended_under_xla_alone(half, insta
 
 
 @pytest.mark.parametrize(
-    ("function", "is_compiled"), [(lambda x: tf.reduce_sum(x, 0), False), (segment_sum, False), (segment_sum, True)]
+    ("function", "is_compiled"),
+    [(lambda x: tf.reduce_sum(x, 0), False), (segment_sum, False), (segment_sum, True), (sum_that_only_xla_has, True)],
 )
 def test_it_is_reported_and_upgraded_for_any_length(function, is_compiled, tmp_path):
     spec, holder = tf.TensorSpec([None, 4], F16), tf.Module()

@@ -81,28 +81,29 @@ class _AlikeNodes:
             return []
         if self._node is None:
             return self._of_kernel(unknown_ops.other_version(self._spec) if self._fallback else "")
+        plain_faults = [] if is_compiled else self._plain_faults  # which are those of the device's own kernel
         try:
             judge = self._judge
             is_idle = not (judge.has_rules or judge.required.remaining)
             if is_idle:
-                return self._plain_faults
+                return plain_faults
             verdict = judge.verdict(self._graph.facts(body, node, self._node), is_compiled)
         except (CheckError, NoKernelError) as error:
             reason = str(error).removeprefix(f"{node.op}: ")
             if self._is_placed:
                 return [Fault(node.op, BAD_CALL, reason)]
             return self._of_kernel(f"Its fallback does not take it: {reason}" if self._fallback else "")
-        return self._of_verdict(verdict)
+        return self._of_verdict(verdict, plain_faults)
 
     @functools.cached_property
     def _judge(self) -> Judge:
         assert self._node
         return Judge(self._node, self._site, () if self._is_mended else None)
 
-    def _of_verdict(self, verdict: Verdict) -> list[Fault]:
+    def _of_verdict(self, verdict: Verdict, plain_faults: list[Fault]) -> list[Fault]:
         causes = list(verdict.causes())
         if not causes:
-            return self._plain_faults
+            return plain_faults
         # A rule that only guards an output would change a model that is right.
         applied = [rule for rule in verdict.rules if rule.run and (rule.cause or rule.runs is not Runs.AFTER)]
         applied.sort(key=lambda rule: rule.runs is Runs.AFTER)
@@ -111,7 +112,7 @@ class _AlikeNodes:
             repair = functools.partial(_with_new_shapes, self._graph, repair)
         found = [self._fault(rule, cause, repair) for rule, cause in causes]
         tells_of_kernel = any(cause.is_certain or cause.kind == NO_KERNEL for _, cause in causes)
-        return found if tells_of_kernel else found + self._plain_faults
+        return found if tells_of_kernel else found + plain_faults
 
     def _fault(self, rule: Rule, cause: Cause, repair: Repair) -> Fault:
         stage = NEVER
