@@ -1,8 +1,7 @@
 """Elementwise ops. An upstream gradient of zero gives zero, whatever the derivative is there.
 
-Each gradient takes TensorFlow's steps in TensorFlow's order, so it rounds alike. Only that of Softplus takes the steps
-of TensorFlow 2.16, for speed. A select on the upstream alone would lose the derivative by the upstream, which second
-derivatives and forward mode need.
+Each gradient is TensorFlow's to the last bit, unless that is NaN. A select on the upstream alone would lose the
+derivative by the upstream, which second derivatives and forward mode need.
 """
 
 import dataclasses
@@ -87,7 +86,7 @@ def _formulas(ops: str, options: Mapping[str, Any] = _AS_TENSORFLOWS, **by_input
 # By what a tape keeps for them.
 _FROM_INPUT = (
     "Abs Acos Angle Asin Atan Atanh BesselI0 BesselJ0 BesselK0 BesselY0 Cos Cosh Digamma Erf Erfc Expint Expm1 "
-    "FresnelCos FresnelSin Lgamma Sin Sinh Softsign Spence Tan"
+    "FresnelCos FresnelSin Lgamma Sin Sinh Softplus Softsign Spence Tan"
 )
 _FROM_RESULT = "Acosh Asinh Erfinv Inv Ndtri Reciprocal Sigmoid"
 _FROM_BOTH = "BesselI0e BesselI1 BesselI1e BesselJ1 BesselK0e BesselK1 BesselK1e BesselY1 ComplexAbs Dawsn"
@@ -100,7 +99,6 @@ _formulas("Exp", x=lambda upstream, x, y: _times(y, upstream))
 _formulas("Log", x=lambda upstream, x, y: _times(run("Reciprocal", x=x), upstream))
 _formulas("Log1p", x=lambda upstream, x, y: _times(run("Reciprocal", x=run("AddV2", x=x, y=1)), upstream))
 _formulas("Tanh", x=lambda upstream, x, y: _times(run("Sub", x=1, y=_times(y, y)), upstream))
-_formulas("Softplus", features=lambda upstream, x, y: _times(run("Sigmoid", x=x), upstream))
 _formulas("Rsqrt", x=lambda upstream, x, y: _times(_times(y, y), _times(y, run("Mul", x=upstream, y=-0.5))))
 _formulas("Sqrt", x=lambda upstream, x, y: _over(run("Mul", x=upstream, y=0.5), y))
 _formulas(
@@ -196,7 +194,7 @@ give("IgammaGradA RandomGammaGrad", _keeping_zeros(by_differences))
 give("Betainc Igamma Igammac Zeta", _REGISTERED, **_AS_TENSORFLOWS)
 
 _BINARY = "Atan2 Div DivNoNan FloorMod Mul MulNoNan Polygamma RealDiv SquaredDifference Xdivy Xlog1py Xlogy"
-unkept(f"{_FROM_INPUT} Log Log1p Softplus Square", "y output activations")
+unkept(f"{_FROM_INPUT} Log Log1p Square", "y output activations")
 unkept(f"{_FROM_RESULT} Exp Rsqrt Sqrt Tanh", "x")
 unkept(_BACKWARD, "z backprops")
 unkept("SqrtGrad", "dy")
